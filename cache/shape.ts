@@ -1,0 +1,101 @@
+/** The plain descriptions that codecs are made of. Readers, writers and JSON Schemas are generated from them. */
+
+/** A leaf that needs no parameters. */
+export interface LeafShape {
+  readonly kind:
+    | "bool"
+    | "float32"
+    | "float64"
+    | "char"
+    | "string"
+    | "bytes"
+    | "guid"
+    | "decimal"
+    | "dateTime"
+    | "dateTimeOffset"
+    | "any";
+  readonly name: string;
+}
+
+/** An integer held in a `number`. */
+export interface IntegerShape {
+  readonly kind: "integer";
+  readonly name: string;
+  readonly min: number;
+  readonly max: number;
+}
+
+/** A 64-bit integer held in a `bigint`. */
+export interface LongShape {
+  readonly kind: "long";
+  readonly name: string;
+  readonly signed: boolean;
+}
+
+/** One member of a record. */
+export interface Member<Key extends number | string = number | string> {
+  /** The property that holds the member in TypeScript. */
+  readonly name: string;
+  /** The slot number or string key on the wire. */
+  readonly key: Key;
+  readonly shape: Shape;
+  /** Whether nil and absence mean the same. */
+  readonly optional: boolean;
+  /** The default, kept encoded so that no two values share it. */
+  readonly encodedDefault: Uint8Array | undefined;
+}
+
+/** A record written as an array. Its members are in slot order. */
+export interface SlotsShape {
+  readonly kind: "slots";
+  readonly name: string;
+  readonly members: readonly Member<number>[];
+  /** The highest slot number plus one. */
+  readonly length: number;
+}
+
+/** A record written as a map. Its members are in declaration order. */
+export interface KeyedShape {
+  readonly kind: "keyed";
+  readonly name: string;
+  readonly members: readonly Member<string>[];
+}
+
+/** Either kind of record. `armKind` is set when it is the body of a union arm. */
+export type RecordShape = (SlotsShape | KeyedShape) & { readonly armKind?: string };
+
+/** A tagged union, written as `[key, body]`. */
+export interface UnionShape {
+  readonly kind: "union";
+  readonly name: string;
+  readonly arms: readonly { readonly key: number; readonly body: RecordShape }[];
+}
+
+/** The description of any codec. */
+export type Shape =
+  | LeafShape
+  | IntegerShape
+  | LongShape
+  | RecordShape
+  | UnionShape
+  | { readonly kind: "literal"; readonly name: string; readonly values: readonly string[] }
+  | { readonly kind: "ref"; readonly name: string; readonly target: string }
+  | { readonly kind: "nullable" | "list" | "set"; readonly name: string; readonly item: Shape }
+  | { readonly kind: "map"; readonly name: string; readonly key: Shape; readonly value: Shape }
+  | { readonly kind: "tuple"; readonly name: string; readonly items: readonly Shape[] }
+  | { readonly kind: "lazy"; readonly name: string; readonly resolve: () => Shape };
+
+/** Follows `lazy` to the shape that it stands for. */
+export function resolveShape(shape: Shape): Exclude<Shape, { kind: "lazy" }> {
+  return shape.kind === "lazy" ? resolveShape(shape.resolve()) : shape;
+}
+
+/** Whether nil is one of the shape's values. */
+export function admitsNil(shape: Shape): boolean {
+  return ["nullable", "any", "ref"].includes(resolveShape(shape).kind);
+}
+
+/** Whether a `Map` tells keys of this shape apart exactly as the wire does. */
+export function isPlainKey(shape: Shape): boolean {
+  return ["string", "integer", "bool", "char", "literal"].includes(shape.kind);
+}
