@@ -1,0 +1,40 @@
+import { TransportError } from "../error/transport_error.ts";
+import type { Connection, Listener } from "./connection.ts";
+import { type Endpoint, parseEndpoint } from "./endpoint.ts";
+import type { ConnectOptions, ListenOptions } from "./options.ts";
+import { connectRudp } from "./rudp_connect.ts";
+import { listenRudp } from "./rudp_listener.ts";
+
+interface Transport {
+  listen(endpoint: Endpoint, options: ListenOptions): Promise<Listener>;
+  connect(endpoint: Endpoint, options: ConnectOptions): Promise<Connection>;
+}
+
+const TRANSPORTS = new Map<string, Transport>([["rudp", { listen: listenRudp, connect: connectRudp }]]);
+
+/**
+ * Binds `url`, such as `rudp://127.0.0.1:0`, and accepts connections on it. Port 0 picks a free port.
+ *
+ * @throws {TransportError} If the URL or an option is invalid, or the address cannot be bound.
+ */
+export async function listen(url: string, options: ListenOptions = {}): Promise<Listener> {
+  const endpoint = parseEndpoint(url);
+  return await transportOf(endpoint).listen(endpoint, options);
+}
+
+/**
+ * Connects to the listener at `url`, such as `rudp://127.0.0.1:4000`, and resolves once it has accepted.
+ *
+ * @throws {TransportError} If the URL or an option is invalid, or the listener refuses or does not answer.
+ */
+export async function connect(url: string, options: ConnectOptions = {}): Promise<Connection> {
+  const endpoint = parseEndpoint(url);
+  return await transportOf(endpoint).connect(endpoint, options);
+}
+
+function transportOf({ url, scheme }: Endpoint): Transport {
+  const transport = TRANSPORTS.get(scheme);
+  if (transport) return transport;
+  const why = scheme === "cultnet" ? "cultnet:// is LiteNetLib, which only C# speaks" : `${scheme}:// is not supported`;
+  throw new TransportError("unsupported_scheme", `Cannot use ${JSON.stringify(url)}: ${why}; use rudp://`, { url });
+}

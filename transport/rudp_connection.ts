@@ -1,0 +1,105 @@
+import { TransportError } from "../error/transport_error.ts";
+import type { Connection, ConnectionStats, Frame, WaitOptions } from "./connection.ts";
+import { unmapAddress } from "./endpoint.ts";
+import type { RudpDriver } from "./rudp_driver.ts";
+import type { RudpSession } from "./rudp_session.ts";
+import { SendQueue } from "./send_queue.ts";
+import { Wakeup } from "./wait.ts";
+
+/** The connection port over a driven RUDP session. */
+export class RudpConnection implements Connection {
+  readonly remoteAddress: string;
+  readonly remotePort: number;
+  readonly maxFrameBytes: number;
+
+  readonly #driver: RudpDriver;
+  readonly #session: RudpSession;
+  readonly #closeTimeoutMs: number;
+  readonly #release: (() => Promise<void>) | undefined;
+  readonly #sends: SendQueue;
+  readonly #readers = new Wakeup();
+  #closing: Promise<void> | undefined;
+
+  /** `release` frees whatever only this connection uses; `close` waits for it. */
+  constructor(driver: RudpDriver, closeTimeoutMs: number, release?: () => Promise<void>) {
+    this.remoteAddress = unmapAddress(driver.peer.address);
+    this.remotePort = driver.peer.port;
+    this.maxFrameBytes = driver.session.maxFrameBytes;
+    this.#driver = driver;
+    this.#session = driver.session;
+    this.#closeTimeoutMs = closeTimeoutMs;
+    this.#release = release;
+    this.#sends = new SendQueue(driver.session, () => driver.schedule());
+    driver.onChange = () => {
+      if (this.#session.ending) this.#sends.end(this.#endError());
+      else this.#sends.advance();
+      this.#readers.notify();
+    };
+  }
+
+  get peerReason(): string | undefined {
+    const { ending } = this.#session;
+    return ending?.byPeer ? ending.reason : undefined;
+  }
+
+  get stats(): ConnectionStats {
+    return { ...this.#session.stats, bytesSent: this.#driver.bytesSent, bytesReceived: this.#driver.bytesReceived };
+  }
+
+  send(channel: string, payload: Uint8Array, options?: WaitOptions): Promise<void> {
+    try {
+      options?.signal?.throwIfAborted();
+      if (this.#closing || this.#session.ending) return this.#sends.refuse(this.#endError());
+      this.#session.checkFrame(channel, payload);
+      return this.#sends.send(channel, payload, options?.signal);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  flush(options?: WaitOptions): Promise<void> {
+    return this.#sends.flush(options?.signal);
+  }
+
+  close(reason?: string): Promise<void> {
+    return this.#closing ??= this.#drainAndEnd(reason);
+  }
+
+  abort(reason?: string): void {
+    this.#driver.abort(reason);
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Frame, void> {
+    while (true) {
+      const frame = this.#session.takeFrame();
+      if (frame) {
+        // Reading may have made room, which the peer has to be told.
+        this.#driver.schedule();
+        yield frame;
+      } else if (this.#session.ending) break;
+      else await this.#readers.wait();
+    }
+    if (this.#session.ending.error) throw this.#session.ending.error;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #drainAndEnd(reason: string | undefined): Promise<void> {
+    const deadline = setTimeout(() => this.abort(reason), this.#closeTimeoutMs);
+    // A caller that needs to know whether everything arrived calls `flush` itself.
+    await this.flush().catch(() => {});
+    clearTimeout(deadline);
+    this.abort(reason);
+    await this.#release?.();
+  }
+
+  #endError(): TransportError {
+    const { peerReason } = this;
+    return this.#session.ending?.error ??
+      (peerReason === undefined
+        ? new TransportError("closed", "The connection is closed")
+        : new TransportError("closed", "The peer closed the connection", { peerReason }));
+  }
+}

@@ -1,0 +1,111 @@
+import { setImmediate } from "node:timers";
+import { TransportError } from "../error/transport_error.ts";
+import type { RudpPacket } from "./rudp_packet.ts";
+import type { RudpSession } from "./rudp_session.ts";
+import type { UdpAddress, UdpSocket } from "./udp_socket.ts";
+
+/** Half a window, so that the peer refills one half while the other is read, and one lost Ack stalls nothing. */
+const PACKETS_PER_ACK = 16;
+/** No window holds unreliable frames back, so this is what keeps one connection from taking the whole turn. */
+const DATAGRAMS_PER_TURN = 64;
+
+/** Gives a session its socket and its clock. */
+export class RudpDriver {
+  /** The session being driven. */
+  readonly session: RudpSession;
+  /** Where its datagrams go. */
+  readonly peer: UdpAddress;
+  /** Bytes handed to the socket. */
+  bytesSent = 0;
+  /** Bytes taken from the socket. */
+  bytesReceived = 0;
+  /** Called whenever the session may have changed. */
+  onChange: (() => void) | undefined;
+
+  readonly #socket: UdpSocket;
+  readonly #onFinished: () => void;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #timerAt = Infinity;
+  #isScheduled = false;
+  #isFinished = false;
+
+  /** `onFinished` is called once, when the session has ended and its last datagram is with the socket. */
+  constructor(session: RudpSession, socket: UdpSocket, peer: UdpAddress, onFinished: () => void) {
+    this.session = session;
+    this.peer = peer;
+    this.#socket = socket;
+    this.#onFinished = onFinished;
+  }
+
+  /** Takes a packet that came in a datagram of `datagramBytes`. */
+  receive(packet: RudpPacket, datagramBytes: number): void {
+    this.bytesReceived += datagramBytes;
+    this.session.receive(packet, performance.now());
+    if (this.session.ending || this.session.acksOwed >= PACKETS_PER_ACK) return this.transmit();
+    this.schedule();
+    this.onChange?.();
+  }
+
+  /** Transmits at the end of this turn of the event loop, so that a burst shares an Ack and a reply can carry it. */
+  schedule(): void {
+    if (this.#isScheduled || this.#isFinished) return;
+    this.#isScheduled = true;
+    setImmediate(() => {
+      this.#isScheduled = false;
+      this.transmit();
+    });
+  }
+
+  /** Sends what the session has ready, and arranges to be called when it next has more. */
+  transmit(): void {
+    if (this.#isFinished) return;
+    const now = performance.now();
+    const datagrams: Uint8Array[] = [];
+    for (let datagram; (datagram = this.session.takeDatagram(now));) {
+      this.bytesSent += datagram.length;
+      if (datagrams.push(datagram) < DATAGRAMS_PER_TURN || this.session.ending) continue;
+      this.schedule();
+      break;
+    }
+    if (datagrams.length > 0) this.#socket.send(datagrams, this.peer);
+    const { wakeAt } = this.session;
+    if (wakeAt === undefined) this.#finish();
+    else if (wakeAt < this.#timerAt) this.#setTimer(wakeAt, now);
+    this.onChange?.();
+  }
+
+  /** Ends the session at once and tells the peer `reason`. */
+  abort(reason?: string): void {
+    this.session.close(reason);
+    this.transmit();
+  }
+
+  /** Ends the session with `error`, telling the peer `reason` if there is one. */
+  fail(error: TransportError, reason?: string): void {
+    this.session.fail(error, reason);
+    this.transmit();
+  }
+
+  /** Ends the session because the socket cannot send to the peer. */
+  failToSend(cause: unknown): void {
+    const message = `Cannot send to ${this.peer.address} port ${this.peer.port}: ${(cause as Error).message}`;
+    this.fail(new TransportError("socket_failed", message, { cause }));
+  }
+
+  /** A timer that turns out early is left alone: waking for nothing is cheaper than moving it for every packet. */
+  #setTimer(wakeAt: number, now: number): void {
+    clearTimeout(this.#timer);
+    this.#timerAt = wakeAt;
+    this.#timer = setTimeout(() => {
+      this.#timerAt = Infinity;
+      // Not at once: after a pause, the answer that seems overdue may be waiting in the socket.
+      this.schedule();
+    }, Math.max(0, Math.ceil(wakeAt - now)));
+  }
+
+  #finish(): void {
+    this.#isFinished = true;
+    clearTimeout(this.#timer);
+    this.#onFinished();
+  }
+}

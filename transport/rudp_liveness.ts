@@ -1,0 +1,39 @@
+/** Well inside the 60 s after which upstream servers forget a silent client. */
+const MAX_PING_INTERVAL_MS = 5000;
+
+/** Decides when a quiet link needs a Ping, and when the peer has been silent for too long. */
+export class Liveness {
+  /** When the peer was last heard. */
+  heardAt: number;
+  /** When the peer was last sent anything. It has a timeout of its own, even while it does all the talking. */
+  sentAt: number;
+
+  readonly #timeoutMs: number;
+  readonly #intervalMs: number;
+  #pingedAt = -Infinity;
+
+  /** Starts as if the peer had just been heard. */
+  constructor(timeoutMs: number, now: number) {
+    this.#timeoutMs = timeoutMs;
+    this.#intervalMs = Math.min(timeoutMs / 5, MAX_PING_INTERVAL_MS);
+    this.heardAt = this.sentAt = now;
+  }
+
+  /** The first moment at which the silence is longer than the timeout. */
+  get expiresAt(): number {
+    return this.heardAt + this.#timeoutMs + 1;
+  }
+
+  /** When the next Ping is due. Unanswered ones come closer together, so that loss alone does not end a session. */
+  get pingAt(): number {
+    const quietAt = Math.min(this.heardAt, this.sentAt) + this.#intervalMs;
+    return Math.max(quietAt, this.#pingedAt + this.#intervalMs / 5);
+  }
+
+  /** Whether to send a Ping now. */
+  takePing(now: number): boolean {
+    if (now < this.pingAt) return false;
+    this.#pingedAt = now;
+    return true;
+  }
+}

@@ -1,0 +1,330 @@
+import { TransportError } from "../error/transport_error.ts";
+import { EMPTY } from "./arena.ts";
+import type { ConnectionStats, Frame } from "./connection.ts";
+import { checkRange, type Limits, type LinkOptions, resolveLimits } from "./options.ts";
+import { ATTEMPT_STEP, Handshake, randomInitialSequence } from "./rudp_handshake.ts";
+import { Liveness } from "./rudp_liveness.ts";
+import {
+  acknowledges,
+  createPacket,
+  encodeRudpPacket,
+  FIXED_HEADER_BYTES,
+  MAX_SEQUENCE,
+  type RudpPacket,
+} from "./rudp_packet.ts";
+import { Receiver } from "./rudp_receiver.ts";
+import { ANY_PEER_RULES, CURRENT_PEER_RULES, Sender } from "./rudp_sender.ts";
+
+/** Options of a {@linkcode RudpSession}. */
+export interface RudpSessionOptions extends Omit<LinkOptions, "closeTimeoutMs"> {
+  /** The sequence of the Connect or Accept. Fix it only to replay a run: the random default proves the peer's address. */
+  initialSequence?: number;
+  /** The largest payload in one packet, in bytes. By default, whatever `maxDatagramBytes` leaves after the header. */
+  maxFragmentBytes?: number;
+  /**
+   * Drops the waits that older upstream receivers need. It is faster under loss, and loses frames if the peer is older.
+   *
+   * @default {false}
+   */
+  assumeCurrentPeer?: boolean;
+  /** Called with each Pong's payload, which is valid only during the call. */
+  onPong?: (payload: Uint8Array) => void;
+}
+
+/** How a session ended. */
+export interface RudpEnding {
+  /** Whether it was the peer's Disconnect that ended it. */
+  readonly byPeer: boolean;
+  /** The reason that was received, or given from this end. */
+  readonly reason: string;
+  /** What went wrong; undefined if either side simply closed. */
+  readonly error: TransportError | undefined;
+}
+
+const CONTROL_HEADER_BYTES = FIXED_HEADER_BYTES + "control".length;
+const MAX_QUEUED_CONTROL_PACKETS = 16;
+/** Disconnect is never acknowledged, and a peer that misses it waits out its whole idle timeout. */
+const DISCONNECT_COPIES = 3;
+/** Revision A spends a reliable sequence on each Pong and never resends it, so a plain resend gets the first try. */
+const TIMEOUTS_BEFORE_PING = 2;
+/** Revisions A and B always start from the same sequence, so only persistence tells a restart from a late copy. */
+const REPEATS_THAT_MEAN_RESTART = 3;
+const MAX_HALF_OPEN_MS = 10_000;
+
+/**
+ * One end of an RUDP session, with no socket and no clock. Give it packets and frames; then call `takeDatagram` until
+ * it returns undefined, and again at `wakeAt`. Times are milliseconds on any clock that never goes back.
+ */
+export class RudpSession {
+  readonly #limits: Limits;
+  readonly #onPong: RudpSessionOptions["onPong"];
+  readonly #sender: Sender;
+  readonly #receiver: Receiver;
+  readonly #liveness: Liveness;
+  readonly #initialSequence: number;
+  readonly #startedAt: number;
+  /** The sequence of the Connect that a server session answers. */
+  readonly #peerConnect: number | undefined;
+  /** Undefined once the peer has named it. */
+  #handshake: Handshake | undefined;
+  /** Pings and Pongs; after the end, the last Acks and the Disconnects. */
+  #control: RudpPacket[] = [];
+  #connectRepeats = 0;
+  #ending: RudpEnding | undefined;
+
+  /** Starts a client session whose Connect carries `payload`. It keeps trying until it is answered or closed. */
+  static connect(payload: Uint8Array, now: number, options: RudpSessionOptions = {}): RudpSession {
+    return new RudpSession(undefined, payload, now, options);
+  }
+
+  /** Starts the server session that answers `connect`. */
+  static accept(connect: RudpPacket, now: number, options: RudpSessionOptions = {}): RudpSession {
+    return new RudpSession(connect.sequence, EMPTY, now, options);
+  }
+
+  private constructor(peerConnect: number | undefined, payload: Uint8Array, now: number, options: RudpSessionOptions) {
+    const limits = this.#limits = resolveLimits(options);
+    const { initialSequence = randomInitialSequence(), maxFragmentBytes = limits.maxDatagramBytes } = options;
+    checkRange("maxFragmentBytes", maxFragmentBytes, 1, limits.maxDatagramBytes);
+    this.#initialSequence = checkRange("initialSequence", initialSequence, 1, MAX_SEQUENCE);
+    this.#startedAt = now;
+    this.#peerConnect = peerConnect;
+    this.#onPong = options.onPong;
+    const rules = options.assumeCurrentPeer ? CURRENT_PEER_RULES : ANY_PEER_RULES;
+    this.#sender = new Sender({ ...limits, maxFragmentBytes }, rules);
+    this.#sender.nextSequence = initialSequence + 1;
+    this.#receiver = new Receiver(limits);
+    this.#liveness = new Liveness(limits.idleTimeoutMs, now);
+    const type = peerConnect === undefined ? "connect" : "accept";
+    this.#handshake = new Handshake(type, initialSequence, Uint8Array.from(payload), now);
+    if (peerConnect !== undefined) this.#receiver.history.seed(peerConnect);
+  }
+
+  /** Whether `send` may be called: from the start for a server, from the Accept for a client, and until the end. */
+  get connected(): boolean {
+    return this.#ending === undefined && this.#handshake?.packet.type !== "connect";
+  }
+
+  /** Whether the peer has named this end's first sequence, which shows that it owns its address. */
+  get proven(): boolean {
+    return this.#handshake === undefined;
+  }
+
+  /** How the session ended; undefined until it has. */
+  get ending(): RudpEnding | undefined {
+    return this.#ending;
+  }
+
+  /** The largest frame that `send` accepts on the four named channels. */
+  get maxFrameBytes(): number {
+    return this.#sender.maxFrameBytes("realtime");
+  }
+
+  /** Whether less than `maxQueuedBytes` is queued. `send` does not enforce it; callers wait for it. */
+  get hasRoom(): boolean {
+    return this.#sender.queuedBytes < this.#limits.maxQueuedBytes;
+  }
+
+  /** Frames that `send` has queued. */
+  get framesSent(): number {
+    return this.#sender.framesSent;
+  }
+
+  /** How many of those, counted from the first, have all left and, if reliable, been acknowledged. */
+  get framesSettled(): number {
+    return this.#sender.framesSettled;
+  }
+
+  /** Received packets that the peer has not been told about. They share Acks until `takeDatagram` is called. */
+  get acksOwed(): number {
+    return this.#receiver.history.acksOwed;
+  }
+
+  /** The counters as they are now. */
+  get stats(): Omit<ConnectionStats, "bytesSent" | "bytesReceived"> {
+    const { framesSent, queuedBytes, flight: { packetsResent, roundTrip } } = this.#sender;
+    const { framesReceived, framesDropped, unreadBytes } = this.#receiver;
+    const roundTripMs = roundTrip.smoothedMs;
+    return { framesSent, framesReceived, framesDropped, packetsResent, queuedBytes, unreadBytes, roundTripMs };
+  }
+
+  /** When to call `takeDatagram` again if nothing else happens first; undefined after the end. */
+  get wakeAt(): number | undefined {
+    if (this.#ending) return undefined;
+    if (this.#handshake) return Math.min(this.#handshake.wakeAt, this.#halfOpenUntil);
+    return Math.min(this.#sender.flight.wakeAt, this.#liveness.pingAt, this.#liveness.expiresAt, this.#stalledAt);
+  }
+
+  /** Whether `packet` is a Connect from a client that has started again, and so needs a session of its own. */
+  isRestart(packet: RudpPacket): boolean {
+    if (packet.type !== "connect" || this.#peerConnect === undefined) return false;
+    const behind = (this.#peerConnect - packet.sequence) >>> 0;
+    return behind > ATTEMPT_STEP || (behind === 0 && this.#connectRepeats + 1 >= REPEATS_THAT_MEAN_RESTART);
+  }
+
+  /** Takes a packet from the peer's address. Its payload is copied if it is kept. */
+  receive(packet: RudpPacket, now: number): void {
+    if (this.#ending || packet.connectionId !== this.#limits.connectionId) return;
+    if (packet.type === "connect") return this.#receiveConnect(packet, now);
+    if (this.#handshake && !this.#finishHandshake(this.#handshake, packet, now)) return;
+    // A packet that acknowledges what was never sent is left over from another session on the same address.
+    if (packet.ack !== 0 && (packet.ack < this.#initialSequence || packet.ack >= this.#sender.nextSequence)) return;
+    this.#liveness.heardAt = now;
+    this.#connectRepeats = 0;
+    this.#sender.acknowledge(packet, now);
+    if (packet.type === "disconnect") return this.#end({ byPeer: true, reason: reasonOf(packet), error: undefined });
+    if (packet.type === "pong") this.#onPong?.(packet.payload);
+    if (packet.type === "ping") {
+      this.#queueControl("pong", packet.payload);
+      // The path is back, or the peer has room again: do not wait out the backoff.
+      if (this.#sender.flight.timeouts > 0) this.#sender.flight.probe(now);
+    }
+    try {
+      this.#receiver.receive(packet, now);
+    } catch (error) {
+      if (!(error instanceof TransportError)) throw error;
+      this.fail(error, error.code === "frame_too_large" ? "frame too large" : "session refused a packet");
+    }
+  }
+
+  /** Throws the `TransportError` that `send` would throw for a frame of this channel and size. */
+  checkFrame(channel: string, payload: Uint8Array): void {
+    this.#sender.check(channel, payload);
+  }
+
+  /** Queues a copy of a frame, in the delivery mode that the channel's name selects. If it throws, nothing is queued. */
+  send(channel: string, payload: Uint8Array): void {
+    if (!this.connected) throw new TransportError("closed", "Cannot send: the session is not connected");
+    this.#sender.enqueue(channel, payload);
+  }
+
+  /** Queues a Ping. The session sends its own when the link is idle or stalled. */
+  ping(payload: Uint8Array = EMPTY): void {
+    if (this.connected) this.#queueControl("ping", payload);
+  }
+
+  /** The next frame that has been delivered. Frames stay readable after the end. */
+  takeFrame(): Frame | undefined {
+    const frame = this.#receiver.takeFrame();
+    if (this.#receiver.takeReopened()) this.ping();
+    return frame;
+  }
+
+  /** Runs the timers and returns the next datagram to send, or undefined if there is none for now. */
+  takeDatagram(now: number): Uint8Array | undefined {
+    if (!this.#ending) this.#runTimers(now);
+    const packet = this.#ending ? this.#control.shift() : this.#takePacket(now);
+    if (!packet) return undefined;
+    this.#liveness.sentAt = now;
+    packet.connectionId = this.#limits.connectionId;
+    return encodeRudpPacket(packet);
+  }
+
+  /** Ends the session at once, discarding what is not yet delivered, and tells the peer `reason`. */
+  close(reason: string = ""): void {
+    if (this.#ending) return;
+    const { history } = this.#receiver;
+    const lastWords: RudpPacket[] = [];
+    for (let ack; (ack = history.takeAck());) lastWords.push(ack);
+    this.#end({ byPeer: false, reason, error: undefined }, [...lastWords, ...this.#disconnects(reason, history)]);
+  }
+
+  /** Ends the session with `error`. The peer is told `reason`, or nothing if there is none. */
+  fail(error: TransportError, reason?: string): void {
+    if (this.#ending) return;
+    this.#end({ byPeer: false, reason: reason ?? "", error }, reason === undefined ? [] : this.#disconnects(reason));
+  }
+
+  get #halfOpenUntil(): number {
+    return this.#peerConnect === undefined ? Infinity : this.#startedAt + MAX_HALF_OPEN_MS;
+  }
+
+  get #stalledAt(): number {
+    return Math.min(this.#sender.flight.waitingSince, this.#receiver.waitingSince) + this.#limits.stallTimeoutMs;
+  }
+
+  /** Once the Accept is acknowledged a repeat gets no answer, since an Ack would stop a restarted older client. */
+  #receiveConnect(packet: RudpPacket, now: number): void {
+    if (this.#peerConnect === undefined || this.isRestart(packet)) return;
+    if (this.#handshake) this.#handshake.wakeAt = now;
+    else if (packet.sequence === this.#peerConnect) this.#connectRepeats++;
+  }
+
+  /** Returns whether `packet` opened the session. Until one does, nothing else is kept or answered. */
+  #finishHandshake(handshake: Handshake, packet: RudpPacket, now: number): boolean {
+    const { type, sequence } = handshake.packet;
+    if (!acknowledges(packet, sequence)) return false;
+    if (type === "connect") {
+      if (packet.type === "disconnect") {
+        const peerReason = reasonOf(packet);
+        const error = new TransportError("rejected", "The peer rejected the connection", { peerReason });
+        this.#end({ byPeer: true, reason: peerReason, error });
+      }
+      if (packet.type !== "accept") return false;
+      this.#sender.nextSequence = sequence + 1;
+      this.#receiver.history.seed(packet.sequence);
+    } else if (packet.ack !== sequence) return false; // A full mask would give a forger 33 guesses in one.
+    const roundTripMs = handshake.roundTripMs(now);
+    if (roundTripMs !== undefined) this.#sender.flight.roundTrip.sample(roundTripMs);
+    this.#handshake = undefined;
+    return true;
+  }
+
+  #runTimers(now: number): void {
+    if (this.#handshake) {
+      if (now >= this.#halfOpenUntil) this.fail(new TransportError("timeout", "The peer never finished connecting"));
+    } else if (now >= this.#liveness.expiresAt) {
+      this.#timeOut("timeout", "idleTimeoutMs", "the peer was silent", "session timed out");
+    } else if (now >= this.#stalledAt) {
+      this.#timeOut("stalled", "stallTimeoutMs", "no data got through", "session stalled");
+    } else {
+      const { flight } = this.#sender;
+      const isStalled = flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_PING;
+      if (this.#liveness.takePing(now) || isStalled) this.ping();
+      this.#receiver.expire(now);
+    }
+  }
+
+  #timeOut(code: "timeout" | "stalled", option: keyof Limits, what: string, reason: string): void {
+    const limit = this.#limits[option];
+    this.fail(new TransportError(code, `Connection lost: ${what} for ${option} (${limit})`, { option, limit }), reason);
+  }
+
+  /** Data goes first, because the acknowledgements that it carries need no Ack of their own. */
+  #takePacket(now: number): RudpPacket | undefined {
+    const { history } = this.#receiver;
+    const data = this.#handshake ? this.#handshake.takePacket(now) : this.#sender.takePacket(now);
+    if (data) return history.stamp(data);
+    if (this.#handshake) return undefined;
+    const ack = history.takeAck();
+    if (ack) return ack;
+    const control = this.#control.shift();
+    return control && history.stamp(control);
+  }
+
+  #queueControl(type: "ping" | "pong", payload: Uint8Array): void {
+    if (this.#control.length >= MAX_QUEUED_CONTROL_PACKETS) return;
+    const fitting = payload.subarray(0, this.#limits.maxDatagramBytes - CONTROL_HEADER_BYTES);
+    this.#control.push(createPacket(type, fitting.length === 0 ? EMPTY : new Uint8Array(fitting)));
+  }
+
+  /** Without a history they acknowledge nothing, so the peer cannot take a refused packet for a delivered one. */
+  #disconnects(reason: string, history?: Receiver["history"]): RudpPacket[] {
+    if (this.#handshake) return [];
+    const room = new Uint8Array(this.#limits.maxDatagramBytes - CONTROL_HEADER_BYTES);
+    const packet = createPacket("disconnect", room.subarray(0, new TextEncoder().encodeInto(reason, room).written));
+    history?.stamp(packet);
+    return Array(DISCONNECT_COPIES).fill(packet);
+  }
+
+  #end(ending: RudpEnding, lastWords: RudpPacket[] = []): void {
+    this.#ending = ending;
+    this.#control = lastWords;
+    this.#sender.clear();
+    this.#receiver.clear();
+  }
+}
+
+function reasonOf(disconnect: RudpPacket): string {
+  return new TextDecoder().decode(disconnect.payload);
+}
