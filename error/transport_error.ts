@@ -12,7 +12,7 @@ export type TransportErrorCode =
   | "bind_failed"
   /** Nothing accepted the connection within `connectTimeoutMs`. */
   | "connect_timeout"
-  /** The peer refused the connection, as it does for a wrong connection key. */
+  /** The peer refused the connection, for a wrong connection key or because it is full. */
   | "rejected"
   /** A frame is larger than `maxFrameBytes`. */
   | "frame_too_large"
@@ -26,7 +26,7 @@ export type TransportErrorCode =
   | "replaced"
   /** The session used up its sequence numbers; a new connection starts afresh. */
   | "sequence_exhausted"
-  /** The peer sent something that the protocol forbids. */
+  /** One end sent something that the protocol forbids. */
   | "protocol_violation"
   /** The operating system refuses to send to the peer's address. */
   | "socket_failed";

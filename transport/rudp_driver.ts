@@ -80,9 +80,9 @@ export class RudpDriver {
     this.transmit();
   }
 
-  /** Ends the session with `error`, telling the peer `reason` if there is one. */
-  fail(error: TransportError, reason?: string): void {
-    this.session.fail(error, reason);
+  /** Ends the session with `error`. */
+  fail(error: TransportError): void {
+    this.session.fail(error);
     this.transmit();
   }
 

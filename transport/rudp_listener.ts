@@ -128,7 +128,7 @@ class RudpListener implements Listener {
     this.#halfOpen.delete(id);
     if (!this.#hasRoomFor(id)) {
       // Failing, unlike closing, acknowledges nothing: the packet that proved the address may have carried a frame.
-      return driver.fail(new TransportError("rejected", "The listener is full"), "listener is full");
+      return driver.fail(new TransportError("rejected", "The listener is full"));
     }
     this.#peers.get(id)?.driver.fail(new TransportError("replaced", "Connection lost: the peer started a new one"));
     const connection = new RudpConnection(driver, this.#limits.closeTimeoutMs);

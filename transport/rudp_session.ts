@@ -2,7 +2,9 @@ import { TransportError } from "../error/transport_error.ts";
 import { EMPTY } from "./arena.ts";
 import type { ConnectionStats, Frame } from "./connection.ts";
 import { checkRange, type Limits, type LinkOptions, resolveLimits } from "./options.ts";
+import { endingOfDisconnect, endingOfFailure, type RudpEnding } from "./rudp_ending.ts";
 import { ATTEMPT_STEP, Handshake, randomInitialSequence } from "./rudp_handshake.ts";
+import type { History } from "./rudp_history.ts";
 import { Liveness } from "./rudp_liveness.ts";
 import {
   acknowledges,
@@ -29,16 +31,6 @@ export interface RudpSessionOptions extends Omit<LinkOptions, "closeTimeoutMs"> 
   assumeCurrentPeer?: boolean;
   /** Called with each Pong's payload, which is valid only during the call. */
   onPong?: (payload: Uint8Array) => void;
-}
-
-/** How a session ended. */
-export interface RudpEnding {
-  /** Whether it was the peer's Disconnect that ended it. */
-  readonly byPeer: boolean;
-  /** The reason that was received, or given from this end. */
-  readonly reason: string;
-  /** What went wrong; undefined if either side simply closed. */
-  readonly error: TransportError | undefined;
 }
 
 const CONTROL_HEADER_BYTES = FIXED_HEADER_BYTES + "control".length;
@@ -172,7 +164,7 @@ export class RudpSession {
     this.#liveness.heardAt = now;
     this.#connectRepeats = 0;
     this.#sender.acknowledge(packet, now);
-    if (packet.type === "disconnect") return this.#end({ byPeer: true, reason: reasonOf(packet), error: undefined });
+    if (packet.type === "disconnect") return this.#end(endingOfDisconnect(packet, false));
     if (packet.type === "pong") this.#onPong?.(packet.payload);
     if (packet.type === "ping") {
       this.#queueControl("pong", packet.payload);
@@ -183,7 +175,7 @@ export class RudpSession {
       this.#receiver.receive(packet, now);
     } catch (error) {
       if (!(error instanceof TransportError)) throw error;
-      this.fail(error, error.code === "frame_too_large" ? "frame too large" : "session refused a packet");
+      this.fail(error);
     }
   }
 
@@ -229,10 +221,11 @@ export class RudpSession {
     this.#end({ byPeer: false, reason, error: undefined }, [...lastWords, ...this.#disconnects(reason, history)]);
   }
 
-  /** Ends the session with `error`. The peer is told `reason`, or nothing if there is none. */
-  fail(error: TransportError, reason?: string): void {
+  /** Ends the session with `error`. The peer is told, if the error is of a kind that it can still hear about. */
+  fail(error: TransportError): void {
     if (this.#ending) return;
-    this.#end({ byPeer: false, reason: reason ?? "", error }, reason === undefined ? [] : this.#disconnects(reason));
+    const ending = endingOfFailure(error);
+    this.#end(ending, ending.reason ? this.#disconnects(ending.reason) : []);
   }
 
   get #halfOpenUntil(): number {
@@ -255,11 +248,7 @@ export class RudpSession {
     const { type, sequence } = handshake.packet;
     if (!acknowledges(packet, sequence)) return false;
     if (type === "connect") {
-      if (packet.type === "disconnect") {
-        const peerReason = reasonOf(packet);
-        const error = new TransportError("rejected", "The peer rejected the connection", { peerReason });
-        this.#end({ byPeer: true, reason: peerReason, error });
-      }
+      if (packet.type === "disconnect") this.#end(endingOfDisconnect(packet, true));
       if (packet.type !== "accept") return false;
       this.#sender.nextSequence = sequence + 1;
       this.#receiver.history.seed(packet.sequence);
@@ -274,9 +263,9 @@ export class RudpSession {
     if (this.#handshake) {
       if (now >= this.#halfOpenUntil) this.fail(new TransportError("timeout", "The peer never finished connecting"));
     } else if (now >= this.#liveness.expiresAt) {
-      this.#timeOut("timeout", "idleTimeoutMs", "the peer was silent", "session timed out");
+      this.#timeOut("timeout", "idleTimeoutMs", "the peer was silent");
     } else if (now >= this.#stalledAt) {
-      this.#timeOut("stalled", "stallTimeoutMs", "no data got through", "session stalled");
+      this.#timeOut("stalled", "stallTimeoutMs", "no data got through");
     } else {
       const { flight } = this.#sender;
       const isStalled = flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_PING;
@@ -285,9 +274,9 @@ export class RudpSession {
     }
   }
 
-  #timeOut(code: "timeout" | "stalled", option: keyof Limits, what: string, reason: string): void {
+  #timeOut(code: "timeout" | "stalled", option: keyof Limits, what: string): void {
     const limit = this.#limits[option];
-    this.fail(new TransportError(code, `Connection lost: ${what} for ${option} (${limit})`, { option, limit }), reason);
+    this.fail(new TransportError(code, `Connection lost: ${what} for ${option} (${limit})`, { option, limit }));
   }
 
   /** Data goes first, because the acknowledgements that it carries need no Ack of their own. */
@@ -309,7 +298,7 @@ export class RudpSession {
   }
 
   /** Without a history they acknowledge nothing, so the peer cannot take a refused packet for a delivered one. */
-  #disconnects(reason: string, history?: Receiver["history"]): RudpPacket[] {
+  #disconnects(reason: string, history?: History): RudpPacket[] {
     if (this.#handshake) return [];
     const room = new Uint8Array(this.#limits.maxDatagramBytes - CONTROL_HEADER_BYTES);
     const packet = createPacket("disconnect", room.subarray(0, new TextEncoder().encodeInto(reason, room).written));
@@ -323,8 +312,4 @@ export class RudpSession {
     this.#sender.clear();
     this.#receiver.clear();
   }
-}
-
-function reasonOf(disconnect: RudpPacket): string {
-  return new TextDecoder().decode(disconnect.payload);
 }
