@@ -1,0 +1,73 @@
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import process from "node:process";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+import { bindBunUdp } from "../transport/udp_bun.ts";
+import type { UdpAddress, UdpSocket } from "../transport/udp_socket.ts";
+import { until } from "./support/rudp_sockets.ts";
+
+const isDeno = "Deno" in globalThis;
+const PROGRAM = fileURLToPath(new URL("./support/rudp_program.ts", import.meta.url));
+const EXPECTED = { bytes: 300_000, secondBind: "bind_failed", framesAfterClose: 0, nobodyThere: "connect_timeout" };
+const PEER = { address: "127.0.0.1", port: 9 };
+
+async function runProgram(...flags: string[]): Promise<unknown> {
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, ["run", ...flags, PROGRAM], {
+    timeout: 20_000,
+  });
+  assert.equal(stderr, "");
+  return JSON.parse(stdout);
+}
+
+test("a process ends by itself once its connections have, with no unhandled rejection", async () => {
+  const flags = isDeno ? ["--no-config", "--allow-net", "--unstable-net"] : [];
+  assert.deepEqual(await runProgram(...flags), { ...EXPECTED, hasListenDatagram: isDeno });
+});
+
+test("Deno works without its unstable flag", { skip: !isDeno }, async () => {
+  assert.deepEqual(await runProgram("--no-config", "--allow-net"), { ...EXPECTED, hasListenDatagram: false });
+});
+
+/** Bun's adapter over a socket that answers each `sendMany` from `script`: a count, or the code of an error to throw. */
+async function openScripted(script: (number | string)[]): Promise<[UdpSocket, number[], UdpAddress[]]> {
+  const sent: number[] = [], unsendable: UdpAddress[] = [];
+  function sendMany(packets: unknown[]): number {
+    const datagrams = packets.filter((each) => each instanceof Uint8Array);
+    const outcome = script.shift() ?? datagrams.length;
+    if (typeof outcome === "string") throw Object.assign(new Error(outcome), { code: outcome });
+    sent.push(...datagrams.slice(0, outcome).map(([first]) => first));
+    return outcome;
+  }
+  const socket = await bindBunUdp(() => Promise.resolve({ address: PEER, sendMany, close() {} }), PEER, {
+    onDatagram: () => assert.fail("Nothing was sent to this socket"),
+    onUnsendable: (to) => unsendable.push(to),
+  });
+  return [socket, sent, unsendable];
+}
+
+test("on Bun, a short count, ENOBUFS and a stray ICMP error lose nothing, though drain never fires", async () => {
+  const [socket, sent, unsendable] = await openScripted([1, 0, "ENOBUFS", "ECONNREFUSED", "EMSGSIZE", 1]);
+  socket.send([1, 2, 3].map((value) => Uint8Array.of(value)), PEER);
+  socket.send([Uint8Array.of(4)], PEER);
+  await until(() => sent.length === 4);
+  await socket.close();
+  assert.deepEqual([sent, unsendable], [[1, 2, 3, 4], []]);
+});
+
+test("on Bun, an address that can never be sent to is reported, and the next peer is served", async () => {
+  const [socket, sent, unsendable] = await openScripted(Array(3).fill("EAFNOSUPPORT"));
+  const impossible = { address: "::1", port: 9 };
+  socket.send([Uint8Array.of(1)], impossible);
+  socket.send([Uint8Array.of(2)], PEER);
+  await socket.close();
+  assert.deepEqual([sent, unsendable], [[2], [impossible]]);
+});
+
+test("on Bun, a blocked socket keeps a bounded remainder", async () => {
+  const [socket, sent] = await openScripted([0]);
+  for (let count = 0; count < 5000; count++) socket.send([Uint8Array.of(1)], PEER);
+  await socket.close();
+  assert.equal(sent.length, 4096);
+});
