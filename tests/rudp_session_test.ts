@@ -145,6 +145,22 @@ test("sequences that revision A spends on Pongs and lossy data leave no gap", ()
   assert.deepEqual(takeTexts(session), ["unreliable", "sequenced", "ordered"]);
 });
 
+test("an older client is asked for acknowledgements with a repeated Accept, so that it spends no Pong", () => {
+  const session = RudpSession.accept(packet("connect", { sequence: 1 }), 0, { initialSequence: ACCEPT_SEQUENCE });
+  takePackets(session, 0);
+  session.receive(packet("ack", { ack: ACCEPT_SEQUENCE }), 0);
+  session.send("schema", new Uint8Array(500_000));
+  let highest = 0;
+  for (let now = 0; session.framesSettled === 0;) {
+    assert.ok(now < 1000, "Each window must not wait longer than the last");
+    const sent = takePackets(session, now);
+    assert.ok(!typesOf(sent).includes("ping"));
+    highest = Math.max(highest, ...sequencesOf(sent));
+    if (typesOf(sent).includes("accept")) session.receive(packet("ack", { ack: highest, ackMask: 0xffffffff }), now);
+    else now = session.wakeAt!;
+  }
+});
+
 test("a gap that is never filled ends the session as stalled", () => {
   const session = openServer({ stallTimeoutMs: 1000 });
   session.receive(data(FIRST_IN + 1), 0);

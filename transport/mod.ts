@@ -13,7 +13,7 @@
  * @module
  */
 
-export { TransportError, type TransportErrorCode } from "../error/transport_error.ts";
+export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "../error/transport_error.ts";
 export type { Connection, ConnectionStats, Frame, Listener, WaitOptions } from "./connection.ts";
 export { connect, listen } from "./open.ts";
 export type { ConnectOptions, EndpointOptions, LinkOptions, ListenOptions } from "./options.ts";

@@ -24,6 +24,8 @@ export class Flight {
   timeouts = 0;
   /** Since when packets have been outstanding with none acknowledged; Infinity while none is outstanding. */
   waitingSince = Infinity;
+  /** Set by the owner when it asks for acknowledgements with a repeated Accept; cleared when some come. */
+  hasAskedForAcks = false;
 
   /** In sequence order. */
   readonly #sent = new Map<number, SentPacket>();
@@ -75,8 +77,8 @@ export class Flight {
       if (sequence === carrier.ack && isPrompt && !sent.resent) this.roundTrip.sample(now - sent.sentAt);
     }
     if (this.#sent.size === outstanding) return false;
-    // A revision A peer acknowledges part of a frame only in a Pong, so no sample would ever undo the backoff.
-    if (carrier.type === "pong") this.roundTrip.resetBackoff();
+    // A revision A peer acknowledges part of a frame only when asked, so no sample would ever undo the backoff.
+    if (carrier.type === "pong" || this.hasAskedForAcks) this.roundTrip.resetBackoff();
     this.#restartTimeout(now);
     return true;
   }
@@ -137,6 +139,7 @@ export class Flight {
 
   #restartTimeout(now: number): void {
     this.timeouts = 0;
+    this.hasAskedForAcks = false;
     this.waitingSince = this.#sent.size > 0 ? now : Infinity;
     this.#timeoutAt = this.waitingSince + this.roundTrip.timeoutMs;
   }

@@ -13,6 +13,11 @@ export function randomInitialSequence(): number {
   return 2 ** 30 + (crypto.getRandomValues(new Uint32Array(1))[0] >>> 2);
 }
 
+/** A Connect or an Accept. */
+export function createOpening(type: "connect" | "accept", sequence: number, payload?: Uint8Array): RudpPacket {
+  return { ...createPacket(type, payload), reliable: true, ordered: true, sequence };
+}
+
 /** The Connect or Accept that opens a session, repeated until the peer names it. */
 export class Handshake {
   /** The packet of the current attempt. */
@@ -24,8 +29,8 @@ export class Handshake {
   #transmissions = 0;
 
   /** Starts a handshake whose first packet is due at once. */
-  constructor(type: "connect" | "accept", sequence: number, payload: Uint8Array, now: number) {
-    this.packet = { ...createPacket(type, payload), reliable: true, ordered: true, sequence };
+  constructor(opening: RudpPacket, now: number) {
+    this.packet = opening;
     this.wakeAt = this.#attemptAt = now;
   }
 

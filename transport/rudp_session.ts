@@ -3,7 +3,7 @@ import { EMPTY } from "./arena.ts";
 import type { ConnectionStats, Frame } from "./connection.ts";
 import { checkRange, type Limits, type LinkOptions, resolveLimits } from "./options.ts";
 import { endingOfDisconnect, endingOfFailure, type RudpEnding } from "./rudp_ending.ts";
-import { ATTEMPT_STEP, Handshake, randomInitialSequence } from "./rudp_handshake.ts";
+import { ATTEMPT_STEP, createOpening, Handshake, randomInitialSequence } from "./rudp_handshake.ts";
 import type { History } from "./rudp_history.ts";
 import { Liveness } from "./rudp_liveness.ts";
 import {
@@ -37,8 +37,10 @@ const CONTROL_HEADER_BYTES = FIXED_HEADER_BYTES + "control".length;
 const MAX_QUEUED_CONTROL_PACKETS = 16;
 /** Disconnect is never acknowledged, and a peer that misses it waits out its whole idle timeout. */
 const DISCONNECT_COPIES = 3;
-/** Revision A spends a reliable sequence on each Pong and never resends it, so a plain resend gets the first try. */
-const TIMEOUTS_BEFORE_PING = 2;
+/** Asking has a risk (see `#askForAcks`), so a plain resend gets the first try. */
+const TIMEOUTS_BEFORE_ASKING = 2;
+/** The sequence that revisions A and B start from, unless configured otherwise. */
+const OLDER_INITIAL_SEQUENCE = 1;
 /** Revisions A and B always start from the same sequence, so only persistence tells a restart from a late copy. */
 const REPEATS_THAT_MEAN_RESTART = 3;
 const MAX_HALF_OPEN_MS = 10_000;
@@ -59,7 +61,7 @@ export class RudpSession {
   readonly #peerConnect: number | undefined;
   /** Undefined once the peer has named it. */
   #handshake: Handshake | undefined;
-  /** Pings and Pongs; after the end, the last Acks and the Disconnects. */
+  /** Pings, Pongs and repeated Accepts; after the end, the last Acks and the Disconnects. */
   #control: RudpPacket[] = [];
   #connectRepeats = 0;
   #ending: RudpEnding | undefined;
@@ -88,7 +90,7 @@ export class RudpSession {
     this.#receiver = new Receiver(limits);
     this.#liveness = new Liveness(limits.idleTimeoutMs, now);
     const type = peerConnect === undefined ? "connect" : "accept";
-    this.#handshake = new Handshake(type, initialSequence, Uint8Array.from(payload), now);
+    this.#handshake = new Handshake(createOpening(type, initialSequence, Uint8Array.from(payload)), now);
     if (peerConnect !== undefined) this.#receiver.history.seed(peerConnect);
   }
 
@@ -167,7 +169,7 @@ export class RudpSession {
     if (packet.type === "disconnect") return this.#end(endingOfDisconnect(packet, false));
     if (packet.type === "pong") this.#onPong?.(packet.payload);
     if (packet.type === "ping") {
-      this.#queueControl("pong", packet.payload);
+      this.#queueControl(this.#createEcho("pong", packet.payload));
       // The path is back, or the peer has room again: do not wait out the backoff.
       if (this.#sender.flight.timeouts > 0) this.#sender.flight.probe(now);
     }
@@ -192,7 +194,7 @@ export class RudpSession {
 
   /** Queues a Ping. The session sends its own when the link is idle or stalled. */
   ping(payload: Uint8Array = EMPTY): void {
-    if (this.connected) this.#queueControl("ping", payload);
+    if (this.connected) this.#queueControl(this.#createEcho("ping", payload));
   }
 
   /** The next frame that has been delivered. Frames stay readable after the end. */
@@ -268,10 +270,21 @@ export class RudpSession {
       this.#timeOut("stalled", "stallTimeoutMs", "no data got through");
     } else {
       const { flight } = this.#sender;
-      const isStalled = flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_PING;
-      if (this.#liveness.takePing(now) || isStalled) this.ping();
+      if (flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_ASKING) this.#askForAcks();
+      if (this.#liveness.takePing(now)) this.ping();
       this.#receiver.expire(now);
     }
+  }
+
+  /**
+   * Revision A acknowledges no fragment or repeat unless asked. A Ping does that, but A spends a reliable sequence on
+   * the Pong and never resends it, so one lost Pong stalls the session for good. Its clients also answer a repeated
+   * Accept, which spends nothing; if one does not, its silence brings on the idle Ping.
+   */
+  #askForAcks(): void {
+    if (this.#peerConnect !== OLDER_INITIAL_SEQUENCE) return this.ping();
+    this.#sender.flight.hasAskedForAcks = true;
+    this.#queueControl(createOpening("accept", this.#initialSequence));
   }
 
   #timeOut(code: "timeout" | "stalled", option: keyof Limits, what: string): void {
@@ -291,10 +304,13 @@ export class RudpSession {
     return control && history.stamp(control);
   }
 
-  #queueControl(type: "ping" | "pong", payload: Uint8Array): void {
-    if (this.#control.length >= MAX_QUEUED_CONTROL_PACKETS) return;
+  #queueControl(packet: RudpPacket): void {
+    if (this.#control.length < MAX_QUEUED_CONTROL_PACKETS) this.#control.push(packet);
+  }
+
+  #createEcho(type: "ping" | "pong", payload: Uint8Array): RudpPacket {
     const fitting = payload.subarray(0, this.#limits.maxDatagramBytes - CONTROL_HEADER_BYTES);
-    this.#control.push(createPacket(type, fitting.length === 0 ? EMPTY : new Uint8Array(fitting)));
+    return createPacket(type, fitting.length === 0 ? EMPTY : new Uint8Array(fitting));
   }
 
   /** Without a history they acknowledge nothing, so the peer cannot take a refused packet for a delivered one. */
