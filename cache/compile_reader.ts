@@ -75,7 +75,11 @@ class ReaderSource extends FunctionSource {
   }
 
   reader(shape: Shape): Read {
-    return this.build("r,d", `const b=r.bytes,v=r.view,e=r.end;let p=r.pos,t,x;${this.#body(shape)}r.pos=p;return x`);
+    return this.build(
+      `read ${shape.name}`,
+      "r,d",
+      `const b=r.bytes,v=r.view,e=r.end;let p=r.pos,t,x;${this.#body(shape)}r.pos=p;return x`,
+    );
   }
 
   #body(shape: Shape): string {

@@ -7,7 +7,15 @@ import { writeDecimal } from "./decimal.ts";
 import { MAX_DEPTH } from "./depth.ts";
 import { FunctionSource, quote } from "./function_source.ts";
 import { writeGuid } from "./guid.ts";
-import { isPlainKey, type KeyedShape, resolveShape, type Shape, type SlotsShape, type UnionShape } from "./shape.ts";
+import {
+  isPlainKey,
+  type KeyedShape,
+  type Member,
+  resolveShape,
+  type Shape,
+  type SlotsShape,
+  type UnionShape,
+} from "./shape.ts";
 import { writeChar, writeLiteral, writeRef } from "./small_leaves.ts";
 import { writeDateTime, writeDateTimeOffset } from "./time_leaves.ts";
 import { HEADROOM, type Write, writeWhole } from "./writer.ts";
@@ -59,9 +67,14 @@ function fixedBytes(bytes: Uint8Array): string {
   return `if((p=w.pos)+${beyond}>=w.limit)w.reserve(${beyond});${stores}w.pos=p+${bytes.length};`;
 }
 
+/** Loads every member into `x0`, `x1` and so on before any is written, so that their cache misses overlap. */
+function loadMembers(members: readonly Member[]): string {
+  return members.map(({ name }, index) => `const x${index}=x[${quote(name)}];`).join("");
+}
+
 class WriterSource extends FunctionSource {
   writer(shape: Shape): Write {
-    return this.build("w,x,d", `let p;${this.#body(shape)}`);
+    return this.build(`write ${shape.name}`, "w,x,d", `let p;${this.#body(shape)}`);
   }
 
   #body(shape: Shape): string {
@@ -157,20 +170,19 @@ class WriterSource extends FunctionSource {
     const writes = members.map(({ name, key, shape }, index) => {
       const gap = key - (index === 0 ? 0 : members[index - 1].key + 1);
       return `${gap > 0 ? fixedBytes(new Uint8Array(gap).fill(0xc0)) : ""}
-        at=${quote(name)};{const y=x[${quote(name)}];${this.#value(shape, "y")}}`;
+        at=${quote(name)};${this.#value(shape, `x${index}`)}`;
     });
-    return `${header("array", length)}let at;${this.withPath(writes.join(""), "at")}`;
+    return `${loadMembers(members)}${header("array", length)}let at;${this.withPath(writes.join(""), "at")}`;
   }
 
   #keyed({ members }: KeyedShape): string {
-    const loads = members.map(({ name }, index) => `const x${index}=x[${quote(name)}];`);
     const counts = members.map(({ optional }, index) => optional ? `+(x${index}===undefined?0:1)` : "+1");
     const writes = members.map(({ name, key, shape, optional }, index) => {
       const encodedKey = writeWhole(name, (writer) => writer.string(key), undefined);
       return `${optional ? `if(x${index}!==undefined)` : ""}{
         at=${quote(name)};${fixedBytes(encodedKey)}${this.#value(shape, `x${index}`)}}`;
     });
-    return `${loads.join("")}const n=0${counts.join("")};${header("map", "n")}
+    return `${loadMembers(members)}const n=0${counts.join("")};${header("map", "n")}
       let at;${this.withPath(writes.join(""), "at")}`;
   }
 }

@@ -30,11 +30,12 @@ export class FunctionSource {
     return `try{${statements}}catch(thrown){throw ${this.constant(within)}(thrown,${steps.join()})}`;
   }
 
-  /** Turns the source into a function. */
-  build<Compiled>(parameters: string, body: string): Compiled {
+  /** Turns the source into a function, which profiles and stack traces call `label`. */
+  build<Compiled>(label: string, parameters: string, body: string): Compiled {
     const constants = [...this.#constants.values()].map((name, index) => `const ${name}=k[${index}];`);
     const links = [...this.#links.values()].map((name) => `var ${name};`);
-    const source = `"use strict";${constants.join("")}${links.join("")}return (function(${parameters}){${body}})`;
+    const source = `"use strict";${constants.join("")}${links.join("")}
+      return {${quote(label)}:(function(${parameters}){${body}})}[${quote(label)}]`;
     return new Function("k", source)([...this.#constants.keys()]);
   }
 }

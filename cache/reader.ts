@@ -3,6 +3,7 @@ import { CodecError, type CodecErrorCode, Fault, misfit } from "./codec_error.ts
 import { checkDepth } from "./depth.ts";
 import type { Decoded, ReadOnlyMark } from "./codec.ts";
 import type { IntegerShape, LongShape } from "./shape.ts";
+import { decodeUtf8 } from "./text.ts";
 
 /** The kinds of MessagePack value, as errors name them. */
 export type Family =
@@ -268,7 +269,7 @@ export class Reader {
       end = start + length;
     }
     this.pos = end;
-    return bytes.utf8Slice(start, end);
+    return decodeUtf8(bytes, this.view, start, end);
   }
 
   /** Passes `length` bytes and returns a copy of them. */

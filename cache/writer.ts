@@ -12,6 +12,9 @@ export const HEADROOM = 16;
 
 const KEPT_BYTES = 64 * 1024;
 
+// V8 has so many kinds of string that looking this up on each one goes megamorphic.
+const charCodeAt = String.prototype.charCodeAt;
+
 /**
  * A growing buffer of MessagePack bytes, written in the shortest forms as MessagePack-CSharp does. Compiled writers
  * handle the commonest values inline and call these methods for every other value and every refusal.
@@ -165,11 +168,21 @@ export class Writer {
     const chars = value.length;
     if (chars >= NATIVE_WRITE_CHARS) return this.#nativeString(value);
     let pos = this.reserve(chars);
-    const bytes = this.bytes;
+    const { bytes, view } = this;
     if (chars >= 32) bytes[pos++] = 0xd9;
     bytes[pos++] = chars < 32 ? 0xa0 | chars : chars;
     let bits = 0;
-    for (let i = 0; i < chars; i++) bits |= bytes[pos + i] = value.charCodeAt(i);
+    if (chars < 4) { for (let i = 0; i < chars; i++) bits |= bytes[pos + i] = charCodeAt.call(value, i); }
+    else {
+      for (let next = 0; next < chars; next += 4) {
+        // The last word overlaps the one before it, which saves a loop over the remainder.
+        const i = Math.min(next, chars - 4);
+        const a = charCodeAt.call(value, i), b = charCodeAt.call(value, i + 1);
+        const c = charCodeAt.call(value, i + 2), d = charCodeAt.call(value, i + 3);
+        bits |= a | b | c | d;
+        view.setInt32(pos + i, a | b << 8 | c << 16 | d << 24, true);
+      }
+    }
     if (bits < 0x80) this.pos = pos + chars;
     else this.#nativeString(value);
   }
