@@ -13,3 +13,13 @@ export { MAX_DEPTH } from "./depth.ts";
 export type { EnumCodec, FlagsCodec } from "./enums.ts";
 export type { Arm, RecordCodec, RecordOf, Slot, SlotOptions, UnionOf } from "./records.ts";
 export type { Shape } from "./shape.ts";
+export { type Cache, type CacheOptions, openCache, type RawWriteOptions, type WriteOptions } from "./cache.ts";
+export { CacheError, type CacheErrorCode, type CacheErrorFacts } from "./cache_error.ts";
+export {
+  type AnyDocument,
+  defineDocument,
+  type DocumentOptions,
+  type DocumentRecord,
+  type DocumentType,
+  type RawRecord,
+} from "./document.ts";

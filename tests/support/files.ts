@@ -2,6 +2,7 @@ import { Buffer } from "node:buffer";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import process from "node:process";
 import { fileURLToPath } from "node:url";
 
 /** A path within the project. */
@@ -38,4 +39,9 @@ export function fromHex(hex: string) {
 /** Bytes as hex. */
 export function toHex(bytes: Uint8Array) {
   return Buffer.from(bytes).toString("hex");
+}
+
+/** The command that runs a script on the runtime that runs the tests. */
+export function runtimeCommand(script: string, ...args: string[]): [string, string[]] {
+  return [process.execPath, [..."Deno" in globalThis ? ["run", "-A"] : [], script, ...args]];
 }
