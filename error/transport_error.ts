@@ -1,3 +1,5 @@
+import { quoted } from "../cache/printable.ts";
+
 /** Why a transport operation failed. */
 export type TransportErrorCode =
   /** The URL does not parse, or lacks a host or a port. */
@@ -66,16 +68,8 @@ export class TransportError extends Error implements TransportErrorFacts {
 
   /** Creates an error. A non-empty `peerReason` is appended to `message`, quoted. */
   constructor(code: TransportErrorCode, message: string, { cause, ...facts }: TransportErrorFacts = {}) {
-    super(facts.peerReason ? `${message}: ${quote(facts.peerReason)}` : message, cause === undefined ? {} : { cause });
+    super(facts.peerReason ? `${message}: ${quoted(facts.peerReason)}` : message, cause === undefined ? {} : { cause });
     this.code = code;
     Object.assign(this, facts);
   }
-}
-
-const MAX_QUOTED_LENGTH = 200;
-
-/** JSON leaves DEL, the C1 controls and the bidirectional overrides as they are, and terminals obey those too. */
-function quote(text: string): string {
-  const shown = text.length > MAX_QUOTED_LENGTH ? `${text.slice(0, MAX_QUOTED_LENGTH)}…` : text;
-  return JSON.stringify(shown).replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, (c) => `\\u{${c.codePointAt(0)!.toString(16)}}`);
 }

@@ -1,0 +1,96 @@
+/** The JSON Schemas of the messages, generated from their codecs and the code registry. */
+
+import type { Shape } from "../cache/shape.ts";
+import { ERROR_SHAPE } from "./error_message.ts";
+import { MESSAGE_CODECS } from "./message.ts";
+import { REGISTRY } from "./refusal.ts";
+
+/** A JSON Schema, draft 2020-12. */
+export type JsonSchema = Record<string, unknown>;
+
+/** The published schema of one message. */
+export interface MessageSchema {
+  /** The message's `schemaVersion`. */
+  readonly schemaVersion: string;
+  /** The name of its file in `contracts/`. */
+  readonly fileName: string;
+  readonly schema: JsonSchema;
+}
+
+const ID_BASE = "https://github.com/GameCult/CultLib/contracts/cultnet/";
+const CODE_PATTERN = "^[a-z][a-z0-9_]*$";
+
+/** Describes what we write, so unknown keys are forbidden although our readers pass over them. */
+function schemaOf(shape: Shape): JsonSchema {
+  switch (shape.kind) {
+    case "any":
+      return {};
+    case "bool":
+      return { type: "boolean" };
+    case "string":
+      return { type: "string" };
+    case "bytes":
+      return { type: "string", description: "MessagePack bin on the wire, and base64 in JSON." };
+    case "integer":
+    case "long":
+      return shape.kind === "long" && !shape.signed ? { type: "integer", minimum: 0 } : { type: "integer" };
+    case "literal":
+      return shape.values.length === 1 ? { const: shape.values[0] } : { enum: shape.values };
+    case "nullable": {
+      const item = schemaOf(shape.item);
+      return typeof item.type === "string"
+        ? { ...item, type: [item.type, "null"] }
+        : { oneOf: [item, { type: "null" }] };
+    }
+    case "list":
+      return { type: "array", items: schemaOf(shape.item) };
+    case "keyed":
+      return {
+        type: "object",
+        properties: Object.fromEntries(shape.members.map((member) => [member.key, schemaOf(member.shape)])),
+        required: shape.members.filter((member) => !member.optional || member.encodedDefault).map(({ key }) => key),
+        additionalProperties: false,
+      };
+    default:
+      throw new TypeError(`Cannot describe ${shape.kind} in a message schema`);
+  }
+}
+
+/** It keeps to `oneOf`, `not` and `const`, since C#'s validator has no `if` or `allOf`. */
+function errorSchema(): JsonSchema {
+  const envelope = schemaOf(ERROR_SHAPE);
+  const branch = (code: JsonSchema, details: JsonSchema): JsonSchema => ({ properties: { code, details } });
+  return {
+    description: "A refusal. Emitters send only the codes in knownCode, or null; readers keep any other code with " +
+      "its details. A code fixes its details for good.",
+    ...envelope,
+    properties: { ...envelope.properties as JsonSchema, code: { type: ["string", "null"], pattern: CODE_PATTERN } },
+    oneOf: [
+      ...Object.entries(REGISTRY).map(([code, details]) =>
+        branch({ const: code }, details ? schemaOf(details.shape) : { type: "null" })
+      ),
+      branch({ type: "null" }, { type: "null" }),
+      branch({ type: "string", not: { $ref: "#/$defs/knownCode" } }, { type: ["object", "null"] }),
+    ],
+    $defs: { knownCode: { enum: Object.keys(REGISTRY) } },
+  };
+}
+
+function publish(schemaVersion: string, body: JsonSchema): MessageSchema {
+  const fileName = `${schemaVersion.replace(/\.v[02]$/, "").replaceAll("_", "-")}.schema.json`;
+  const folder = schemaVersion === "cultnet.write_admitted.v0" ? "interop/" : "";
+  const $schema = "https://json-schema.org/draft/2020-12/schema";
+  return {
+    schemaVersion,
+    fileName,
+    schema: { $schema, $id: ID_BASE + folder + fileName, title: schemaVersion, ...body },
+  };
+}
+
+/** The schema of every message that this package writes. The files in `contracts/` hold the same. */
+export function messageSchemas(): MessageSchema[] {
+  return [
+    publish("cultnet.error.v0", errorSchema()),
+    ...[...MESSAGE_CODECS].map(([schemaVersion, { shape }]) => publish(schemaVersion, schemaOf(shape))),
+  ];
+}

@@ -1,0 +1,114 @@
+/** Any message, to and from the bytes of one frame. */
+
+import type { Codec } from "../cache/codec.ts";
+import { CodecError } from "../cache/codec_error.ts";
+import { quoted } from "../cache/printable.ts";
+import { readWhole } from "../cache/reader.ts";
+import {
+  DocumentPut,
+  type DocumentPutMessage,
+  SnapshotRequest,
+  type SnapshotRequestMessage,
+  SnapshotResponse,
+  type SnapshotResponseMessage,
+  WriteAdmitted,
+  type WriteAdmittedMessage,
+} from "./documents.ts";
+import { type CultNetErrorMessage, decodeErrorMessage, encodeErrorMessage } from "./error_message.ts";
+import { Hello, type HelloMessage } from "./hello.ts";
+import type { KnownRefusal } from "./refusal.ts";
+
+/** A `cultnet.schema.v0` message. Switch on `schemaVersion`. */
+export type CultNetMessage =
+  | HelloMessage
+  | DocumentPutMessage
+  | WriteAdmittedMessage
+  | SnapshotRequestMessage
+  | SnapshotResponseMessage
+  | CultNetErrorMessage;
+
+/** The codec of every message but the error, by `schemaVersion`. */
+export const MESSAGE_CODECS: ReadonlyMap<string, Codec<CultNetMessage>> = new Map(
+  [Hello, DocumentPut, WriteAdmitted, SnapshotRequest, SnapshotResponse]
+    .map((codec) => [codec.shape.name, codec as unknown as Codec<CultNetMessage>]),
+);
+
+/** Whether a `schemaVersion` is that of an error, which is never answered. */
+export function isErrorVersion(schemaVersion: string | undefined): boolean {
+  return schemaVersion === "cultnet.error.v0" || schemaVersion === "cultnet.error.v1";
+}
+
+/** A frame that is not a message that this build can read. */
+export class CultNetMessageError extends Error {
+  override readonly name = "CultNetMessageError";
+  /** What a server answers it with. */
+  readonly refusal: KnownRefusal<"message_invalid" | "unsupported_schema_version">;
+  /** The frame's `schemaVersion`, if that much could be read. */
+  readonly schemaVersion: string | undefined;
+  /** The frame's `messageId`, if that much could be read. */
+  readonly messageId: string | undefined;
+
+  /** Describes why `frame` was refused. */
+  constructor(message: string, refusal: CultNetMessageError["refusal"], frame?: Uint8Array, options?: ErrorOptions) {
+    super(message, options);
+    this.refusal = refusal;
+    this.schemaVersion = frame && peek(frame, "schemaVersion");
+    this.messageId = frame && peek(frame, "messageId");
+  }
+}
+
+/** The string under a top-level key, without reading past it. */
+function findString(frame: Uint8Array, key: string): string | undefined {
+  return readWhole("message", (reader) => {
+    let found: string | undefined;
+    for (let left = reader.mapHeader(1); left > 0 && found === undefined; left--) {
+      if (reader.string("a string key") === key && reader.family() === "string") found = reader.string();
+      else reader.skip(2);
+    }
+    reader.pos = reader.end;
+    return found;
+  }, frame).value;
+}
+
+function peek(frame: Uint8Array, key: string): string | undefined {
+  try {
+    return findString(frame, key);
+  } catch {
+    return undefined;
+  }
+}
+
+function invalid(field: string): KnownRefusal<"message_invalid"> {
+  return { known: true, code: "message_invalid", details: { field } };
+}
+
+/**
+ * Reads one frame. Keys may come in any order, unknown keys are passed over, and nil means unset. Throws a
+ * {@linkcode CultNetMessageError} for a frame that is malformed or of an unknown version.
+ */
+export function parseCultNetMessage(frame: Uint8Array): CultNetMessage {
+  try {
+    const schemaVersion = findString(frame, "schemaVersion");
+    if (schemaVersion === undefined) {
+      throw new CultNetMessageError("Cannot read message: it has no schemaVersion", invalid("schemaVersion"), frame);
+    }
+    if (isErrorVersion(schemaVersion)) return decodeErrorMessage(frame);
+    const codec = MESSAGE_CODECS.get(schemaVersion);
+    if (codec) return codec.decode(frame).value;
+    const refusal = { known: true, code: "unsupported_schema_version", details: { schemaVersion } } as const;
+    throw new CultNetMessageError(`Cannot read message: ${quoted(schemaVersion)} is not supported`, refusal, frame);
+  } catch (cause) {
+    if (!(cause instanceof CodecError)) throw cause;
+    const field = cause.path.map((step, index) => typeof step === "number" ? `[${step}]` : index ? `.${step}` : step);
+    throw new CultNetMessageError(cause.message, invalid(field.join("") || "message"), frame, { cause });
+  }
+}
+
+/** Writes one frame, with its keys in C#'s order. Throws a `CodecError` for a message that does not fit its contract. */
+export function encodeCultNetMessage(message: CultNetMessage): Uint8Array {
+  if (message.schemaVersion === "cultnet.error.v0") return encodeErrorMessage(message);
+  const codec = MESSAGE_CODECS.get(message.schemaVersion);
+  if (codec) return codec.encode(message);
+  const facts = { code: "invalid_value", expected: "a supported version", found: "another" } as const;
+  throw new CodecError("encode", "message", facts, ["schemaVersion"]);
+}

@@ -1,0 +1,26 @@
+/** Members that many messages have. On the wire each key is the member's name. */
+
+import * as c from "../cache/c.ts";
+import type { Codec } from "../cache/codec.ts";
+import type { Slot } from "../cache/records.ts";
+
+/** The member that tells messages apart. It comes first. */
+export function version<const Version extends string>(name: Version): Slot<Version, string, false> {
+  return c.slot("schemaVersion", c.literal(name));
+}
+
+/** A member that is left out when it is unset, since upstream's TypeScript refuses nil. Nil reads as unset. */
+export function optional<T>(key: string, codec: Codec<T>): Slot<T, string, true> {
+  return c.slot(key, codec, { optional: true });
+}
+
+/** A member that is always written, and has a default when a peer leaves it out or sends nil. */
+export function defaulted<T>(key: string, codec: Codec<T>, value: NoInfer<T>): Slot<T, string, false> {
+  return c.slot(key, codec, { optional: true, default: value });
+}
+
+/** The id that a reply echoes. */
+export const messageId: Slot<string, string, false> = c.slot("messageId", c.string);
+
+/** A list of strings. */
+export const strings: Codec<string[]> = c.list(c.string);
