@@ -1,0 +1,145 @@
+import type { Cache } from "../cache/cache.ts";
+import { CacheError } from "../cache/cache_error.ts";
+import type { AnyDocument } from "../cache/document.ts";
+import type { DocumentPutMessage } from "../contracts/documents.ts";
+import {
+  type CultNetMessage,
+  CultNetMessageError,
+  encodeCultNetMessage,
+  isErrorVersion,
+  parseCultNetMessage,
+} from "../contracts/message.ts";
+import { createCultNetError, refusals, TransportError } from "../error/mod.ts";
+import type { Connection } from "../transport/mod.ts";
+import { DocumentService, Refused } from "./document_service.ts";
+import type { Peer, ServerSettings } from "./server_options.ts";
+
+/** How much of one peer's writing may wait for a commit before it is read no further. */
+const MAX_UNSETTLED_BYTES = 16 * 1024 * 1024;
+const BYTES_PER_WRITE = 1024;
+
+/**
+ * One peer's connection to the server. Requests are taken in order. Puts overlap so that they share commits, and a
+ * read waits for the puts before it.
+ */
+export class ServerSession {
+  readonly #connection: Connection;
+  readonly #settings: ServerSettings;
+  readonly #service: DocumentService;
+  readonly #commits = new Set<Promise<void>>();
+  #peer: Peer;
+  #wantsReceipts = false;
+  #unsettledBytes = 0;
+  #lastSend: Promise<void> = Promise.resolve();
+  #handling: Promise<void> = Promise.resolve();
+  #stopping = false;
+
+  constructor(connection: Connection, cache: Cache, settings: ServerSettings) {
+    this.#connection = connection;
+    this.#settings = settings;
+    this.#service = new DocumentService(cache, settings, connection.maxFrameBytes);
+    this.#peer = { address: connection.remoteAddress, port: connection.remotePort, runtimeId: undefined };
+  }
+
+  /** Serves until the connection ends. */
+  async run(): Promise<void> {
+    try {
+      for await (const { channel, payload } of this.#connection) {
+        if (channel !== "schema" || this.#stopping) continue;
+        await (this.#handling = this.#handle(payload));
+        if (this.#unsettledBytes > MAX_UNSETTLED_BYTES) await this.#settleWrites();
+        // A peer that does not read its answers gets no more made for it.
+        await this.#lastSend;
+      }
+    } catch (error) {
+      if (!(error instanceof TransportError)) throw error;
+    }
+    await this.#settleWrites();
+  }
+
+  /** Takes no more requests, and waits until the writes under way are committed and their answers queued. */
+  async stop(): Promise<void> {
+    this.#stopping = true;
+    await this.#handling;
+    await this.#settleWrites();
+  }
+
+  async #settleWrites(): Promise<void> {
+    await Promise.all(this.#commits);
+  }
+
+  async #handle(frame: Uint8Array): Promise<void> {
+    let message: CultNetMessage | undefined;
+    try {
+      message = parseCultNetMessage(frame);
+      await this.#answer(message);
+    } catch (error) {
+      if (!(error instanceof CultNetMessageError)) {
+        this.#refuse(error, message && "messageId" in message ? message.messageId : null);
+      } else if (!isErrorVersion(error.schemaVersion)) {
+        this.#refuse(new Refused(error.message, error.refusal), error.messageId);
+      }
+    }
+  }
+
+  async #answer(message: CultNetMessage): Promise<void> {
+    switch (message.schemaVersion) {
+      case "cultnet.hello.v0":
+        this.#peer = { ...this.#peer, runtimeId: message.runtimeId };
+        this.#wantsReceipts = message.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
+        return this.#send(encodeCultNetMessage(this.#service.hello()));
+      case "cultnet.snapshot_request.v0":
+        await this.#settleWrites();
+        return this.#send(await this.#service.snapshot(this.#peer, message));
+      case "cultnet.document_put_raw.v0":
+        return this.#startCommit(await this.#service.admit(this.#peer, message), message);
+      case "cultnet.error.v0":
+        // Answering an error could bounce between two servers for ever.
+        return;
+      default: {
+        const { schemaVersion } = message;
+        throw new Refused(`${schemaVersion} is not served here`, refusals.unsupportedSchemaVersion({ schemaVersion }));
+      }
+    }
+  }
+
+  #startCommit(document: AnyDocument, { messageId, document: record }: DocumentPutMessage): void {
+    const { schemaId, recordKey } = record;
+    const size = BYTES_PER_WRITE + record.payload.length + messageId.length + schemaId.length + recordKey.length;
+    const receipt = { schemaVersion: "cultnet.write_admitted.v0", operation: "put" } as const;
+    const commit = this.#service.commit(document, record).then(
+      () => {
+        if (this.#wantsReceipts) this.#send(encodeCultNetMessage({ ...receipt, messageId, schemaId, recordKey }));
+      },
+      (error) => {
+        // The write may have landed, so neither answer would be true. Silence leaves it unconfirmed.
+        if (error instanceof CacheError && error.code === "not_durable") this.#settings.onError(error);
+        else this.#refuse(error, messageId);
+      },
+    ).finally(() => {
+      this.#commits.delete(commit);
+      this.#unsettledBytes -= size;
+    });
+    this.#commits.add(commit);
+    this.#unsettledBytes += size;
+  }
+
+  #refuse(reason: unknown, messageId: string | null | undefined): void {
+    const refused = reason instanceof Refused ? reason : new Refused("The server failed to handle the request");
+    const response = createCultNetError(refused.message, { messageId, refusal: refused.refusal });
+    this.#send(encodeCultNetMessage(response));
+    if (refused !== reason) this.#settings.onError(reason);
+    try {
+      this.#settings.onRefusal?.({ peer: this.#peer, response });
+    } catch (error) {
+      this.#settings.onError(error);
+    }
+  }
+
+  #send(frame: Uint8Array): void {
+    // Any other failure means that the peer has gone, which ends `run`.
+    this.#lastSend = this.#connection.send("schema", frame).catch((error) => {
+      if (error instanceof TransportError && error.code === "frame_too_large") this.#settings.onError(error);
+    });
+  }
+}
