@@ -72,12 +72,12 @@ test("the depth limit holds for content that a message skips", () => {
   for (const levels of [256, 100_000]) assert.throws(() => parseCultNetMessage(nested(levels)), /at most 256 nested/);
 });
 
-test("a damaged frame gives a message or a CultNetMessageError, nothing else", () => {
+test("a damaged frame gives a message or a CultNetMessageError, nothing else", async () => {
   const error = createCultNetError("e", {
     refusal: refusals.cursorStale({ asOf: 1n, current: 2n }),
     routingHint: { shard: null, reason: "stale_epoch" },
   });
-  fc.assert(
+  await fc.assert(
     fc.property(mutations([put, error].map(encodeCultNetMessage)), (frame) => {
       try {
         assert.match(parseCultNetMessage(frame).schemaVersion, /^cultnet\./);

@@ -37,15 +37,15 @@ test("the requirement's packet encodes and decodes byte for byte", () => {
   assert.deepEqual(decodeRudpPacket(Uint8Array.fromHex(FIXTURE_HEX)), FIXTURE);
 });
 
-test("every packet survives a round trip", () => {
-  fc.assert(
+test("every packet survives a round trip", async () => {
+  await fc.assert(
     fc.property(anyPacket, (packet) => assert.deepEqual(decodeRudpPacket(encodeRudpPacket(packet)), packet)),
     { seed: 1, numRuns: 500 },
   );
 });
 
-test("a datagram that is cut short or padded is no packet", () => {
-  fc.assert(
+test("a datagram that is cut short or padded is no packet", async () => {
+  await fc.assert(
     fc.property(anyPacket, fc.nat(), fc.uint8Array({ minLength: 1 }), (packet, cut, padding) => {
       const bytes = encodeRudpPacket(packet);
       assert.equal(decodeRudpPacket(bytes.subarray(0, cut % bytes.length)), undefined);
@@ -55,8 +55,8 @@ test("a datagram that is cut short or padded is no packet", () => {
   );
 });
 
-test("a changed byte drops the datagram exactly when it is in the magic, version, type or a length", () => {
-  fc.assert(
+test("a changed byte drops the datagram exactly when it is in the magic, version, type or a length", async () => {
+  await fc.assert(
     fc.property(anyPacket, fc.nat(35), fc.integer({ min: 1, max: 255 }), (packet, offset, flip) => {
       const bytes = encodeRudpPacket(packet).slice();
       bytes[offset] ^= flip;

@@ -61,9 +61,9 @@ function assertModesHeld(sent: Frame[], { frames }: End): void {
   assert.ok(hexOn("realtime", frames).every((hex) => hexOn("realtime", sent).includes(hex)));
 }
 
-test("every channel keeps its promise, both ways, through loss, repeats, reordering and an outage", () => {
+test("every channel keeps its promise, both ways, through loss, repeats, reordering and an outage", async () => {
   const options = fc.record({ assumeCurrentPeer: fc.boolean(), maxUnreadBytes: fc.constantFrom(1, 2000, 2 ** 22) });
-  fc.assert(
+  await fc.assert(
     fc.property(weather, traffic, traffic, options, (conditions, up, down, chosen) => {
       const simulation = new Simulation(CLEAN, { ...chosen, maxFragmentBytes: 100, idleTimeoutMs: 30_000 }).open();
       const { client, server } = simulation;
@@ -78,8 +78,8 @@ test("every channel keeps its promise, both ways, through loss, repeats, reorder
   );
 });
 
-test("whenever the link is cut for good, both ends time out and every settled frame has arrived", () => {
-  fc.assert(
+test("whenever the link is cut for good, both ends time out and every settled frame has arrived", async () => {
+  await fc.assert(
     fc.property(weather, traffic, (conditions, frames) => {
       const simulation = new Simulation(CLEAN, { maxFragmentBytes: 500 }).open();
       const { client, server } = simulation;
@@ -94,7 +94,7 @@ test("whenever the link is cut for good, both ends time out and every settled fr
   );
 });
 
-test("no run of well-formed packets makes a session throw or outgrow its bounds", () => {
+test("no run of well-formed packets makes a session throw or outgrow its bounds", async () => {
   const near = (base: number) => fc.oneof(fc.constant(0), fc.integer({ min: base - 2, max: base + 40 }));
   const anyPacket = fc.record({
     type: fc.constantFrom("data", "data", "data", "data", "connect", "accept", "ack", "ping", "pong"),
@@ -109,7 +109,7 @@ test("no run of well-formed packets makes a session throw or outgrow its bounds"
     fragmentIndex: fc.nat(1),
     payload: fc.uint8Array(),
   }).map((fields) => data(0, fields));
-  fc.assert(
+  await fc.assert(
     fc.property(fc.array(anyPacket, { maxLength: 60, size: "max" }), (packets) => {
       const session = openServer({ maxFragmentBytes: 10, maxUnreadBytes: 1000 });
       session.send("schema", new Uint8Array(400));
