@@ -1,6 +1,7 @@
 /** The memory and text primitives under the reader and the writer, and what they cost on each runtime. */
 
 import { Buffer } from "node:buffer";
+import { markAsUntransferable } from "node:worker_threads";
 
 /** A `Buffer` with the unchecked text methods that both runtimes provide. */
 export interface TextBuffer extends Buffer {
@@ -13,6 +14,9 @@ const ON_DENO = "Deno" in globalThis;
 
 /** The string length from which a native write beats a loop over the characters. */
 export const NATIVE_WRITE_CHARS: number = ON_DENO ? 64 : 16;
+
+/** The length from which `TextDecoder` beats `utf8Slice`. */
+export const TEXT_DECODER_BYTES: number = ON_DENO ? 256 : 2 ** 30;
 
 const LOOP_COPY_BYTES = 48;
 
@@ -35,9 +39,21 @@ export function copyOut(source: Uint8Array, start: number, end: number): Uint8Ar
   return copy;
 }
 
+const SLAB_BYTES = 32 * 1024;
+let slab = new ArrayBuffer(0);
+let slabUsed = SLAB_BYTES;
+
+/** A buffer of its own costs Deno more than encoding a record does, so small results are cut from a shared one. */
 function allocate(length: number): Uint8Array {
   if (!ON_DENO) return new Uint8Array(length);
-  // A buffer of its own costs Deno more than encoding a record does. Its pool cannot be detached or reused.
-  const pooled = Buffer.allocUnsafe(length);
-  return new Uint8Array(pooled.buffer, pooled.byteOffset, length);
+  if (length > SLAB_BYTES / 4) return new Uint8Array(Buffer.allocUnsafeSlow(length).buffer, 0, length);
+  if (slabUsed + length >= SLAB_BYTES) {
+    slab = new ArrayBuffer(SLAB_BYTES);
+    slabUsed = 0;
+    // Transferring one result's buffer would empty every other.
+    markAsUntransferable(slab);
+  }
+  const start = slabUsed;
+  slabUsed = start + length + 7 & ~7;
+  return new Uint8Array(slab, start, length);
 }

@@ -84,6 +84,11 @@ export async function openCache(path: string | URL, options: CacheOptions): Prom
   return new StoreCache([...documents], new CommitQueue(store));
 }
 
+/** A copy with a buffer of its own. A record lives long, and a shared buffer would stay in memory with it. */
+function owned(payload: Uint8Array): Uint8Array {
+  return new Uint8Array(payload);
+}
+
 class StoreCache implements Cache {
   readonly #commits: CommitQueue;
   #closed = false;
@@ -114,7 +119,8 @@ class StoreCache implements Cache {
 
   async put<T>(document: DocumentType<T>, key: string, value: T, options: WriteOptions = {}): Promise<void> {
     this.#admit(document);
-    await this.#commits.add(this.#replacing(document, key, document.codec.encode(value)), options.signal);
+    const payload = owned(document.codec.encode(value));
+    await this.#commits.add(this.#replacing(document, key, payload), options.signal);
   }
 
   async putRaw(document: AnyDocument, key: string, given: Uint8Array, options: RawWriteOptions = {}): Promise<void> {
@@ -124,7 +130,7 @@ class StoreCache implements Cache {
       throw new CacheError("invalid_stamp", `Cannot store ${quoted(key)}: storedAt is not an RFC 3339 time`, { key });
     }
     document.codec.decode(given);
-    const payload = copyOut(given, 0, given.length);
+    const payload = owned(given);
     const edit = this.#replacing(document, key, payload, storedAt, (stored) => {
       const dropped = findDroppedMember(document.codec.shape, stored.payload, payload);
       if (!dropped) return;

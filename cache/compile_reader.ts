@@ -116,7 +116,8 @@ class ReaderSource extends FunctionSource {
       case "float64":
         return `if(b[p]===0xcb&&p+9<=e){${to}=v.getFloat64(p+1);p+=9}else ${call(`${to}=r.float64()`)}`;
       case "long":
-        return call(`${to}=r.long(${this.constant(shape)})`);
+        return `if(b[p]===0xcf&&b[p+1]<${shape.signed ? 0x80 : 0x100}&&p+9<=e){${to}=v.getBigUint64(p+1);p+=9}
+          else ${call(`${to}=r.long(${this.constant(shape)})`)}`;
       case "string":
         return call(`${to}=r.string()`);
       case "literal":

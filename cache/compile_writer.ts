@@ -18,7 +18,7 @@ import {
 } from "./shape.ts";
 import { writeChar, writeLiteral, writeRef } from "./small_leaves.ts";
 import { writeDateTime, writeDateTimeOffset } from "./time_leaves.ts";
-import { HEADROOM, type Write, writeWhole } from "./writer.ts";
+import { HEADROOM, repeatedKey, type Write, writeWhole } from "./writer.ts";
 
 const compiled = new WeakMap<Shape, Write>();
 
@@ -70,6 +70,13 @@ function fixedBytes(bytes: Uint8Array): string {
 /** Loads every member into `x0`, `x1` and so on before any is written, so that their cache misses overlap. */
 function loadMembers(members: readonly Member[]): string {
   return members.map(({ name }, index) => `const x${index}=x[${quote(name)}];`).join("");
+}
+
+/** Lone surrogates are all written as U+FFFD, which can make two keys one. */
+function checkMendedKeys(map: Map<unknown, unknown>): Set<unknown> {
+  const mended = new Set(map.keys().map((key) => typeof key === "string" ? key.toWellFormed() : key));
+  if (mended.size < map.size) throw repeatedKey();
+  return mended;
 }
 
 class WriterSource extends FunctionSource {
@@ -140,11 +147,12 @@ class WriterSource extends FunctionSource {
   }
 
   #map(key: Shape, value: Shape): string {
-    const plain = isPlainKey(key) || key.kind === "long";
+    let check = isPlainKey(key) || key.kind === "long" ? "" : "w.checkKey(start,seen??=new Set());";
+    if (key.kind === "string") check = `if(!key.isWellFormed())seen??=${this.constant(checkMendedKeys)}(x);`;
     const loop = `for(const entry of x){const key=entry[0],y=entry[1],start=w.pos;
-      ${this.#value(key, "key")}${plain ? "" : "w.checkKey(start,seen);"}${this.#value(value, "y")}i++}`;
-    return `${this.#require("x instanceof Map", "a Map")}const n=x.size;${header("map", "n")}let i=0;
-      ${plain ? "" : "const seen=new Set();"}${this.withPath(loop, "i")}`;
+      ${this.#value(key, "key")}${check}${this.#value(value, "y")}i++}`;
+    return `${this.#require("x instanceof Map", "a Map")}const n=x.size;${header("map", "n")}let i=0,seen;
+      ${this.withPath(loop, "i")}`;
   }
 
   #tuple(items: readonly Shape[]): string {

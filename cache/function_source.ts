@@ -5,6 +5,9 @@ export function quote(text: string): string {
   return JSON.stringify(text);
 }
 
+// Engines share one compiled body between functions whose source is equal, and then specialise neither.
+let serial = 0;
+
 /** The source of one generated function, with the outside values that it refers to. */
 export class FunctionSource {
   readonly #constants = new Map<unknown, string>();
@@ -34,7 +37,7 @@ export class FunctionSource {
   build<Compiled>(label: string, parameters: string, body: string): Compiled {
     const constants = [...this.#constants.values()].map((name, index) => `const ${name}=k[${index}];`);
     const links = [...this.#links.values()].map((name) => `var ${name};`);
-    const source = `"use strict";${constants.join("")}${links.join("")}
+    const source = `"use strict";/*${serial++}*/${constants.join("")}${links.join("")}
       return {${quote(label)}:(function(${parameters}){${body}})}[${quote(label)}]`;
     return new Function("k", source)([...this.#constants.keys()]);
   }

@@ -4,11 +4,11 @@ import { type Codec, createCodec, shapeOf } from "./codec.ts";
 import { badDeclaration, CodecError } from "./codec_error.ts";
 import type { Member, RecordShape } from "./shape.ts";
 
-/** A member before it has a name. `Omissible` says whether values may leave it out. */
-export interface Slot<T = unknown, Key extends number | string = number | string, Omissible = boolean>
+/** A member before it has a name. `MayOmit` says whether values may leave it out. */
+export interface Slot<T = unknown, Key extends number | string = number | string, MayOmit = boolean>
   extends Omit<Member<Key>, "name"> {
   /** Carries the types; never set. */
-  readonly types?: { readonly value: T; readonly omissible: Omissible };
+  readonly types?: { readonly value: T; readonly mayOmit: MayOmit };
 }
 
 /** Options of a slot. */
@@ -20,17 +20,15 @@ export interface SlotOptions<T> {
 }
 
 type ValueOf<S> = S extends Slot<infer T> ? T : never;
-type OmissibleNames<Slots> = { [Name in keyof Slots]: Slots[Name] extends Slot<unknown, string, true> ? Name : never }[
-  keyof Slots
-];
+type Omissible = Slot<unknown, string, true>;
 
 /** Shows an intersection as one object type. */
 export type Flatten<T> = { [Name in keyof T]: T[Name] } & unknown;
 
 /** The type of a record with these slots. */
 export type RecordOf<Slots> = Flatten<
-  & { -readonly [Name in Exclude<keyof Slots, OmissibleNames<Slots>>]: ValueOf<Slots[Name]> }
-  & { -readonly [Name in OmissibleNames<Slots>]?: ValueOf<Slots[Name]> }
+  & { -readonly [Name in keyof Slots as Slots[Name] extends Omissible ? never : Name]: ValueOf<Slots[Name]> }
+  & { -readonly [Name in keyof Slots as Slots[Name] extends Omissible ? Name : never]?: ValueOf<Slots[Name]> }
 >;
 
 /** The codec of a record. */

@@ -1,15 +1,12 @@
 /** Strings out of a buffer. Each length takes the way that is cheapest for it, and no string keeps a buffer alive. */
 
-import type { TextBuffer } from "./buffers.ts";
+import { TEXT_DECODER_BYTES, type TextBuffer } from "./buffers.ts";
 import { FunctionSource } from "./function_source.ts";
 
 /** Up to here a string fits four words, and building it from its character codes beats a native call. */
 const SHORT_BYTES = 16;
 
-/** From here, `TextDecoder` beats `utf8Slice`. */
-const LONG_BYTES = 256;
-
-const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+const decoder = new TextDecoder();
 
 const shortAscii = new FunctionSource().build<(bytes: Uint8Array, at: number, length: number) => string>(
   "shortAscii",
@@ -54,6 +51,7 @@ export function decodeUtf8(bytes: TextBuffer, view: DataView, start: number, end
     const ascii = length === 0 || (bytes[start] | bytes[start + (length >> 1)] | bytes[end - 1]) < 0x80;
     if (ascii) return shortAscii(bytes, start, length);
   } else if (length <= SHORT_BYTES) return decodeShort(bytes, view, start, length);
-  if (length < LONG_BYTES) return bytes.utf8Slice(start, end);
+  // `TextDecoder` drops a leading U+FEFF, and is slower when told not to.
+  if (length < TEXT_DECODER_BYTES || bytes[start] === 0xef) return bytes.utf8Slice(start, end);
   return decoder.decode(new Uint8Array(bytes.buffer, bytes.byteOffset + start, length));
 }

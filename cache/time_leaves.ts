@@ -11,7 +11,9 @@ const TWO_TO_32 = 2 ** 32;
 /** Reads a timestamp extension of any of the three sizes. */
 export function readDateTime(reader: Reader): DateTime {
   const { pos: start, view, bytes } = reader;
-  const length = reader.extensionHeader("dateTime");
+  const usual = bytes[start] === 0xd7 && start + 10 <= reader.end;
+  if (usual) reader.pos += 2;
+  const length = usual ? 8 : reader.extensionHeader("dateTime");
   const at = reader.pos;
   if (bytes[at - 1] !== TIMESTAMP_TYPE || (length !== 4 && length !== 8 && length !== 12)) {
     throw reader.fault("type_mismatch", "dateTime", "an extension that is not a timestamp", start);

@@ -211,9 +211,13 @@ export class Writer {
   checkKey(start: number, seen: Set<string>): void {
     if (this.bytes[start] === 0xc0) throw misfit("a map key", null);
     const size = seen.size;
-    if (seen.add(this.bytes.latin1Slice(start, this.pos)).size > size) return;
-    throw new Fault({ code: "repeated_key", expected: "distinct keys", found: "two that are written alike" });
+    if (seen.add(this.bytes.latin1Slice(start, this.pos)).size === size) throw repeatedKey();
   }
+}
+
+/** The fault for map keys that differ in JavaScript and not on the wire. */
+export function repeatedKey(): Fault {
+  return new Fault({ code: "repeated_key", expected: "distinct keys", found: "two that are written alike" });
 }
 
 function stringHeaderSize(length: number): number {

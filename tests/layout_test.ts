@@ -25,7 +25,7 @@ test("the cache loads no socket code and no package", () => {
   const outside = new Set(importsOf("cache").filter((path) => !path.startsWith("./")));
   assert.deepEqual(
     [...outside].sort(),
-    ["buffer", "fs", "fs/promises", "path", "process", "url"].map((name) => `node:${name}`),
+    ["buffer", "fs", "fs/promises", "path", "process", "url", "worker_threads"].map((name) => `node:${name}`),
   );
 });
 
