@@ -6,7 +6,9 @@ import { badDeclaration } from "./codec_error.ts";
 import { CommitQueue, type Edit } from "./commit_queue.ts";
 import {
   type AnyDocument,
+  checkDocument,
   checkKey,
+  checkKeyList,
   decodeRecord,
   type DocumentRecord,
   type DocumentType,
@@ -55,9 +57,9 @@ export interface Cache extends AsyncDisposable {
   /** The value under a key with its stamp and read-only mark, or undefined. */
   record<T>(document: DocumentType<T>, key: string): DocumentRecord<T> | undefined;
   /** The records of a type: all of them, or those under `keys`. */
-  records<T>(document: DocumentType<T>, keys?: Iterable<string>): DocumentRecord<T>[];
+  records<T>(document: DocumentType<T>, keys?: readonly string[]): DocumentRecord<T>[];
   /** The same records undecoded. Without a type it gives every record, foreign ones included. */
-  rawRecords(document?: AnyDocument, keys?: Iterable<string>): RawRecord[];
+  rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[];
   /** Stores a value. A record that this build cannot read whole is never replaced. */
   put<T>(document: DocumentType<T>, key: string, value: NoInfer<T>, options?: WriteOptions): Promise<void>;
   /** Stores a payload byte for byte. It must decode, and must not lack a slot that the stored record carries. */
@@ -70,7 +72,12 @@ export interface Cache extends AsyncDisposable {
 
 /** Opens a `.cc` store. A missing file is an empty store, and is created by the first write. */
 export async function openCache(path: string | URL, options: CacheOptions): Promise<Cache> {
-  const { documents, lockTimeoutMs = 30_000 } = options;
+  const { documents, lockTimeoutMs = 30_000 } = options ?? {};
+  if (typeof path !== "string" && !(path instanceof URL)) throw new TypeError("Cannot open a cache: it needs a path");
+  if (!Array.isArray(documents)) {
+    throw new TypeError("Cannot open a cache: documents must be an array of document types");
+  }
+  documents.forEach(checkDocument);
   if (!(lockTimeoutMs >= 0)) throw new RangeError(`Cannot open a cache: lockTimeoutMs (${lockTimeoutMs}) is below 0`);
   const claimed = new Set<string>();
   for (const { name, schemaId, compatibleSchemaIds } of documents) {
@@ -107,11 +114,11 @@ class StoreCache implements Cache {
     return stored && decodeRecord(document, stored);
   }
 
-  records<T>(document: DocumentType<T>, keys?: Iterable<string>): DocumentRecord<T>[] {
+  records<T>(document: DocumentType<T>, keys?: readonly string[]): DocumentRecord<T>[] {
     return this.#select(document, keys).map((stored) => decodeRecord(document, stored));
   }
 
-  rawRecords(document?: AnyDocument, keys?: Iterable<string>): RawRecord[] {
+  rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[] {
     return this.#select(document, keys).map(({ key, schemaId, storedAt, payload }) => (
       { key, schemaId, storedAt, payload: copyOut(payload, 0, payload.length) }
     ));
@@ -166,6 +173,7 @@ class StoreCache implements Cache {
   #admit(document: AnyDocument | undefined): void {
     if (this.#closed) throw new CacheError("closed", "Cannot use the cache: it is closed");
     if (document && !this.documents.includes(document)) {
+      checkDocument(document);
       throw new CacheError("unknown_document", `Cannot use ${document.name}: it is not among the cache's documents`);
     }
   }
@@ -183,8 +191,9 @@ class StoreCache implements Cache {
     return found;
   }
 
-  #select(document: AnyDocument | undefined, keys: Iterable<string> | undefined): StoredRecord[] {
+  #select(document: AnyDocument | undefined, keys: readonly string[] | undefined): StoredRecord[] {
     this.#admit(document);
+    checkKeyList(keys);
     const { image } = this.#commits.store;
     const wanted = keys ? [...new Set(keys)] : [...image.records.keys()];
     return wanted.flatMap((key) => (document ? this.#find(image, document, key) : image.records.get(key)) ?? []);

@@ -75,6 +75,8 @@ export function within(thrown: unknown, ...steps: (string | number | undefined)[
 export function misfit(expected: string, value: unknown): Fault {
   const found = value === null
     ? "null"
+    : Array.isArray(value)
+    ? `an array of ${value.length}`
     : typeof value === "object"
     ? Object.prototype.toString.call(value).slice(8, -1)
     : typeof value;

@@ -35,6 +35,7 @@ export class DateTime {
     const total = time instanceof Date
       ? BigInt(time.getTime()) * 1_000_000n
       : (typeof time === "string" ? Temporal.Instant.from(time) : time).epochNanoseconds;
+    if (typeof total !== "bigint") throw new TypeError("Cannot make a DateTime: it needs a Date, an instant or text");
     const fraction = (total % 1_000_000_000n + 1_000_000_000n) % 1_000_000_000n;
     return new DateTime(Number((total - fraction) / 1_000_000_000n), Number(fraction - fraction % 100n));
   }

@@ -1,6 +1,6 @@
 /** Reading a file whole, and replacing it so that a crash leaves the old content or the new. */
 
-import { access, constants, lstat, mkdir, open, readFile, realpath, rename, rm, stat } from "node:fs/promises";
+import { lstat, mkdir, open, readFile, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import process from "node:process";
 
@@ -42,8 +42,8 @@ export async function prepareTarget(path: string): Promise<string> {
 /** Puts synced bytes in a file's place, keeping its permissions. If this fails, the file is as it was. */
 export async function replaceFile(path: string, bytes: Uint8Array): Promise<void> {
   const old = await unlessMissing(stat(path));
-  // A rename would go ahead over a file that its owner has made read-only.
-  if (old) await access(path, constants.W_OK);
+  // A rename would go ahead over a file that its owner has made read-only. Deno's `access` needs --allow-sys.
+  if (old) await (await open(path, "r+")).close();
   const temporary = join(dirname(path), `.${basename(path)}.${crypto.randomUUID()}.tmp`);
   try {
     const file = await open(temporary, "wx", old && 0o600);

@@ -49,7 +49,10 @@ export function flags<T extends number | bigint, const Values extends Record<str
   values: Values,
 ): FlagsCodec<T, Values> {
   const codec = enumeration(name, underlying, values);
-  const bitsOf = (flag: keyof Values): bigint => BigInt(codec.values[flag]);
+  function bitsOf(flag: keyof Values): bigint {
+    if (Object.hasOwn(codec.values, flag)) return BigInt(codec.values[flag]);
+    throw new RangeError(`Cannot use the flag ${String(flag)}: ${name} has none of that name`);
+  }
   const toValue = codec.shape.kind === "long" ? BigInt : Number;
   return {
     ...codec,

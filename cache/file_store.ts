@@ -22,6 +22,11 @@ export class FileStore {
   /** Reads the file. It takes no lock, since writers replace the file whole. */
   async load(): Promise<void> {
     const bytes = await this.#io("read", () => readIfPresent(this.#path));
+    if (!bytes && this.#bytes) {
+      // Starting again from nothing would drop every record, from memory too, and report success.
+      const message = `Cannot write ${this.#path}: it has been removed since it was read; open it again to start anew`;
+      throw new CacheError("io", message, { path: this.#path });
+    }
     if (bytes && this.#bytes && Buffer.compare(bytes, this.#bytes) === 0) return;
     this.image = bytes ? decodeStore(bytes, this.#path) : emptyImage();
     this.#bytes = bytes;

@@ -1,5 +1,12 @@
 import { Buffer } from "node:buffer";
-import { checkKey, decodeRecord, type DocumentRecord, type DocumentType } from "../cache/document.ts";
+import {
+  checkDocument,
+  checkKey,
+  checkKeyList,
+  decodeRecord,
+  type DocumentRecord,
+  type DocumentType,
+} from "../cache/document.ts";
 import { nextStamp } from "../cache/stamp.ts";
 import type { HelloMessage } from "../contracts/hello.ts";
 import { CultNetMessageError, encodeCultNetMessage } from "../contracts/message.ts";
@@ -88,10 +95,12 @@ class DocumentClient implements Client {
   }
 
   async snapshot<T>(document: DocumentType<T>, options: SnapshotOptions = {}): Promise<DocumentRecord<T>[]> {
+    checkDocument(document);
+    checkKeyList(options.keys);
     const recordKeys = options.keys && [...options.keys];
     // Upstream's servers disagree about what an empty filter means.
     if (recordKeys?.length === 0) return [];
-    const schemaIds = [...new Set([document.schemaId, document.name])];
+    const schemaIds = [...new Set([document.schemaId, document.name, ...document.compatibleSchemaIds])];
     const answer = await this.#link.request(
       (messageId) => ({ schemaVersion: "cultnet.snapshot_request.v0", messageId, schemaIds, recordKeys }),
       options,
@@ -108,6 +117,7 @@ class DocumentClient implements Client {
   }
 
   async put<T>(document: DocumentType<T>, key: string, value: T, options: RequestOptions = {}): Promise<void> {
+    checkDocument(document);
     checkKey(key);
     const payload = document.codec.encode(value);
     const refusal = this.#readOnly.overflowed

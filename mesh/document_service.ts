@@ -68,7 +68,7 @@ export class DocumentService {
 
   /** The encoded response to a snapshot request. */
   async snapshot(peer: Peer, { messageId, schemaIds, recordKeys }: SnapshotRequestMessage): Promise<Uint8Array> {
-    const { cache, settings: { canRead, maxSnapshotDocuments } } = this;
+    const { cache, settings: { canRead = true, maxSnapshotDocuments } } = this;
     const wanted = new Set(schemaIds?.flatMap((id) => documentsCalled(cache.documents, id)) ?? cache.documents);
     // Everything is read before any hook is awaited, so that the snapshot is of one moment.
     const matches = [...wanted].map((document) => ({ document, records: cache.rawRecords(document, recordKeys) }));
@@ -76,7 +76,7 @@ export class DocumentService {
     let payloadBytes = 0;
     for (const { document, records } of matches) {
       for (const record of records) {
-        if (canRead && await canRead({ peer, document, key: record.key }) !== true) continue;
+        if (canRead !== true && (!canRead || await canRead({ peer, document, key: record.key }) !== true)) continue;
         documents.push(toWire(document, record));
         payloadBytes += record.payload.length;
       }

@@ -1,5 +1,6 @@
 import type { Cache } from "../cache/cache.ts";
 import { listen, type Listener, TransportError } from "../transport/mod.ts";
+import { resolveLimits } from "../transport/options.ts";
 import { resolveServeOptions, type ServeOptions, type ServerSettings } from "./server_options.ts";
 import { ServerSession } from "./server_session.ts";
 
@@ -13,15 +14,17 @@ export interface Server extends AsyncDisposable {
 
 async function listenSafely(url: string, settings: ServerSettings): Promise<Listener> {
   const listener = await listen(url, settings);
-  if (listener.isLoopback || settings.public === true || settings.canRead || settings.connectionKey) return listener;
+  const guarded = (settings.canRead ?? true) !== true || settings.connectionKey !== undefined;
+  if (listener.isLoopback || guarded || settings.public === true) return listener;
   await listener.close();
-  const message = `Cannot serve on ${url}: other machines can reach it, so set canRead, connectionKey or public`;
+  const message = `Cannot serve on ${url}: other machines can reach it, so set a canRead hook, connectionKey or public`;
   throw new TransportError("invalid_argument", message, { url, option: "listen" });
 }
 
 /** Serves a cache's documents to CultNet peers. By default it serves this machine only, and takes no writes. */
 export async function serve(cache: Cache, options: ServeOptions = {}): Promise<Server> {
   const settings = resolveServeOptions(options);
+  const { closeTimeoutMs } = resolveLimits(settings);
   const listeners: Listener[] = [];
   const closeListeners = (): Promise<unknown> => Promise.all(listeners.map((listener) => listener.close()));
   try {
@@ -31,24 +34,24 @@ export async function serve(cache: Cache, options: ServeOptions = {}): Promise<S
     throw error;
   }
 
-  const sessions = new Map<ServerSession, Promise<unknown>>();
+  const sessions = new Set<ServerSession>();
   let closing: Promise<void> | undefined;
   const accepting = listeners.map(async (listener) => {
     for await (const connection of listener) {
       if (closing) continue;
       const session = new ServerSession(connection, cache, settings);
-      const running = session.run().catch(settings.onError).finally(() => {
+      sessions.add(session);
+      session.run().catch(settings.onError).finally(() => {
         connection.abort();
         sessions.delete(session);
       });
-      sessions.set(session, running);
     }
   });
 
   async function shutDown(): Promise<void> {
-    await Promise.all([...sessions.keys()].map((session) => session.stop()));
+    await Promise.all([...sessions].map((session) => session.stop(closeTimeoutMs)));
     await closeListeners();
-    await Promise.all([...accepting, ...sessions.values()]);
+    await Promise.all(accepting);
   }
 
   const close = (): Promise<void> => closing ??= shutDown();

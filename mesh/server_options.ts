@@ -30,15 +30,19 @@ export interface RefusalReport {
 /** Options of `serve`. Those of `listen`, such as `connectionKey`, apply to every address. */
 export interface ServeOptions extends ListenOptions {
   /**
-   * The addresses to serve on. One that is not loopback needs `canRead`, `connectionKey` or `public`.
+   * The addresses to serve on. One that is not loopback needs a `canRead` hook, `connectionKey` or `public`.
    *
    * @default {["rudp://127.0.0.1:0"]}
    */
   readonly listen?: readonly string[];
   /** The server's name in hello. By default it is random. */
   readonly runtimeId?: string;
-  /** Which records a peer may read. The rest are left out of its snapshots. By default it may read them all. */
-  readonly canRead?: AccessHook;
+  /**
+   * Which records a peer may read. The rest are left out of its snapshots.
+   *
+   * @default {true}
+   */
+  readonly canRead?: boolean | AccessHook;
   /**
    * Which records a peer may write, or `true` for all.
    *
@@ -65,7 +69,7 @@ export interface ServeOptions extends ListenOptions {
    */
   readonly maxSnapshotDocuments?: number;
   /** Hears of every refusal that is sent. */
-  readonly onRefusal?: (report: RefusalReport) => void;
+  readonly onRefusal?: (report: RefusalReport) => unknown;
   /**
    * Hears of the server's own faults, such as a full disk or a hook that throws. Peers learn none of their details.
    *
@@ -84,7 +88,7 @@ export function randomRuntimeId(): string {
   return `cultwire-${crypto.randomUUID()}`;
 }
 
-/** Fills in the defaults, and throws a `RangeError` for an option that cannot work. */
+/** Fills in the defaults, and throws for an option that cannot work. */
 export function resolveServeOptions(options: ServeOptions): ServerSettings {
   const {
     listen = ["rudp://127.0.0.1:0"],
@@ -92,10 +96,16 @@ export function resolveServeOptions(options: ServeOptions): ServerSettings {
     maxSnapshotDocuments = 1_000_000,
     onError = console.error,
   } = options;
-  if (!Array.isArray(listen) || listen.length === 0) throw new RangeError("Cannot serve: listen must list an address");
+  if (!Array.isArray(listen) || listen.length === 0) {
+    throw new RangeError("Cannot serve: listen must be an array of one or more URLs");
+  }
   for (const [name, bound] of Object.entries({ maxSnapshotBytes, maxSnapshotDocuments })) {
     if (Number.isSafeInteger(bound) && bound > 0) continue;
     throw new RangeError(`Cannot serve: ${name} (${bound}) must be a whole number above 0`);
+  }
+  for (const name of ["canRead", "canWrite"] as const) {
+    if (["undefined", "boolean", "function"].includes(typeof options[name])) continue;
+    throw new TypeError(`Cannot serve: ${name} must be a boolean or a function`);
   }
   const runtimeId = options.runtimeId || randomRuntimeId();
   return { ...options, listen, runtimeId, maxSnapshotBytes, maxSnapshotDocuments, onError };

@@ -32,7 +32,7 @@ export class ServerSession {
   #unsettledBytes = 0;
   #lastSend: Promise<void> = Promise.resolve();
   #handling: Promise<void> = Promise.resolve();
-  #stopping = false;
+  #phase: "serving" | "stopping" | "stopped" = "serving";
 
   constructor(connection: Connection, cache: Cache, settings: ServerSettings) {
     this.#connection = connection;
@@ -45,7 +45,7 @@ export class ServerSession {
   async run(): Promise<void> {
     try {
       for await (const { channel, payload } of this.#connection) {
-        if (channel !== "schema" || this.#stopping) continue;
+        if (channel !== "schema" || this.#phase !== "serving") continue;
         await (this.#handling = this.#handle(payload));
         if (this.#unsettledBytes > MAX_UNSETTLED_BYTES) await this.#settleWrites();
         // A peer that does not read its answers gets no more made for it.
@@ -57,10 +57,17 @@ export class ServerSession {
     await this.#settleWrites();
   }
 
-  /** Takes no more requests, and waits until the writes under way are committed and their answers queued. */
-  async stop(): Promise<void> {
-    this.#stopping = true;
-    await this.#handling;
+  /**
+   * Takes no more requests, and waits until the writes under way are committed and their answers queued. A request
+   * that is still in one of the host's hooks after `graceMs` is dropped.
+   */
+  async stop(graceMs: number): Promise<void> {
+    this.#phase = "stopping";
+    const grace = Promise.withResolvers<void>();
+    const timer = setTimeout(grace.resolve, graceMs);
+    await Promise.race([this.#handling, grace.promise]);
+    clearTimeout(timer);
+    this.#phase = "stopped";
     await this.#settleWrites();
   }
 
@@ -104,6 +111,7 @@ export class ServerSession {
   }
 
   #startCommit(document: AnyDocument, { messageId, document: record }: DocumentPutMessage): void {
+    if (this.#phase === "stopped") return;
     const { schemaId, recordKey } = record;
     const size = BYTES_PER_WRITE + record.payload.length + messageId.length + schemaId.length + recordKey.length;
     const receipt = { schemaVersion: "cultnet.write_admitted.v0", operation: "put" } as const;
@@ -129,11 +137,7 @@ export class ServerSession {
     const response = createCultNetError(refused.message, { messageId, refusal: refused.refusal });
     this.#send(encodeCultNetMessage(response));
     if (refused !== reason) this.#settings.onError(reason);
-    try {
-      this.#settings.onRefusal?.({ peer: this.#peer, response });
-    } catch (error) {
-      this.#settings.onError(error);
-    }
+    Promise.try(() => this.#settings.onRefusal?.({ peer: this.#peer, response })).catch(this.#settings.onError);
   }
 
   #send(frame: Uint8Array): void {

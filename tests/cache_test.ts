@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { c, defineDocument, openCache } from "../mod.ts";
@@ -147,6 +147,8 @@ test("misuse is refused with a typed error and stores nothing", async () => {
     await assert.rejects(cache.put(Counter, key, { count: 1 }), { code: "invalid_key" });
   }
   await assert.rejects(cache.put(Note, "k", note("x")), { code: "unknown_document" });
+  assert.throws(() => cache.records(Counter, "k" as never), { code: "invalid_key" });
+  await assert.rejects(openCache(folder.file(), { documents: [Counter.codec as never] }), /defineDocument/);
   const stop = new AbortController();
   const withdrawn = cache.put(Counter, "k", { count: 1 }, { signal: stop.signal });
   stop.abort();
@@ -156,6 +158,15 @@ test("misuse is refused with a typed error and stores nothing", async () => {
   assert.throws(() => readFileSync(folder.file()), { code: "ENOENT" });
   await assert.rejects(openCache(folder.file(), { documents: [Note, NewerNote] }), /"demo.note" twice/);
   assert.throws(() => defineDocument("demo.nil", c.nullable(Counter.codec)), { code: "bad_declaration" });
+});
+
+test("a store that is removed under an open cache is not started again from nothing", async () => {
+  using folder = temporaryFolder();
+  await using cache = await openCache(folder.file(), { documents });
+  await cache.put(Counter, "kept", { count: 1 });
+  rmSync(folder.file());
+  await assert.rejects(cache.put(Counter, "new", { count: 2 }), { code: "io", message: /has been removed/ });
+  assert.deepEqual(cache.records(Counter).map(({ key }) => key), ["kept"]);
 });
 
 test("close waits for writes that nobody awaited", async () => {

@@ -218,6 +218,39 @@ test("closing the server answers the writes that it had taken", async () => {
   await assert.rejects(mesh.client.get(Note, "n"), { name: "TransportError", code: "closed" });
 });
 
+test("a hook that hangs does not hold up close, and its write is never made afterwards", async () => {
+  const [asked, verdict] = [Promise.withResolvers<void>(), Promise.withResolvers<boolean>()];
+  await using mesh = await startMesh({ canWrite: () => (asked.resolve(), verdict.promise), closeTimeoutMs: 20 });
+  const write = assert.rejects(mesh.client.put(Note, "n", note("x")), { name: "UnconfirmedWriteError" });
+  await asked.promise;
+  await Promise.all([mesh.server.close(), write]);
+  verdict.resolve(true);
+  await new Promise((resolve) => setTimeout(resolve));
+  await mesh.cache.put(Counter, "later", { count: 1 });
+  assert.equal(mesh.cache.get(Note, "n"), undefined);
+});
+
+test("canRead may be false, a hook's rejection goes to onError, and other kinds of option are refused", async () => {
+  const faults: unknown[] = [];
+  const onRefusal = () => Promise.reject("from the hook");
+  await using mesh = await startMesh({ canRead: false, canWrite: false, onRefusal, onError: (e) => faults.push(e) });
+  await mesh.cache.put(Note, "n", note("x"));
+  assert.deepEqual(await mesh.client.snapshot(Note), []);
+  await refusalOf(mesh.client.put(Note, "n", note("y")));
+  assert.deepEqual(faults, ["from the hook"]);
+  await assert.rejects(serve(mesh.cache, { canWrite: "true" as never }), /canWrite must be a boolean or a function/);
+  await assert.rejects(mesh.client.snapshot(Note, { keys: "n" as never }), { code: "invalid_key" });
+  await assert.rejects(mesh.client.get(Note.codec as never, "n"), /defineDocument/);
+});
+
+test("a client that has renamed a document still reads it from a server that has not", async () => {
+  await using mesh = await startMesh();
+  await mesh.cache.put(Counter, "k", { count: 3 });
+  const Tally = defineDocument("demo.tally", Counter.codec, { compatibleSchemaIds: ["demo.counter"] });
+  assert.deepEqual(await mesh.client.get(Tally, "k"), { count: 3 });
+  assert.equal((await refusalOf(mesh.client.put(Tally, "k", { count: 4 }))).code, "unowned_schema");
+});
+
 test("a connection key keeps out a client that lacks it", async () => {
   await using mesh = await startMesh({ connectionKey: "sesame" });
   await mesh.client.put(Note, "n", note("x"));

@@ -30,6 +30,13 @@ test("Deno works without its unstable flag", { skip: !isDeno }, async () => {
   assert.deepEqual(await runProgram("--no-config", "--allow-net"), { ...EXPECTED, hasListenDatagram: false });
 });
 
+test("Deno without net permission gives a typed error, with or without its flag", { skip: !isDeno }, async () => {
+  // Deno's node:child_process grants everything to a Deno that is started with no permission flag.
+  for (const flags of [["--allow-read"], ["--allow-read", "--unstable-net"]]) {
+    await assert.rejects(runProgram("--no-config", "--no-prompt", ...flags), /TransportError: Cannot open a socket/);
+  }
+});
+
 /** Bun's adapter over a socket that answers each `sendMany` from `script`: a count, or the code of an error to throw. */
 async function openScripted(script: (number | string)[]): Promise<[UdpSocket, number[], UdpAddress[]]> {
   const sent: number[] = [], unsendable: UdpAddress[] = [];

@@ -6,6 +6,11 @@ import { sendOneByOne, type UdpAddress, type UdpHandlers, type UdpSocket } from 
 
 /** Binds a socket with `node:dgram`, which is slower than Deno's own API but needs no unstable flag. */
 export async function bindNodeUdp(local: UdpAddress, handlers: UdpHandlers): Promise<UdpSocket> {
+  // Deno's `node:dgram` throws a missing permission where nothing can catch it.
+  const host = `${isIPv6(local.address) ? `[${local.address}]` : local.address}:${local.port}`;
+  if (Deno.permissions.requestSync({ name: "net", host }).state !== "granted") {
+    throw new Error(`it requires net access to ${host}; run with --allow-net`);
+  }
   const socket = createSocket(isIPv6(local.address) ? "udp6" : "udp4");
   const close = (): Promise<void> => new Promise((resolve) => socket.close(resolve));
   // Without a listener, an ICMP error would end the process.
