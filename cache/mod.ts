@@ -23,3 +23,4 @@ export {
   type DocumentType,
   type RawRecord,
 } from "./document.ts";
+export * from "./json_form.ts";

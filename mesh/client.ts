@@ -9,7 +9,7 @@ import {
 } from "../cache/document.ts";
 import { nextStamp } from "../cache/stamp.ts";
 import type { HelloMessage } from "../contracts/hello.ts";
-import { CultNetMessageError, encodeCultNetMessage } from "../contracts/message.ts";
+import { type CultNetMessage, CultNetMessageError, encodeCultNetMessage } from "../contracts/message.ts";
 import { CultNetPeerError, refusals, UnconfirmedWriteError } from "../error/mod.ts";
 import { connect, type ConnectOptions } from "../transport/mod.ts";
 import { checkTimeout, ClientLink, type RequestOptions } from "./client_link.ts";
@@ -49,6 +49,12 @@ export interface Client extends AsyncDisposable {
    * after any other rejection it was not stored. A key that this client read as read-only is refused without asking.
    */
   put<T>(document: DocumentType<T>, key: string, value: NoInfer<T>, options?: RequestOptions): Promise<void>;
+  /** Sends the message that `build` makes for a fresh id, and waits for the first answer that carries that id. */
+  request(build: (messageId: string) => CultNetMessage, options?: RequestOptions): Promise<CultNetMessage>;
+  /** Sends a message that needs no answer. */
+  send(message: CultNetMessage, options?: RequestOptions): Promise<void>;
+  /** Hears of each message that answers no waiting request, until the result is disposed. */
+  onMessage(listener: (message: CultNetMessage) => void): Disposable;
   /** Closes the connection, and fails the requests that still wait. */
   close(): Promise<void>;
 }
@@ -139,6 +145,19 @@ class DocumentClient implements Client {
     } catch (error) {
       throw sent && !(error instanceof CultNetPeerError) ? new UnconfirmedWriteError(key, error) : error;
     }
+  }
+
+  request(build: (messageId: string) => CultNetMessage, options: RequestOptions = {}): Promise<CultNetMessage> {
+    return this.#link.request(build, options);
+  }
+
+  send(message: CultNetMessage, options: RequestOptions = {}): Promise<void> {
+    return this.#link.connection.send("schema", encodeCultNetMessage(message), options);
+  }
+
+  onMessage(listener: (message: CultNetMessage) => void): Disposable {
+    this.#link.listeners.add(listener);
+    return { [Symbol.dispose]: () => void this.#link.listeners.delete(listener) };
   }
 
   close(): Promise<void> {

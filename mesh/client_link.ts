@@ -28,6 +28,7 @@ export function checkTimeout(timeoutMs: number): void {
 /** The client's end of a connection: it says hello, sends requests, and hands each its answer within a deadline. */
 export class ClientLink {
   readonly requests = new Outstanding();
+  readonly listeners = new Set<(message: CultNetMessage) => void>();
   readonly #hello = Promise.withResolvers<HelloMessage>();
   readonly #receiving: Promise<void>;
   /** The peer's hello, once it has come. */
@@ -125,9 +126,9 @@ export class ClientLink {
       case "cultnet.error.v0":
         if (message.messageId === null) return this.requests.unaddressed(message);
         return this.requests.settle(message.messageId, new CultNetPeerError(message));
-      case "cultnet.snapshot_response_raw.v0":
-      case "cultnet.write_admitted.v0":
-        return this.requests.settle(message.messageId, message);
     }
+    const id = "messageId" in message ? message.messageId : "";
+    if (this.requests.has({ id })) this.requests.settle(id, message);
+    else for (const listener of this.listeners) listener(message);
   }
 }

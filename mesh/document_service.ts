@@ -14,17 +14,10 @@ import {
   SnapshotResponse,
 } from "../contracts/documents.ts";
 import type { HelloMessage } from "../contracts/hello.ts";
-import type { KnownRefusal } from "../contracts/refusal.ts";
 import * as refusals from "../error/refusals.ts";
+import { Refused } from "./refused.ts";
 import type { Peer, ServerSettings } from "./server_options.ts";
 import { documentsCalled, fromWire, toWire } from "./wire_documents.ts";
-
-/** A request that is refused for the peer's own reasons. Its text is safe to send. */
-export class Refused extends Error {
-  constructor(text: string, readonly refusal?: KnownRefusal) {
-    super(text);
-  }
-}
 
 function encodeSnapshot(messageId: string, documents: RawDocumentRecord[]): Uint8Array {
   return SnapshotResponse.encode({ schemaVersion: "cultnet.snapshot_response_raw.v0", messageId, documents });

@@ -8,3 +8,7 @@ export { type Client, dial, type DialOptions, type SnapshotOptions } from "./cli
 export type { RequestOptions } from "./client_link.ts";
 export { serve, type Server } from "./server.ts";
 export type { Access, AccessHook, Peer, RefusalReport, ServeOptions } from "./server_options.ts";
+export type { MessageService, ServiceSession } from "./message_service.ts";
+export { Refused } from "./refused.ts";
+export * from "./directory.ts";
+export * from "./operations.ts";

@@ -102,7 +102,7 @@ export class Outstanding {
   }
 
   /** Whether a request still waits. */
-  has({ id }: Request): boolean {
+  has({ id }: Pick<Request, "id">): boolean {
     return this.#waiting.has(id);
   }
 }

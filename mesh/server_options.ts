@@ -1,6 +1,7 @@
 import type { AnyDocument } from "../cache/document.ts";
 import type { CultNetErrorMessage } from "../contracts/error_message.ts";
 import type { ListenOptions } from "../transport/mod.ts";
+import type { MessageService } from "./message_service.ts";
 
 /** The other end of a connection. */
 export interface Peer {
@@ -68,6 +69,8 @@ export interface ServeOptions extends ListenOptions {
    * @default {1000000}
    */
   readonly maxSnapshotDocuments?: number;
+  /** What else it answers, such as operations or catalogs. */
+  readonly services?: readonly MessageService[];
   /** Hears of every refusal that is sent. */
   readonly onRefusal?: (report: RefusalReport) => unknown;
   /**

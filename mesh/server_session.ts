@@ -11,7 +11,9 @@ import {
 } from "../contracts/message.ts";
 import { createCultNetError, refusals, TransportError } from "../error/mod.ts";
 import type { Connection } from "../transport/mod.ts";
-import { DocumentService, Refused } from "./document_service.ts";
+import { DocumentService } from "./document_service.ts";
+import type { ServiceSession } from "./message_service.ts";
+import { Refused } from "./refused.ts";
 import type { Peer, ServerSettings } from "./server_options.ts";
 
 /** How much of one peer's writing may wait for a commit before it is read no further. */
@@ -22,7 +24,9 @@ const BYTES_PER_WRITE = 1024;
  * One peer's connection to the server. Requests are taken in order. Puts overlap so that they share commits, and a
  * read waits for the puts before it.
  */
-export class ServerSession {
+export class ServerSession implements ServiceSession {
+  readonly #ended = new AbortController();
+  readonly signal: AbortSignal = this.#ended.signal;
   readonly #connection: Connection;
   readonly #settings: ServerSettings;
   readonly #service: DocumentService;
@@ -41,6 +45,17 @@ export class ServerSession {
     this.#peer = { address: connection.remoteAddress, port: connection.remotePort, runtimeId: undefined };
   }
 
+  get peer(): Peer {
+    return this.#peer;
+  }
+
+  send(message: CultNetMessage): void {
+    const frame = encodeCultNetMessage(message);
+    const [size, limit] = [frame.length, this.#connection.maxFrameBytes];
+    if (size > limit) throw new TransportError("frame_too_large", `Cannot send ${size} bytes`, { size, limit });
+    this.#send(frame);
+  }
+
   /** Serves until the connection ends. */
   async run(): Promise<void> {
     try {
@@ -54,6 +69,7 @@ export class ServerSession {
     } catch (error) {
       if (!(error instanceof TransportError)) throw error;
     }
+    this.#ended.abort();
     await this.#settleWrites();
   }
 
@@ -63,6 +79,7 @@ export class ServerSession {
    */
   async stop(graceMs: number): Promise<void> {
     this.#phase = "stopping";
+    this.#ended.abort();
     const grace = Promise.withResolvers<void>();
     const timer = setTimeout(grace.resolve, graceMs);
     await Promise.race([this.#handling, grace.promise]);
@@ -90,6 +107,13 @@ export class ServerSession {
   }
 
   async #answer(message: CultNetMessage): Promise<void> {
+    const service = this.#settings.services?.find((service) =>
+      service.versions.includes(message.schemaVersion) && (service.accepts?.(message) ?? true)
+    );
+    if (service) {
+      const messageId = "messageId" in message ? message.messageId : null;
+      return void Promise.try(() => service.handle(message, this)).catch((error) => this.#refuse(error, messageId));
+    }
     switch (message.schemaVersion) {
       case "cultnet.hello.v0":
         this.#peer = { ...this.#peer, runtimeId: message.runtimeId };

@@ -22,11 +22,15 @@ test("each source folder is flat and imports only from those before it", () => {
 });
 
 test("the cache loads no socket code and no package", () => {
-  const outside = new Set(importsOf("cache").filter((path) => !path.startsWith("./")));
-  assert.deepEqual(
-    [...outside].sort(),
-    ["buffer", "fs", "fs/promises", "path", "process", "url", "worker_threads"].map((name) => `node:${name}`),
-  );
+  const loaded = new Set(["./mod.ts"]);
+  for (const path of loaded) {
+    if (!path.startsWith("./")) continue;
+    for (const [, next] of read(`cache/${path}`).matchAll(/^(?:import|export)(?! type)[^;(=]* from "([^"]+)"/gm)) {
+      loaded.add(next);
+    }
+  }
+  assert.ok(loaded.has("./cache.ts") && loaded.has("node:buffer"));
+  assert.deepEqual([...loaded].filter((path) => !/^(\.\/|node:(?!net|dgram|tls|http|dns))/.test(path)), []);
 });
 
 test("both manifests export the root and every source folder, at one version", () => {

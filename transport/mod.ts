@@ -17,6 +17,4 @@ export { TransportError, type TransportErrorCode, type TransportErrorFacts } fro
 export type { Connection, ConnectionStats, Frame, Listener, WaitOptions } from "./connection.ts";
 export { connect, listen } from "./open.ts";
 export type { ConnectOptions, EndpointOptions, LinkOptions, ListenOptions } from "./options.ts";
-export type { RudpEnding } from "./rudp_ending.ts";
-export { decodeRudpPacket, encodeRudpPacket, type RudpPacket, type RudpPacketType } from "./rudp_packet.ts";
-export { RudpSession, type RudpSessionOptions } from "./rudp_session.ts";
+export * from "./rudp.ts";

@@ -1,0 +1,27 @@
+/** How operations, catalogs and an application's own exchanges join a server. */
+
+import type { CultNetMessage } from "../contracts/message.ts";
+import type { Peer } from "./server_options.ts";
+
+/** One connection, as a {@linkcode MessageService} sees it. It is the same object for all of that peer's messages. */
+export interface ServiceSession {
+  /** The other end. */
+  readonly peer: Peer;
+  /** Aborts when the connection ends or the server begins to close. */
+  readonly signal: AbortSignal;
+  /** Queues a message for the peer. It throws if the message is invalid or too large, and not if the peer has gone. */
+  send(message: CultNetMessage): void;
+}
+
+/** Answers messages on a server's connections, ahead of the document service. */
+export interface MessageService {
+  /** The `schemaVersion`s that it answers. The server lists them in hello. */
+  readonly versions: readonly string[];
+  /** Narrows which of those it takes. The rest are served as if it were not there. */
+  accepts?(message: CultNetMessage): boolean;
+  /**
+   * Answers a message. Calls begin in the order of arrival and overlap. If it throws `Refused` the peer is sent that
+   * refusal, and if it throws anything else the peer learns only that the server failed.
+   */
+  handle(message: CultNetMessage, session: ServiceSession): void | Promise<void>;
+}

@@ -1,0 +1,3 @@
+export type { RudpEnding } from "./rudp_ending.ts";
+export { decodeRudpPacket, encodeRudpPacket, type RudpPacket, type RudpPacketType } from "./rudp_packet.ts";
+export { RudpSession, type RudpSessionOptions } from "./rudp_session.ts";
