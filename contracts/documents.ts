@@ -1,82 +1,219 @@
 /** The messages that read and write documents. */
 
+import type { AnyValue } from "../cache/any.ts";
 import * as c from "../cache/c.ts";
 import type { Codec } from "../cache/codec.ts";
-import { messageId, optional, strings, version } from "./shared_slots.ts";
+import { messageId, optional, version } from "./shared_slots.ts";
+import { filled, key, keys, text, texts } from "./write_rules.ts";
+
+/** A record without its payload. */
+export interface RawDocumentHeader {
+  /** The id of the record's schema. */
+  schemaId: string;
+  /** The schema's name. */
+  schemaName?: string;
+  /** The schema's version. */
+  schemaVersion?: string;
+  /** The hash of the schema's content. */
+  schemaContentHash?: string;
+  /** The record's key. */
+  recordKey: string;
+  /** When it was written, in RFC 3339. */
+  storedAt: string;
+  /** The runtime that says it wrote the record. */
+  sourceRuntimeId?: string;
+  /** The agent that it acted for. */
+  sourceAgentId?: string;
+  /** The role that it acted in. */
+  sourceRole?: string;
+  /** The writer's labels. */
+  tags?: string[];
+}
 
 /** A record on the wire, with its payload undecoded. */
 export interface RawDocumentRecord {
+  /** The id of the record's schema. */
   schemaId: string;
+  /** The schema's name. */
   schemaName?: string;
+  /** The schema's version. */
   schemaVersion?: string;
+  /** The hash of the schema's content. */
   schemaContentHash?: string;
+  /** The record's key. */
   recordKey: string;
-  /** RFC 3339. */
+  /** When it was written, in RFC 3339. */
   storedAt: string;
+  /** How `payload` is written. */
   payloadEncoding: "messagepack";
+  /** The encoded value. */
   payload: Uint8Array;
+  /** The runtime that says it wrote the record. */
   sourceRuntimeId?: string;
+  /** The agent that it acted for. */
   sourceAgentId?: string;
+  /** The role that it acted in. */
   sourceRole?: string;
+  /** The writer's labels. */
+  tags?: string[];
+}
+
+/** A record whose payload is part of the message. C# neither sends nor reads these. */
+export interface TypedDocumentRecord {
+  /** The id of the record's schema. */
+  schemaId: string;
+  /** The record's key. */
+  recordKey: string;
+  /** When it was written, in RFC 3339. */
+  storedAt: string;
+  /** The value, made of what JSON has. */
+  payload: AnyValue;
+  /** The runtime that says it wrote the record. */
+  sourceRuntimeId?: string;
+  /** The agent that it acted for. */
+  sourceAgentId?: string;
+  /** The role that it acted in. */
+  sourceRole?: string;
+  /** The writer's labels. */
   tags?: string[];
 }
 
 /** Asks a server to store a record. */
 export interface DocumentPutMessage {
+  /** Tells it from the other messages. */
   schemaVersion: "cultnet.document_put_raw.v0";
+  /** The id that a refusal echoes. */
   messageId: string;
+  /** The record. */
   document: RawDocumentRecord;
+  /** The shard that it is about. */
   shardId?: string;
+  /** The epoch that the sender knows the shard by. */
+  shardEpoch?: bigint;
+}
+
+/** Asks a server to store a record that has an inline payload. */
+export interface TypedDocumentPutMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.document_put.v0";
+  /** The id that a refusal echoes. */
+  messageId: string;
+  /** The record. */
+  document: TypedDocumentRecord;
+}
+
+/** Asks a server to remove a record. Upstream's TypeScript refuses one that names a shard. */
+export interface DocumentDeleteMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.document_delete.v0";
+  /** The id that a refusal echoes. */
+  messageId: string;
+  /** The id of the record's schema. */
+  schemaId: string;
+  /** The record's key. */
+  recordKey: string;
+  /** The shard that it is about. */
+  shardId?: string;
+  /** The epoch that the sender knows the shard by. */
   shardEpoch?: bigint;
 }
 
 /** Says that a write was committed. It goes only to a client whose hello lists it. */
 export interface WriteAdmittedMessage {
+  /** Tells it from the other messages. */
   schemaVersion: "cultnet.write_admitted.v0";
+  /** The id of the request. */
   messageId: string;
+  /** The kind of write. */
   operation: "put" | "delete";
+  /** The id of the record's schema. */
   schemaId: string;
+  /** The record's key. */
   recordKey: string;
 }
 
 /** Asks for the records that pass both filters. A missing filter passes all; an empty one passes none. */
 export interface SnapshotRequestMessage {
+  /** Tells it from the other messages. */
   schemaVersion: "cultnet.snapshot_request.v0";
+  /** The id that the answer echoes. */
   messageId: string;
+  /** The schemas to pass. */
   schemaIds?: string[];
+  /** The keys to pass. */
   recordKeys?: string[];
+  /** The shard that it is about. */
   shardId?: string;
+  /** The epoch that the sender knows the shard by. */
   shardEpoch?: bigint;
 }
 
 /** Every record that a snapshot request matched. */
 export interface SnapshotResponseMessage {
+  /** Tells it from the other messages. */
   schemaVersion: "cultnet.snapshot_response_raw.v0";
+  /** The id of the request. */
   messageId: string;
+  /** The records. */
   documents: RawDocumentRecord[];
+  /** The shard that it is about. */
   shardId?: string;
+  /** The epoch that the sender knows the shard by. */
   shardEpoch?: bigint;
-  shardLogSequence?: bigint;
+  /** The shard's log position that the records reflect. */
+  shardLogSequence?: number;
 }
 
-const shard = { shardId: optional("shardId", c.string), shardEpoch: optional("shardEpoch", c.int64) };
-const schemaId = c.slot("schemaId", c.string);
-const recordKey = c.slot("recordKey", c.string);
+/** Every record that a snapshot request matched, with inline payloads. */
+export interface TypedSnapshotResponseMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.snapshot_response.v0";
+  /** The id of the request. */
+  messageId: string;
+  /** The records. */
+  documents: TypedDocumentRecord[];
+}
+
+/** The wire form of a record's header. */
+export const RawHeader: Codec<RawDocumentHeader> = c.keyed("RawDocumentHeader", {
+  schemaId: c.slot("schemaId", text),
+  schemaName: optional("schemaName", text),
+  schemaVersion: optional("schemaVersion", text),
+  schemaContentHash: optional("schemaContentHash", text),
+  recordKey: c.slot("recordKey", key),
+  storedAt: c.slot("storedAt", text),
+  sourceRuntimeId: optional("sourceRuntimeId", text),
+  sourceAgentId: optional("sourceAgentId", text),
+  sourceRole: optional("sourceRole", text),
+  tags: optional("tags", texts),
+});
 
 /** The wire form of a record. */
 export const RawDocument: Codec<RawDocumentRecord> = c.keyed("RawDocumentRecord", {
-  schemaId,
-  schemaName: optional("schemaName", c.string),
-  schemaVersion: optional("schemaVersion", c.string),
-  schemaContentHash: optional("schemaContentHash", c.string),
-  recordKey,
-  storedAt: c.slot("storedAt", c.string),
+  schemaId: c.slot("schemaId", text),
+  schemaName: optional("schemaName", text),
+  schemaVersion: optional("schemaVersion", text),
+  schemaContentHash: optional("schemaContentHash", text),
+  recordKey: c.slot("recordKey", key),
+  storedAt: c.slot("storedAt", text),
   payloadEncoding: c.slot("payloadEncoding", c.literal("messagepack")),
-  payload: c.slot("payload", c.bytes),
-  sourceRuntimeId: optional("sourceRuntimeId", c.string),
-  sourceAgentId: optional("sourceAgentId", c.string),
-  sourceRole: optional("sourceRole", c.string),
-  tags: optional("tags", strings),
+  payload: c.slot("payload", filled(c.bytes)),
+  sourceRuntimeId: optional("sourceRuntimeId", text),
+  sourceAgentId: optional("sourceAgentId", text),
+  sourceRole: optional("sourceRole", text),
+  tags: optional("tags", texts),
+});
+
+/** The wire form of a record with an inline payload. */
+export const TypedDocument: Codec<TypedDocumentRecord> = c.keyed("TypedDocumentRecord", {
+  schemaId: c.slot("schemaId", text),
+  recordKey: c.slot("recordKey", key),
+  storedAt: c.slot("storedAt", text),
+  payload: c.slot("payload", c.any),
+  sourceRuntimeId: optional("sourceRuntimeId", text),
+  sourceAgentId: optional("sourceAgentId", text),
+  sourceRole: optional("sourceRole", text),
+  tags: optional("tags", texts),
 });
 
 /** The wire form of a put. */
@@ -84,7 +221,25 @@ export const DocumentPut: Codec<DocumentPutMessage> = c.keyed("cultnet.document_
   schemaVersion: version("cultnet.document_put_raw.v0"),
   messageId,
   document: c.slot("document", RawDocument),
-  ...shard,
+  shardId: optional("shardId", text),
+  shardEpoch: optional("shardEpoch", c.int64),
+});
+
+/** The wire form of a put with an inline payload. */
+export const TypedDocumentPut: Codec<TypedDocumentPutMessage> = c.keyed("cultnet.document_put.v0", {
+  schemaVersion: version("cultnet.document_put.v0"),
+  messageId,
+  document: c.slot("document", TypedDocument),
+});
+
+/** The wire form of a delete. */
+export const DocumentDelete: Codec<DocumentDeleteMessage> = c.keyed("cultnet.document_delete.v0", {
+  schemaVersion: version("cultnet.document_delete.v0"),
+  messageId,
+  schemaId: c.slot("schemaId", text),
+  recordKey: c.slot("recordKey", key),
+  shardId: optional("shardId", text),
+  shardEpoch: optional("shardEpoch", c.int64),
 });
 
 /** The wire form of a write receipt. */
@@ -92,17 +247,18 @@ export const WriteAdmitted: Codec<WriteAdmittedMessage> = c.keyed("cultnet.write
   schemaVersion: version("cultnet.write_admitted.v0"),
   messageId,
   operation: c.slot("operation", c.literal("put", "delete")),
-  schemaId,
-  recordKey,
+  schemaId: c.slot("schemaId", text),
+  recordKey: c.slot("recordKey", key),
 });
 
 /** The wire form of a snapshot request. */
 export const SnapshotRequest: Codec<SnapshotRequestMessage> = c.keyed("cultnet.snapshot_request.v0", {
   schemaVersion: version("cultnet.snapshot_request.v0"),
   messageId,
-  schemaIds: optional("schemaIds", strings),
-  recordKeys: optional("recordKeys", strings),
-  ...shard,
+  schemaIds: optional("schemaIds", texts),
+  recordKeys: optional("recordKeys", keys),
+  shardId: optional("shardId", text),
+  shardEpoch: optional("shardEpoch", c.int64),
 });
 
 /** The wire form of a snapshot response. */
@@ -110,6 +266,14 @@ export const SnapshotResponse: Codec<SnapshotResponseMessage> = c.keyed("cultnet
   schemaVersion: version("cultnet.snapshot_response_raw.v0"),
   messageId,
   documents: c.slot("documents", c.list(RawDocument)),
-  ...shard,
-  shardLogSequence: optional("shardLogSequence", c.int64),
+  shardId: optional("shardId", text),
+  shardEpoch: optional("shardEpoch", c.int64),
+  shardLogSequence: optional("shardLogSequence", c.safeInteger),
+});
+
+/** The wire form of a snapshot response with inline payloads. */
+export const TypedSnapshotResponse: Codec<TypedSnapshotResponseMessage> = c.keyed("cultnet.snapshot_response.v0", {
+  schemaVersion: version("cultnet.snapshot_response.v0"),
+  messageId,
+  documents: c.slot("documents", c.list(TypedDocument)),
 });

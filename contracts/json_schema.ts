@@ -1,19 +1,26 @@
 /** The JSON Schemas of the messages, generated from their codecs and the code registry. */
 
 import type { Shape } from "../cache/shape.ts";
+import { RawDocument, RawHeader, TypedDocument } from "./documents.ts";
 import { ERROR_SHAPE } from "./error_message.ts";
-import { MESSAGE_CODECS } from "./message.ts";
+import { Contract } from "./hello.ts";
+import { MESSAGE_CODECS } from "./message_union.ts";
+import { Profile } from "./profile.ts";
 import { REGISTRY } from "./refusal.ts";
+import { Descriptor } from "./schema_catalog.ts";
+import { SelectionCodec } from "./selection.ts";
+import { isAlwaysWritten, ruleOf } from "./write_rules.ts";
 
 /** A JSON Schema, draft 2020-12. */
 export type JsonSchema = Record<string, unknown>;
 
-/** The published schema of one message. */
+/** The published schema of one message, or of a shape that messages share. */
 export interface MessageSchema {
-  /** The message's `schemaVersion`. */
+  /** The message's `schemaVersion`, or the shape's name. */
   readonly schemaVersion: string;
   /** The name of its file in `contracts/`. */
   readonly fileName: string;
+  /** The schema, with its `$id`. */
   readonly schema: JsonSchema;
 }
 
@@ -22,6 +29,10 @@ const CODE_PATTERN = "^[a-z][a-z0-9_]*$";
 
 /** Describes what we write, so unknown keys are forbidden although our readers pass over them. */
 function schemaOf(shape: Shape): JsonSchema {
+  return { ...typeOf(shape), ...ruleOf(shape)?.schema };
+}
+
+function typeOf(shape: Shape): JsonSchema {
   switch (shape.kind) {
     case "any":
       return {};
@@ -31,6 +42,8 @@ function schemaOf(shape: Shape): JsonSchema {
       return { type: "string" };
     case "bytes":
       return { type: "string", description: "MessagePack bin on the wire, and base64 in JSON." };
+    case "float64":
+      return { type: "number" };
     case "integer":
     case "long":
       return shape.kind === "long" && !shape.signed ? { type: "integer", minimum: 0 } : { type: "integer" };
@@ -38,7 +51,7 @@ function schemaOf(shape: Shape): JsonSchema {
       return shape.values.length === 1 ? { const: shape.values[0] } : { enum: shape.values };
     case "nullable": {
       const item = schemaOf(shape.item);
-      return typeof item.type === "string"
+      return typeof item.type === "string" && !item.enum
         ? { ...item, type: [item.type, "null"] }
         : { oneOf: [item, { type: "null" }] };
     }
@@ -48,7 +61,7 @@ function schemaOf(shape: Shape): JsonSchema {
       return {
         type: "object",
         properties: Object.fromEntries(shape.members.map((member) => [member.key, schemaOf(member.shape)])),
-        required: shape.members.filter((member) => !member.optional || member.encodedDefault).map(({ key }) => key),
+        required: shape.members.filter(isAlwaysWritten).map(({ key }) => key),
         additionalProperties: false,
       };
     default:
@@ -93,4 +106,17 @@ export function messageSchemas(): MessageSchema[] {
     publish("cultnet.error.v0", errorSchema()),
     ...[...MESSAGE_CODECS].map(([schemaVersion, { shape }]) => publish(schemaVersion, schemaOf(shape))),
   ];
+}
+
+/** The schemas of the shapes that messages share, which upstream also publishes on their own. */
+export function sharedSchemas(): MessageSchema[] {
+  return Object.entries({
+    "cultnet.raw_document_record": RawDocument,
+    "cultnet.raw_document_header": RawHeader,
+    "cultnet.document_record": TypedDocument,
+    "cultnet.schema_descriptor": Descriptor,
+    "cultnet.document_mutation_contract": Contract,
+    "cultnet.transport_profile.v0": Profile,
+    "cultnet.selection": SelectionCodec,
+  }).map(([name, { shape }]) => publish(name, schemaOf(shape)));
 }

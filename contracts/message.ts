@@ -1,37 +1,14 @@
 /** Any message, to and from the bytes of one frame. */
 
-import type { Codec } from "../cache/codec.ts";
 import { CodecError } from "../cache/codec_error.ts";
 import { quoted } from "../cache/printable.ts";
 import { readWhole } from "../cache/reader.ts";
-import {
-  DocumentPut,
-  type DocumentPutMessage,
-  SnapshotRequest,
-  type SnapshotRequestMessage,
-  SnapshotResponse,
-  type SnapshotResponseMessage,
-  WriteAdmitted,
-  type WriteAdmittedMessage,
-} from "./documents.ts";
-import { type CultNetErrorMessage, decodeErrorMessage, encodeErrorMessage } from "./error_message.ts";
-import { Hello, type HelloMessage } from "./hello.ts";
+import { decodeErrorMessage, encodeErrorMessage } from "./error_message.ts";
+import { type CultNetMessage, MESSAGE_CODECS } from "./message_union.ts";
 import type { KnownRefusal } from "./refusal.ts";
+import { encodeStrictly } from "./strict_encoder.ts";
 
-/** A `cultnet.schema.v0` message. Switch on `schemaVersion`. */
-export type CultNetMessage =
-  | HelloMessage
-  | DocumentPutMessage
-  | WriteAdmittedMessage
-  | SnapshotRequestMessage
-  | SnapshotResponseMessage
-  | CultNetErrorMessage;
-
-/** The codec of every message but the error, by `schemaVersion`. */
-export const MESSAGE_CODECS: ReadonlyMap<string, Codec<CultNetMessage>> = new Map(
-  [Hello, DocumentPut, WriteAdmitted, SnapshotRequest, SnapshotResponse]
-    .map((codec) => [codec.shape.name, codec as unknown as Codec<CultNetMessage>]),
-);
+export type { CultNetMessage };
 
 /** Whether a `schemaVersion` is that of an error, which is never answered. */
 export function isErrorVersion(schemaVersion: string | undefined): boolean {
@@ -108,7 +85,7 @@ export function parseCultNetMessage(frame: Uint8Array): CultNetMessage {
 export function encodeCultNetMessage(message: CultNetMessage): Uint8Array {
   if (message.schemaVersion === "cultnet.error.v0") return encodeErrorMessage(message);
   const codec = MESSAGE_CODECS.get(message.schemaVersion);
-  if (codec) return codec.encode(message);
+  if (codec) return encodeStrictly(codec, message);
   const facts = { code: "invalid_value", expected: "a supported version", found: "another" } as const;
   throw new CodecError("encode", "message", facts, ["schemaVersion"]);
 }

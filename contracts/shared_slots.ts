@@ -19,8 +19,15 @@ export function defaulted<T>(key: string, codec: Codec<T>, value: NoInfer<T>): S
   return c.slot(key, codec, { optional: true, default: value });
 }
 
-/** The id that a reply echoes. */
-export const messageId: Slot<string, string, false> = c.slot("messageId", c.string);
+/** A member that is always written, as nil when it is unset. */
+export function nullable<T>(key: string, codec: Codec<T>): Slot<T | null, string, false> {
+  return c.slot(key, c.nullable(codec));
+}
 
-/** A list of strings. */
-export const strings: Codec<string[]> = c.list(c.string);
+/** A member that is null when it is unset, but is then left out. */
+export function omittedIfNull<T>(key: string, codec: Codec<T>): Slot<T | null, string, false> {
+  return defaulted(key, c.nullable(codec), null);
+}
+
+/** The id that a reply echoes. It may be blank, since Python's sometimes is. */
+export const messageId: Slot<string, string, false> = c.slot("messageId", c.string);

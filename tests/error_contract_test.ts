@@ -11,6 +11,7 @@ import {
   messageSchemas,
   parseCultNetMessage,
   refusals,
+  sharedSchemas,
   validateCultNetMessage,
 } from "../mod.ts";
 import { fromHex, projectPath, readVector, toHex, upstreamFile } from "./support/files.ts";
@@ -79,7 +80,7 @@ test("the schema files are what the codecs generate (run `deno task schemas` if 
   const files = readdirSync(projectPath("contracts")).filter((name) => name.endsWith(".schema.json"));
   assert.deepEqual(
     Object.fromEntries(files.map((name) => [name, JSON.parse(readFileSync(projectPath(`contracts/${name}`), "utf8"))])),
-    Object.fromEntries(messageSchemas().map(({ fileName, schema }) => [fileName, schema])),
+    Object.fromEntries([...messageSchemas(), ...sharedSchemas()].map(({ fileName, schema }) => [fileName, schema])),
   );
 });
 

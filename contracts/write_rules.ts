@@ -1,0 +1,89 @@
+/**
+ * What the strictest upstream reader asks of a value, beyond its type. A rule binds what we write and goes into the
+ * JSON Schema. It never binds what we read.
+ */
+
+import * as c from "../cache/c.ts";
+import { type Codec, createCodec } from "../cache/codec.ts";
+import type { Member, Shape } from "../cache/shape.ts";
+
+/** A value that a newer peer may send in place of the listed ones. */
+export type Unlisted = string & Record<never, never>;
+
+/** A limit on the values of one codec. */
+export interface WriteRule<T = never> {
+  /** What a refusal says was expected. */
+  readonly expected: string;
+  /** The same limit as JSON Schema keywords. */
+  readonly schema: Record<string, unknown>;
+  readonly holds: (value: T) => boolean;
+  /** Whether a value that breaks it only means "unset", so that a member which may be unset is written as that. */
+  readonly elseUnset?: boolean;
+}
+
+const rules = new WeakMap<Shape, WriteRule>();
+
+function ruled<T>({ shape }: Codec<T>, rule: WriteRule<T>): Codec<T> {
+  const codec = createCodec<T>({ ...shape });
+  rules.set(codec.shape, rule);
+  return codec;
+}
+
+/** The rule on a shape, if it has one. */
+export function ruleOf(shape: Shape): WriteRule | undefined {
+  return rules.get(shape);
+}
+
+/** Whether a member's key is in everything that we write. */
+export function isAlwaysWritten({ optional, encodedDefault, shape }: Member): boolean {
+  return !optional || (encodedDefault !== undefined && shape.kind !== "nullable");
+}
+
+/** A string that is not blank. */
+export const text: Codec<string> = ruled(c.string, {
+  expected: "text that is not blank",
+  schema: { pattern: "\\S" },
+  holds: (value) => value.trim() !== "",
+  elseUnset: true,
+});
+
+/** A record's key. A store may hold one that is all white space, and must still be able to serve it. */
+export const key: Codec<string> = ruled(c.string, {
+  expected: "a key that is not empty",
+  schema: { minLength: 1 },
+  holds: (value) => value !== "",
+  elseUnset: true,
+});
+
+/** A list of {@linkcode text}. */
+export const texts: Codec<string[]> = c.list(text);
+
+/** A list of {@linkcode key}. */
+export const keys: Codec<string[]> = c.list(key);
+
+/** One of `values` when we write it, and any string when we read it. */
+export function listed(...values: string[]): Codec<string> {
+  const expected = values.map((value) => JSON.stringify(value)).join(" or ");
+  return ruled(c.string, { expected, schema: { enum: values }, holds: (value) => values.includes(value) });
+}
+
+/** An integer from `minimum` up, and up to `maximum` if there is one. */
+export function between(minimum: number, maximum?: number): Codec<number> {
+  return ruled(c.safeInteger, {
+    expected: maximum === undefined ? `at least ${minimum}` : `${minimum} to ${maximum}`,
+    schema: { minimum, ...(maximum === undefined ? {} : { maximum }) },
+    holds: (value) => value >= minimum && value <= (maximum ?? Infinity),
+  });
+}
+
+/** A list or a byte string that is not empty. */
+export function filled<T extends { length: number }>(codec: Codec<T>): Codec<T> {
+  const schema = codec.shape.kind === "list" ? { minItems: 1 } : { minLength: 1 };
+  return ruled(codec, { expected: "something that is not empty", schema, holds: (value) => value.length > 0 });
+}
+
+/** A list without repeats. */
+export function unique(codec: Codec<string[]>): Codec<string[]> {
+  const holds = (value: string[]): boolean => new Set(value).size === value.length;
+  return ruled(codec, { expected: "a list without repeats", schema: { uniqueItems: true }, holds });
+}
