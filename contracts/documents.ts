@@ -3,24 +3,12 @@
 import type { AnyValue } from "../cache/any.ts";
 import * as c from "../cache/c.ts";
 import type { Codec } from "../cache/codec.ts";
-import { messageId, optional, version } from "./shared_slots.ts";
+import { messageId, nilIfUnset, optional, version } from "./shared_slots.ts";
 import { filled, key, keys, text, texts } from "./write_rules.ts";
 
-/** A record without its payload. */
-export interface RawDocumentHeader {
-  /** The id of the record's schema. */
-  schemaId: string;
-  /** The schema's name. */
-  schemaName?: string;
-  /** The schema's version. */
-  schemaVersion?: string;
-  /** The hash of the schema's content. */
-  schemaContentHash?: string;
-  /** The record's key. */
-  recordKey: string;
-  /** When it was written, in RFC 3339. */
-  storedAt: string;
-  /** The runtime that says it wrote the record. */
+/** Who says that they wrote a record. Nothing proves it. */
+export interface RecordSource {
+  /** The writer's runtime. */
   sourceRuntimeId?: string;
   /** The agent that it acted for. */
   sourceAgentId?: string;
@@ -30,8 +18,8 @@ export interface RawDocumentHeader {
   tags?: string[];
 }
 
-/** A record on the wire, with its payload undecoded. */
-export interface RawDocumentRecord {
+/** A record without its payload. */
+export interface RawDocumentHeader extends RecordSource {
   /** The id of the record's schema. */
   schemaId: string;
   /** The schema's name. */
@@ -44,38 +32,21 @@ export interface RawDocumentRecord {
   recordKey: string;
   /** When it was written, in RFC 3339. */
   storedAt: string;
+}
+
+/** A record on the wire, with its payload undecoded. */
+export interface RawDocumentRecord extends RawDocumentHeader {
   /** How `payload` is written. */
   payloadEncoding: "messagepack";
   /** The encoded value. */
   payload: Uint8Array;
-  /** The runtime that says it wrote the record. */
-  sourceRuntimeId?: string;
-  /** The agent that it acted for. */
-  sourceAgentId?: string;
-  /** The role that it acted in. */
-  sourceRole?: string;
-  /** The writer's labels. */
-  tags?: string[];
 }
 
 /** A record whose payload is part of the message. C# neither sends nor reads these. */
-export interface TypedDocumentRecord {
-  /** The id of the record's schema. */
-  schemaId: string;
-  /** The record's key. */
-  recordKey: string;
-  /** When it was written, in RFC 3339. */
-  storedAt: string;
+export interface TypedDocumentRecord
+  extends RecordSource, Pick<RawDocumentHeader, "schemaId" | "recordKey" | "storedAt"> {
   /** The value, made of what JSON has. */
   payload: AnyValue;
-  /** The runtime that says it wrote the record. */
-  sourceRuntimeId?: string;
-  /** The agent that it acted for. */
-  sourceAgentId?: string;
-  /** The role that it acted in. */
-  sourceRole?: string;
-  /** The writer's labels. */
-  tags?: string[];
 }
 
 /** Asks a server to store a record. */
@@ -174,46 +145,58 @@ export interface TypedSnapshotResponseMessage {
   documents: TypedDocumentRecord[];
 }
 
-/** The wire form of a record's header. */
-export const RawHeader: Codec<RawDocumentHeader> = c.keyed("RawDocumentHeader", {
-  schemaId: c.slot("schemaId", text),
-  schemaName: optional("schemaName", text),
-  schemaVersion: optional("schemaVersion", text),
-  schemaContentHash: optional("schemaContentHash", text),
-  recordKey: c.slot("recordKey", key),
-  storedAt: c.slot("storedAt", text),
-  sourceRuntimeId: optional("sourceRuntimeId", text),
-  sourceAgentId: optional("sourceAgentId", text),
-  sourceRole: optional("sourceRole", text),
-  tags: optional("tags", texts),
-});
-
-/** The wire form of a record. */
-export const RawDocument: Codec<RawDocumentRecord> = c.keyed("RawDocumentRecord", {
-  schemaId: c.slot("schemaId", text),
-  schemaName: optional("schemaName", text),
-  schemaVersion: optional("schemaVersion", text),
-  schemaContentHash: optional("schemaContentHash", text),
-  recordKey: c.slot("recordKey", key),
-  storedAt: c.slot("storedAt", text),
+const schemaId = c.slot("schemaId", text);
+const recordKey = c.slot("recordKey", key);
+const storedAt = c.slot("storedAt", text);
+const shard = { shardId: optional("shardId", text), shardEpoch: optional("shardEpoch", c.int64) };
+const payload = {
   payloadEncoding: c.slot("payloadEncoding", c.literal("messagepack")),
   payload: c.slot("payload", filled(c.bytes)),
-  sourceRuntimeId: optional("sourceRuntimeId", text),
-  sourceAgentId: optional("sourceAgentId", text),
-  sourceRole: optional("sourceRole", text),
-  tags: optional("tags", texts),
+};
+
+function identity(unset: typeof optional) {
+  return {
+    schemaId,
+    schemaName: unset("schemaName", text),
+    schemaVersion: unset("schemaVersion", text),
+    schemaContentHash: unset("schemaContentHash", text),
+    recordKey,
+    storedAt,
+  };
+}
+
+function source(unset: typeof optional) {
+  return {
+    sourceRuntimeId: unset("sourceRuntimeId", text),
+    sourceAgentId: unset("sourceAgentId", text),
+    sourceRole: unset("sourceRole", text),
+    tags: unset("tags", texts),
+  };
+}
+
+function rawDocument(unset: typeof optional): Codec<RawDocumentRecord> {
+  return c.keyed("RawDocumentRecord", { ...identity(unset), ...payload, ...source(unset) });
+}
+
+/** The wire form of a record. */
+export const RawDocument: Codec<RawDocumentRecord> = rawDocument(optional);
+
+/** The wire form of a record in a selection's page, which carries every key. */
+export const PageDocument: Codec<RawDocumentRecord> = rawDocument(nilIfUnset);
+
+/** The wire form of a record's header. Upstream's schema requires every key. */
+export const RawHeader: Codec<RawDocumentHeader> = c.keyed("RawDocumentHeader", {
+  ...identity(nilIfUnset),
+  ...source(nilIfUnset),
 });
 
 /** The wire form of a record with an inline payload. */
 export const TypedDocument: Codec<TypedDocumentRecord> = c.keyed("TypedDocumentRecord", {
-  schemaId: c.slot("schemaId", text),
-  recordKey: c.slot("recordKey", key),
-  storedAt: c.slot("storedAt", text),
+  schemaId,
+  recordKey,
+  storedAt,
   payload: c.slot("payload", c.any),
-  sourceRuntimeId: optional("sourceRuntimeId", text),
-  sourceAgentId: optional("sourceAgentId", text),
-  sourceRole: optional("sourceRole", text),
-  tags: optional("tags", texts),
+  ...source(optional),
 });
 
 /** The wire form of a put. */
@@ -221,8 +204,7 @@ export const DocumentPut: Codec<DocumentPutMessage> = c.keyed("cultnet.document_
   schemaVersion: version("cultnet.document_put_raw.v0"),
   messageId,
   document: c.slot("document", RawDocument),
-  shardId: optional("shardId", text),
-  shardEpoch: optional("shardEpoch", c.int64),
+  ...shard,
 });
 
 /** The wire form of a put with an inline payload. */
@@ -236,10 +218,9 @@ export const TypedDocumentPut: Codec<TypedDocumentPutMessage> = c.keyed("cultnet
 export const DocumentDelete: Codec<DocumentDeleteMessage> = c.keyed("cultnet.document_delete.v0", {
   schemaVersion: version("cultnet.document_delete.v0"),
   messageId,
-  schemaId: c.slot("schemaId", text),
-  recordKey: c.slot("recordKey", key),
-  shardId: optional("shardId", text),
-  shardEpoch: optional("shardEpoch", c.int64),
+  schemaId,
+  recordKey,
+  ...shard,
 });
 
 /** The wire form of a write receipt. */
@@ -247,8 +228,8 @@ export const WriteAdmitted: Codec<WriteAdmittedMessage> = c.keyed("cultnet.write
   schemaVersion: version("cultnet.write_admitted.v0"),
   messageId,
   operation: c.slot("operation", c.literal("put", "delete")),
-  schemaId: c.slot("schemaId", text),
-  recordKey: c.slot("recordKey", key),
+  schemaId,
+  recordKey,
 });
 
 /** The wire form of a snapshot request. */
@@ -257,8 +238,7 @@ export const SnapshotRequest: Codec<SnapshotRequestMessage> = c.keyed("cultnet.s
   messageId,
   schemaIds: optional("schemaIds", texts),
   recordKeys: optional("recordKeys", keys),
-  shardId: optional("shardId", text),
-  shardEpoch: optional("shardEpoch", c.int64),
+  ...shard,
 });
 
 /** The wire form of a snapshot response. */
@@ -266,8 +246,7 @@ export const SnapshotResponse: Codec<SnapshotResponseMessage> = c.keyed("cultnet
   schemaVersion: version("cultnet.snapshot_response_raw.v0"),
   messageId,
   documents: c.slot("documents", c.list(RawDocument)),
-  shardId: optional("shardId", text),
-  shardEpoch: optional("shardEpoch", c.int64),
+  ...shard,
   shardLogSequence: optional("shardLogSequence", c.safeInteger),
 });
 

@@ -8,11 +8,15 @@ import type { Shape } from "../cache/shape.ts";
 import { type CultNetRefusal, isRefusalCode, receivedDetailsCodec } from "./refusal.ts";
 import { type RoutingHint, RoutingHintCodec } from "./routing.ts";
 import { version } from "./shared_slots.ts";
+import { encodeStrictly } from "./strict_encoder.ts";
 
 /** What an error without a code has in place of a refusal: it is about authorisation, routing or the server itself. */
 export interface NoRefusalCode {
+  /** It is not in the registry. */
   readonly known: false;
+  /** There is none. */
   readonly code: null;
+  /** There are none. */
   readonly details: null;
 }
 
@@ -24,6 +28,7 @@ export interface CultNetErrorEnvelope {
   readonly error: string;
   /** The request that it refuses, if the peer said. */
   readonly messageId: string | null;
+  /** Where the request should go instead. */
   readonly routingHint: RoutingHint | null;
   /** The whole message as it came. Set only when it holds something that the other fields do not. */
   readonly raw?: AnyObject;
@@ -55,9 +60,9 @@ export const ERROR_SHAPE: Shape = Sent.shape;
 
 /** Writes the six keys. A known code's details are exactly its keys, in its order. */
 export function encodeErrorMessage(message: CultNetErrorMessage): Uint8Array {
-  if (!message.known) return Sent.encode(message);
+  if (!message.known) return encodeStrictly(Sent, message);
   const codec = receivedDetailsCodec(message.code);
-  return Sent.encode({ ...message, details: codec && c.any.decode(codec.encode(message.details!)).value });
+  return encodeStrictly(Sent, { ...message, details: codec && c.any.decode(codec.encode(message.details!)).value });
 }
 
 /** Reads the six-key, five-key, two-key, Python and v1 shapes. */

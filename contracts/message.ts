@@ -5,6 +5,7 @@ import { quoted } from "../cache/printable.ts";
 import { readWhole } from "../cache/reader.ts";
 import { decodeErrorMessage, encodeErrorMessage } from "./error_message.ts";
 import { type CultNetMessage, MESSAGE_CODECS } from "./message_union.ts";
+import { codecByOpening } from "./opening.ts";
 import type { KnownRefusal } from "./refusal.ts";
 import { encodeStrictly } from "./strict_encoder.ts";
 
@@ -17,6 +18,7 @@ export function isErrorVersion(schemaVersion: string | undefined): boolean {
 
 /** A frame that is not a message that this build can read. */
 export class CultNetMessageError extends Error {
+  /** Always `"CultNetMessageError"`. */
   override readonly name = "CultNetMessageError";
   /** What a server answers it with. */
   readonly refusal: KnownRefusal<"message_invalid" | "unsupported_schema_version">;
@@ -65,6 +67,8 @@ function invalid(field: string): KnownRefusal<"message_invalid"> {
  */
 export function parseCultNetMessage(frame: Uint8Array): CultNetMessage {
   try {
+    const usual = codecByOpening(frame);
+    if (usual) return usual.decode(frame).value;
     const schemaVersion = findString(frame, "schemaVersion");
     if (schemaVersion === undefined) {
       throw new CultNetMessageError("Cannot read message: it has no schemaVersion", invalid("schemaVersion"), frame);

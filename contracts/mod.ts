@@ -12,6 +12,7 @@ export type {
   DocumentPutMessage,
   RawDocumentHeader,
   RawDocumentRecord,
+  RecordSource,
   SnapshotRequestMessage,
   SnapshotResponseMessage,
   TypedDocumentPutMessage,
@@ -57,7 +58,13 @@ export type {
   ShardLogRequestMessage,
   ShardLogResponseMessage,
 } from "./shard.ts";
-export type { ConsensusCandidateMessage, SimulationObservation, SimulationObservationMessage } from "./simulation.ts";
+export type {
+  ConsensusCandidate,
+  ConsensusCandidateMessage,
+  SimulationClaim,
+  SimulationObservation,
+  SimulationObservationMessage,
+} from "./simulation.ts";
 export type {
   ChangeKind,
   ChangeMessage,

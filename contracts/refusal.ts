@@ -46,8 +46,11 @@ export type KnownRefusal<Code extends RefusalCode = RefusalCode> = {
 
 /** A refusal that this build cannot classify, with its code and details as they came. */
 export interface OtherRefusal {
+  /** It is not in the registry, or its details are not its code's. */
   readonly known: false;
+  /** The peer's code. */
   readonly code: string;
+  /** The peer's details. */
   readonly details: AnyObject | null;
 }
 

@@ -3,7 +3,7 @@
 
 import * as c from "../cache/c.ts";
 import type { Codec } from "../cache/codec.ts";
-import { RawDocument, type RawDocumentHeader, type RawDocumentRecord, RawHeader } from "./documents.ts";
+import { PageDocument, type RawDocumentHeader, type RawDocumentRecord, RawHeader } from "./documents.ts";
 import { defaulted, messageId, nullable, version } from "./shared_slots.ts";
 import { between, text, type Unlisted } from "./write_rules.ts";
 
@@ -179,7 +179,7 @@ export const SelectionResponse: Codec<SelectionResponseMessage> = c.keyed("cultn
   asOf: c.slot("asOf", between(0)),
   next: nullable("next", text),
   headers: nullable("headers", c.list(RawHeader)),
-  documents: nullable("documents", c.list(RawDocument)),
+  documents: nullable("documents", c.list(PageDocument)),
   edges: nullable("edges", c.list(Edge)),
   shardId: nullable("shardId", text),
   shardEpoch: nullable("shardEpoch", c.int64),

@@ -29,5 +29,10 @@ export function omittedIfNull<T>(key: string, codec: Codec<T>): Slot<T | null, s
   return defaulted(key, c.nullable(codec), null);
 }
 
+/** A member that may be undefined, but is then written as nil. */
+export function nilIfUnset<T>(key: string, codec: Codec<T>): Slot<T, string, true> {
+  return optional(key, c.nullable(codec) as Codec<T>);
+}
+
 /** The id that a reply echoes. It may be blank, since Python's sometimes is. */
 export const messageId: Slot<string, string, false> = c.slot("messageId", c.string);

@@ -5,10 +5,8 @@ import type { Codec } from "../cache/codec.ts";
 import { defaulted, messageId, optional, version } from "./shared_slots.ts";
 import { text } from "./write_rules.ts";
 
-/** One witness's claim about one subject in one frame. */
-export interface SimulationObservation {
-  /** Who says that it saw this. */
-  witnessRuntimeId: string;
+/** A claim about one subject in one frame. */
+export interface SimulationClaim {
   /** The shard that is simulated. */
   shardId: string;
   /** That shard's epoch. */
@@ -23,6 +21,12 @@ export interface SimulationObservation {
   claimHash: string;
   /** The claim, for people. */
   claimSummary?: string;
+}
+
+/** One witness's claim. */
+export interface SimulationObservation extends SimulationClaim {
+  /** Who says that it saw this. */
+  witnessRuntimeId: string;
   /** How much it counts. */
   weight: number;
   /** When it was seen, in RFC 3339. */
@@ -40,25 +44,7 @@ export interface SimulationObservationMessage {
 }
 
 /** The claim that has the most weight so far. */
-export interface ConsensusCandidateMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.simulation_consensus_candidate.v0";
-  /** The id of the request. */
-  messageId: string;
-  /** The shard that is simulated. */
-  shardId: string;
-  /** That shard's epoch. */
-  shardEpoch: bigint;
-  /** The simulation's frame number. */
-  frame: number;
-  /** What the claim is about. */
-  subjectId: string;
-  /** The kind of claim, such as `hit`. */
-  claimKind: string;
-  /** Equal for claims that agree. */
-  claimHash: string;
-  /** The claim, for people. */
-  claimSummary?: string;
+export interface ConsensusCandidate extends SimulationClaim {
   /** How many witnesses make this claim. */
   witnessCount: number;
   /** Their weight. */
@@ -71,8 +57,15 @@ export interface ConsensusCandidateMessage {
   confidence: number;
 }
 
-const Observation: Codec<SimulationObservation> = c.keyed("SimulationObservation", {
-  witnessRuntimeId: c.slot("witnessRuntimeId", text),
+/** Answers an observation with the leading claim about its subject. */
+export interface ConsensusCandidateMessage extends ConsensusCandidate {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.simulation_consensus_candidate.v0";
+  /** The id of the request. */
+  messageId: string;
+}
+
+const claim = {
   shardId: c.slot("shardId", text),
   shardEpoch: c.slot("shardEpoch", c.int64),
   frame: c.slot("frame", c.safeInteger),
@@ -80,12 +73,18 @@ const Observation: Codec<SimulationObservation> = c.keyed("SimulationObservation
   claimKind: c.slot("claimKind", text),
   claimHash: c.slot("claimHash", text),
   claimSummary: optional("claimSummary", text),
+};
+
+/** The wire form of an observation. */
+export const Observation: Codec<SimulationObservation> = c.keyed("SimulationObservation", {
+  witnessRuntimeId: c.slot("witnessRuntimeId", text),
+  ...claim,
   weight: defaulted("weight", c.float64, 1),
   observedAt: c.slot("observedAt", text),
 });
 
-/** The wire form of an observation. */
-export const SimulationObservationCodec: Codec<SimulationObservationMessage> = c.keyed(
+/** The wire form of a report. */
+export const ObservationReport: Codec<SimulationObservationMessage> = c.keyed(
   "cultnet.simulation_observation.v0",
   {
     schemaVersion: version("cultnet.simulation_observation.v0"),
@@ -95,7 +94,7 @@ export const SimulationObservationCodec: Codec<SimulationObservationMessage> = c
 );
 
 /** The wire form of a candidate. */
-export const ConsensusCandidateCodec: Codec<ConsensusCandidateMessage> = c.keyed(
+export const CandidateReport: Codec<ConsensusCandidateMessage> = c.keyed(
   "cultnet.simulation_consensus_candidate.v0",
   {
     schemaVersion: version("cultnet.simulation_consensus_candidate.v0"),

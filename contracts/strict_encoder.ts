@@ -14,7 +14,6 @@ type Tidy = (value: unknown) => unknown;
 const TYPE_TESTS: Partial<Record<Shape["kind"], string>> = {
   string: 'typeof y==="string"',
   integer: 'typeof y==="number"',
-  float64: 'typeof y==="number"',
   bytes: "y instanceof Uint8Array",
   list: "Array.isArray(y)",
 };
@@ -26,28 +25,33 @@ function broken({ expected }: WriteRule): Fault {
 /** In the generated source `x` is the record or list, and `y` is the member or item in hand. */
 class TidySource extends FunctionSource {
   tidy(shape: Shape): Tidy {
-    return this.build(`tidy ${shape.name}`, "x", `let at,y;${this.withPath(this.#body(shape), "at")}return x`);
+    return this.build(
+      `tidy ${shape.name}`,
+      "x",
+      `const whole=x;let at,y;${this.withPath(this.#body(shape), "at")}return x`,
+    );
   }
 
   #body(shape: Shape): string {
     if (shape.kind === "keyed") {
-      return `if(typeof x!=="object"||x===null)return x;${shape.members.map((m) => this.#member(m)).join("")}`;
+      const copy = `{${shape.members.map(({ name }) => `${quote(name)}:x[${quote(name)}]`)}}`;
+      const checks = shape.members.map((member) => this.#member(member, copy));
+      return `if(typeof x!=="object"||x===null)return x;${checks.join("")}`;
     }
     if (shape.kind !== "list") return "";
-    return `if(!Array.isArray(x))return x;const given=x;for(at=0;at<x.length;at++){y=x[at];${this.#check(shape.item)}
-      if(y!==x[at]&&y===y){if(x===given)x=x.slice();x[at]=y}}`;
+    return `if(!Array.isArray(x))return x;for(at=0;at<x.length;at++){y=x[at];${this.#check(shape.item)}
+      if(y!==x[at]){if(x===whole)x=x.slice();x[at]=y}}`;
   }
 
-  #member(member: Member): string {
+  #member(member: Member, copy: string): string {
     const { shape } = member;
     const nullable = shape.kind === "nullable";
     const unset = !isAlwaysWritten(member) ? "undefined" : nullable ? "null" : undefined;
     const check = this.#check(nullable ? shape.item : shape, unset);
-    if (!check) return "";
+    const fill = nullable && member.optional ? `y??=${unset};` : "";
     const name = quote(member.name);
-    const fill = nullable && member.optional ? "if(y===null)y=undefined;" : "";
-    return `{const given=y=x[${name}];if(y!==undefined){at=${name};${fill}${check}
-      if(y!==given&&y===y)x={...x,[${name}]:y}}}`;
+    return fill + check &&
+      `{at=${name};const given=y=x[${name}];${fill}${check}if(y!==given){if(x===whole)x=${copy};x[${name}]=y}}`;
   }
 
   #check(shape: Shape, unset?: string): string {

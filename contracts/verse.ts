@@ -3,7 +3,7 @@
 import * as c from "../cache/c.ts";
 import type { Codec } from "../cache/codec.ts";
 import { defaulted, messageId, optional, version } from "./shared_slots.ts";
-import { listed, text, texts, unique, type Unlisted } from "./write_rules.ts";
+import { between, listed, text, texts, unique, type Unlisted } from "./write_rules.ts";
 
 /** What must match for something to move between Verses. */
 export interface VerseCompatibility {
@@ -160,8 +160,8 @@ const Certificate: Codec<RouteCertificate> = c.keyed("RouteCertificate", {
   providerPublicKeyX: c.slot("providerPublicKeyX", text),
   providerPublicKeyY: c.slot("providerPublicKeyY", text),
   odinKeyId: c.slot("odinKeyId", text),
-  issuedAtUnixMilliseconds: c.slot("issuedAtUnixMilliseconds", c.safeInteger),
-  expiresAtUnixMilliseconds: c.slot("expiresAtUnixMilliseconds", c.safeInteger),
+  issuedAtUnixMilliseconds: c.slot("issuedAtUnixMilliseconds", between(0)),
+  expiresAtUnixMilliseconds: c.slot("expiresAtUnixMilliseconds", between(1)),
   signature: c.slot("signature", text),
 });
 
@@ -169,7 +169,7 @@ const Route: Codec<AuthorityRoute> = c.keyed("AuthorityRoute", {
   authorityRuntimeId: c.slot("authorityRuntimeId", text),
   endpoint: c.slot("endpoint", text),
   protocolIds: defaulted("protocolIds", distinct, []),
-  priority: defaulted("priority", c.int32, 0),
+  priority: defaulted("priority", between(0, 0x7fffffff), 0),
   generation: c.slot("generation", text),
   certificate: optional("certificate", Certificate),
 });

@@ -36,14 +36,25 @@ export function ruleOf(shape: Shape): WriteRule | undefined {
 
 /** Whether a member's key is in everything that we write. */
 export function isAlwaysWritten({ optional, encodedDefault, shape }: Member): boolean {
-  return !optional || (encodedDefault !== undefined && shape.kind !== "nullable");
+  if (!optional) return true;
+  // Of the optional members that are nullable, `omittedIfNull` has a default and `nilIfUnset` has none.
+  return (encodedDefault === undefined) === (shape.kind === "nullable");
+}
+
+// V8 has so many kinds of string that looking this up on each one goes megamorphic.
+const charCodeAt = String.prototype.charCodeAt;
+
+/** Whether a string has more than white space. Rust and C# count U+0085 as that, though JavaScript does not. */
+export function isText(value: string): boolean {
+  const first = charCodeAt.call(value, 0);
+  return (first > 0x20 && first < 0x80) || /[^\s\x85]/.test(value);
 }
 
 /** A string that is not blank. */
 export const text: Codec<string> = ruled(c.string, {
   expected: "text that is not blank",
   schema: { pattern: "\\S" },
-  holds: (value) => value.trim() !== "",
+  holds: isText,
   elseUnset: true,
 });
 

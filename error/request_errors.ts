@@ -5,6 +5,7 @@ import type { CultNetErrorMessage } from "../contracts/error_message.ts";
 
 /** The peer refused a request. `message` is its text, with control characters escaped. */
 export class CultNetPeerError extends Error {
+  /** Always `"CultNetPeerError"`. */
   override readonly name = "CultNetPeerError";
   /** The typed refusal. */
   readonly response: CultNetErrorMessage;
@@ -18,6 +19,7 @@ export class CultNetPeerError extends Error {
 
 /** The peer did not answer in time. `cause` is set if it sent an error that may have been meant for this request. */
 export class RequestTimeoutError extends Error {
+  /** Always `"RequestTimeoutError"`. */
   override readonly name = "RequestTimeoutError";
   /** How long the request waited. */
   readonly timeoutMs: number;
@@ -31,6 +33,7 @@ export class RequestTimeoutError extends Error {
 
 /** A write was sent, and may or may not have been stored. `cause` is what ended the wait. */
 export class UnconfirmedWriteError extends Error {
+  /** Always `"UnconfirmedWriteError"`. */
   override readonly name = "UnconfirmedWriteError";
   /** The key that was written. */
   readonly key: string;
