@@ -6,6 +6,8 @@ export type TransportErrorCode =
   | "invalid_url"
   /** No transport serves the URL's scheme. */
   | "unsupported_scheme"
+  /** The transport has no channel of that name. */
+  | "unsupported_channel"
   /** An option or a channel name is outside its documented range. */
   | "invalid_argument"
   /** The host name has no address. */
@@ -14,12 +16,16 @@ export type TransportErrorCode =
   | "bind_failed"
   /** Nothing accepted the connection within `connectTimeoutMs`. */
   | "connect_timeout"
-  /** The peer refused the connection, for a wrong connection key or because it is full. */
+  /** Nothing listens there, the host cannot be reached, or its certificate is not trusted. */
+  | "connect_failed"
+  /** The peer refused the connection, for a wrong key, origin or path, or because it is full. */
   | "rejected"
   /** A frame is larger than `maxFrameBytes`. */
   | "frame_too_large"
   /** Either side closed the connection before the operation finished. */
   | "closed"
+  /** The stream was reset, or ended where it should not. */
+  | "connection_lost"
   /** The peer was silent for longer than `idleTimeoutMs`. */
   | "timeout"
   /** The peer answers, but no data got through for `stallTimeoutMs`. */

@@ -11,9 +11,14 @@ export interface Endpoint {
   readonly scheme: string;
   /** A name or an IP address, without brackets. */
   readonly host: string;
-  /** The port, if the URL has one. */
+  /** The port, if the URL has one or its scheme implies one. */
   readonly port: number | undefined;
+  /** The path, possibly empty. */
+  readonly path: string;
 }
+
+const IMPLIED_PORTS = new Map([["ws", 80], ["wss", 443]]);
+const LOOPBACK_OF_WILDCARD = new Map([["0.0.0.0", "127.0.0.1"], ["::", "::1"]]);
 
 /** The error for a URL that cannot be used. */
 export function invalidUrl(url: string, why: string): TransportError {
@@ -25,7 +30,14 @@ export function parseEndpoint(url: string): Endpoint {
   const parsed = URL.parse(url);
   if (!parsed?.hostname) throw invalidUrl(url, "it must look like rudp://host:port");
   const host = parsed.hostname.replace(/^\[(.*)\]$/, "$1");
-  return { url, scheme: parsed.protocol.slice(0, -1), host, port: parsed.port ? Number(parsed.port) : undefined };
+  const scheme = parsed.protocol.slice(0, -1);
+  return {
+    url,
+    scheme,
+    host,
+    port: parsed.port ? Number(parsed.port) : IMPLIED_PORTS.get(scheme),
+    path: parsed.pathname,
+  };
 }
 
 /** The URL of an IP address and port. */
@@ -43,6 +55,16 @@ export async function resolveHost({ url, host }: Endpoint, signal: AbortSignal |
     });
   });
   return (found.find(({ family }) => family === 4) ?? found[0]).address;
+}
+
+/** A listener on every interface has a wildcard in its URL, and is reached on this machine by loopback. */
+export function dialledAddress(address: string): string {
+  return LOOPBACK_OF_WILDCARD.get(address) ?? address;
+}
+
+/** Whether the IP address stands for every interface. */
+export function isWildcardAddress(address: string): boolean {
+  return LOOPBACK_OF_WILDCARD.has(address);
 }
 
 /** The plain IPv4 form of an address that a dual-stack socket reports as `::ffff:a.b.c.d`; any other as it is. */

@@ -1,5 +1,5 @@
 /**
- * Connections that carry frames on named channels, over CultNet's reliable UDP.
+ * Connections that carry frames on named channels, over CultNet's reliable UDP, TCP, WebSocket or memory.
  *
  * ```ts
  * import { connect, listen } from "@cultwire/core/transport";
@@ -15,6 +15,29 @@
 
 export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "../error/transport_error.ts";
 export type { Connection, ConnectionStats, Frame, Listener, WaitOptions } from "./connection.ts";
+export { createMemoryPair } from "./memory.ts";
 export { connect, listen } from "./open.ts";
-export type { ConnectOptions, EndpointOptions, LinkOptions, ListenOptions } from "./options.ts";
+export type { ConnectOptions, ListenOptions, TlsIdentity, UpgradeRequest } from "./open_options.ts";
+export type {
+  ConnectOptions as BaseConnectOptions,
+  EndpointOptions,
+  LinkOptions,
+  ListenOptions as BaseListenOptions,
+} from "./options.ts";
+export {
+  type ChannelNeeds,
+  createTransportProfile,
+  findTransport,
+  type TransportProfileOptions,
+  type TransportProtocol,
+} from "./profile.ts";
+export {
+  createReconnectPolicy,
+  ReconnectController,
+  type ReconnectDecision,
+  reconnectDelayMs,
+  redial,
+  type RedialOptions,
+} from "./reconnect.ts";
 export * from "./rudp.ts";
+export { stayConnected, type StayConnectedOptions } from "./stay_connected.ts";

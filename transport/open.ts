@@ -1,19 +1,29 @@
 import { TransportError } from "../error/transport_error.ts";
 import type { Connection, Listener } from "./connection.ts";
 import { type Endpoint, parseEndpoint } from "./endpoint.ts";
-import type { ConnectOptions, ListenOptions } from "./options.ts";
+import { connectMemory, listenMemory } from "./memory.ts";
+import type { ConnectOptions, ListenOptions } from "./open_options.ts";
 import { connectRudp } from "./rudp_connect.ts";
 import { listenRudp } from "./rudp_listener.ts";
+import { connectTcp, listenTcp } from "./tcp.ts";
+import { connectWebSocket, listenWebSocket } from "./websocket.ts";
 
 interface Transport {
-  listen(endpoint: Endpoint, options: ListenOptions): Promise<Listener>;
-  connect(endpoint: Endpoint, options: ConnectOptions): Promise<Connection>;
+  listen(endpoint: Endpoint, options: ListenOptions): Listener | Promise<Listener>;
+  connect(endpoint: Endpoint, options: ConnectOptions): Connection | Promise<Connection>;
 }
 
-const TRANSPORTS = new Map<string, Transport>([["rudp", { listen: listenRudp, connect: connectRudp }]]);
+const TRANSPORTS = new Map<string, Transport>([
+  ["rudp", { listen: listenRudp, connect: connectRudp }],
+  ["cultnet+tcp", { listen: listenTcp, connect: connectTcp }],
+  ["ws", { listen: listenWebSocket, connect: connectWebSocket }],
+  ["wss", { listen: listenWebSocket, connect: connectWebSocket }],
+  ["memory", { listen: listenMemory, connect: connectMemory }],
+]);
 
 /**
- * Binds `url`, such as `rudp://127.0.0.1:0`, and accepts connections on it. Port 0 picks a free port.
+ * Binds `url`, such as `rudp://127.0.0.1:0`, and accepts connections on it. The scheme is `rudp`, `cultnet+tcp`, `ws`,
+ * `wss` or `memory`. Port 0 picks a free port.
  *
  * @throws {TransportError} If the URL or an option is invalid, or the address cannot be bound.
  */
@@ -36,5 +46,6 @@ function transportOf({ url, scheme }: Endpoint): Transport {
   const transport = TRANSPORTS.get(scheme);
   if (transport) return transport;
   const why = scheme === "cultnet" ? "cultnet:// is LiteNetLib, which only C# speaks" : `${scheme}:// is not supported`;
-  throw new TransportError("unsupported_scheme", `Cannot use ${JSON.stringify(url)}: ${why}; use rudp://`, { url });
+  const known = [...TRANSPORTS.keys()].map((name) => `${name}://`).join(", ");
+  throw new TransportError("unsupported_scheme", `Cannot use ${JSON.stringify(url)}: ${why}; use ${known}`, { url });
 }

@@ -1,0 +1,171 @@
+import { setImmediate } from "node:timers";
+import { TransportError } from "../error/transport_error.ts";
+import { Arena, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
+import { BacklogListener } from "./backlog.ts";
+import type { Connection, Frame, Listener } from "./connection.ts";
+import { type Endpoint, formatUrl } from "./endpoint.ts";
+import { Fifo } from "./fifo.ts";
+import { type ConnectOptions, type Limits, type LinkOptions, type ListenOptions, resolveLimits } from "./options.ts";
+import { type Ending, frameTooLarge, OrderedConnection, type Outbox, stalled } from "./ordered_connection.ts";
+
+const LISTENERS = new Map<string, MemoryListener>();
+let lastPort = 0;
+
+/** Two connections in this process, each the other's peer. Every channel is reliable and ordered. */
+export function createMemoryPair(options: LinkOptions = {}): [Connection, Connection] {
+  const limits = resolveLimits(options);
+  return MemoryConnection.pair(limits, limits);
+}
+
+/** Opens a listener that only this process can reach, under any name. Port 0 makes the name unique. */
+export function listenMemory({ url, host, port }: Endpoint, options: ListenOptions): Listener {
+  const limits = resolveLimits(options);
+  options.signal?.throwIfAborted();
+  const address = addressOf(host, port === 0 ? freePort(host) : port);
+  if (LISTENERS.has(address)) {
+    throw new TransportError("bind_failed", `Cannot listen on ${url}: the name is in use`, { url });
+  }
+  const listener = new MemoryListener(address, limits);
+  LISTENERS.set(address, listener);
+  return listener;
+}
+
+/** Connects to a listener in this process. */
+export function connectMemory({ url, host, port }: Endpoint, options: ConnectOptions): Connection {
+  const limits = resolveLimits(options);
+  options.signal?.throwIfAborted();
+  const listener = LISTENERS.get(addressOf(host, port));
+  if (listener) return listener.accept(limits);
+  throw new TransportError("connect_failed", `Cannot connect to ${url}: nothing in this process listens there`, {
+    url,
+  });
+}
+
+function addressOf(host: string, port: number | undefined): string {
+  return port === undefined ? `memory://${host}` : formatUrl("memory", host, port);
+}
+
+function freePort(host: string): number {
+  do lastPort = lastPort % 65535 + 1; while (LISTENERS.has(addressOf(host, lastPort)));
+  return lastPort;
+}
+
+class MemoryListener extends BacklogListener {
+  readonly url: string;
+  readonly isLoopback = true;
+  readonly #limits: Limits;
+  readonly #peers = new Set<Connection>();
+
+  constructor(url: string, limits: Limits) {
+    super();
+    this.url = url;
+    this.#limits = limits;
+  }
+
+  /** Returns the client's end. */
+  accept(clientLimits: Limits): Connection {
+    const { url } = this;
+    if (Math.max(this.#peers.size, this.unclaimed.size) >= this.#limits.maxPeers) {
+      throw new TransportError("rejected", `Cannot connect to ${url}: the listener is full`, { url });
+    }
+    const [client, server] = MemoryConnection.pair(clientLimits, this.#limits);
+    server.onEnded = () => this.#peers.delete(server);
+    this.#peers.add(server);
+    this.offer(server);
+    return client;
+  }
+
+  protected async closeAll(): Promise<void> {
+    LISTENERS.delete(this.url);
+    await Promise.all([...this.#peers].map((connection) => connection.close()));
+  }
+}
+
+class MemoryOutbox implements Outbox {
+  readonly frames = new Fifo<Frame>();
+  framesSent = 0;
+  framesSettled = 0;
+  queuedBytes = 0;
+  bytesSent = 0;
+  readonly #maxQueuedBytes: number;
+  readonly #arena = new Arena();
+
+  constructor(maxQueuedBytes: number) {
+    this.#maxQueuedBytes = maxQueuedBytes;
+  }
+
+  get hasRoom(): boolean {
+    return this.queuedBytes < this.#maxQueuedBytes;
+  }
+
+  send(channel: string, payload: Uint8Array): void {
+    this.frames.push({ channel, payload: this.#arena.copy(payload) });
+    this.framesSent++;
+    this.queuedBytes += payload.length + ENTRY_OVERHEAD_BYTES;
+  }
+
+  /** Removes the oldest frame, as delivered. */
+  settle(): Frame {
+    const frame = this.frames.shift()!;
+    this.framesSettled++;
+    this.queuedBytes -= frame.payload.length + ENTRY_OVERHEAD_BYTES;
+    this.bytesSent += frame.payload.length;
+    return frame;
+  }
+}
+
+class MemoryConnection extends OrderedConnection<MemoryOutbox> {
+  readonly remoteAddress = "127.0.0.1";
+  readonly remotePort = 0;
+  onEnded: (() => void) | undefined;
+
+  protected readonly released = Promise.resolve();
+  #peer!: MemoryConnection;
+  #isScheduled = false;
+  #stallTimer: ReturnType<typeof setTimeout> | undefined;
+
+  static pair(...limits: [Limits, Limits]): [MemoryConnection, MemoryConnection] {
+    const [first, second] = limits.map((own) => new MemoryConnection(own, new MemoryOutbox(own.maxQueuedBytes)));
+    first.#peer = second;
+    second.#peer = first;
+    return [first, second];
+  }
+
+  /** Frames cross between turns, as on a socket, so that two busy ends cannot starve timers. */
+  protected onQueued(): void {
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    setImmediate(() => {
+      this.#isScheduled = false;
+      if (!this.ending) this.#transfer();
+    });
+  }
+
+  protected onRoom(): void {
+    this.#peer.onQueued();
+  }
+
+  protected onEnd({ reason, error }: Ending): void {
+    clearTimeout(this.#stallTimer);
+    this.outbox.frames.clear();
+    this.outbox.queuedBytes = 0;
+    this.onEnded?.();
+    this.#peer.end({ byPeer: true, reason, error });
+  }
+
+  #transfer(): void {
+    const peer = this.#peer, { frames } = this.outbox;
+    while (frames.first && !peer.isFull) {
+      const size = frames.first.payload.length;
+      if (size > peer.maxFrameBytes) return peer.fail(frameTooLarge("receive", size, peer.maxFrameBytes));
+      peer.bytesReceived += size;
+      peer.deliver(this.outbox.settle());
+      clearTimeout(this.#stallTimer);
+      this.#stallTimer = undefined;
+    }
+    if (frames.first) {
+      this.#stallTimer ??= setTimeout(() => this.fail(stalled(this.limits)), this.limits.stallTimeoutMs);
+    }
+    this.sends.advance();
+  }
+}

@@ -1,0 +1,103 @@
+import type { ReconnectPolicy, TransportChannel, TransportDescriptor, TransportProfile } from "../contracts/profile.ts";
+import { type Endpoint, invalidUrl, isWildcardAddress, parseEndpoint } from "./endpoint.ts";
+import { type LinkOptions, resolveLimits } from "./options.ts";
+import { createReconnectPolicy } from "./reconnect.ts";
+
+/** The protocols that a URL can name. */
+export type TransportProtocol = "rudp" | "tcp_framed" | "websocket" | "litenetlib";
+
+/** Options of `createTransportProfile`. */
+export interface TransportProfileOptions extends Pick<LinkOptions, "maxFrameBytes"> {
+  /** The host that peers should dial, in place of each URL's own. Without it, `0.0.0.0` and `[::]` name no host. */
+  advertiseHost?: string;
+  /** Ids in place of `rudp`, `tcp-framed`, `websocket` and `litenetlib`. A repeated id gains `-2`, `-3` and so on. */
+  transportIds?: Partial<Record<TransportProtocol, string>>;
+  /** The multicast group on which the runtime answers probes. */
+  discoveryGroup?: string;
+  /** The policy that RUDP clients are asked to follow, where it is not CultNet's default. */
+  reconnectPolicy?: Partial<ReconnectPolicy>;
+}
+
+/** What a channel has to promise. A field that is left out matches anything. */
+export interface ChannelNeeds extends Partial<Pick<TransportChannel, "channelId" | "delivery" | "ordering">> {
+  /** The protocol of its transport. */
+  protocol?: TransportProtocol;
+}
+
+const SCHEMA: TransportChannel = { channelId: "schema", delivery: "reliable", ordering: "ordered" };
+const CHANNELS: Record<TransportProtocol, readonly TransportChannel[]> = {
+  rudp: [
+    SCHEMA,
+    { channelId: "latest", delivery: "unreliable", ordering: "sequenced" },
+    { channelId: "realtime", delivery: "unreliable", ordering: "unordered" },
+    { channelId: "media", delivery: "reliable", ordering: "unordered" },
+  ],
+  tcp_framed: [SCHEMA],
+  websocket: [SCHEMA],
+  litenetlib: [SCHEMA, { ...SCHEMA, channelId: "legacy" }],
+};
+const PROTOCOLS = new Map<string, TransportProtocol>([
+  ["rudp", "rudp"],
+  ["cultnet+tcp", "tcp_framed"],
+  ["ws", "websocket"],
+  ["wss", "websocket"],
+  ["cultnet", "litenetlib"],
+]);
+
+/**
+ * Describes the listeners at `urls` as a `cultnet.transport_profile.v0`. Those at `memory://` are left out, since no
+ * other runtime can reach them.
+ *
+ * @throws {TransportError} If a URL or an option is invalid.
+ */
+export function createTransportProfile(
+  runtimeId: string,
+  urls: Iterable<string>,
+  options: TransportProfileOptions = {},
+): TransportProfile {
+  const endpoints = [...urls].map(parseEndpoint).filter(({ scheme }) => scheme !== "memory");
+  const transports = endpoints.map((endpoint) => describe(endpoint, options));
+  const taken = new Set<string>();
+  for (const transport of transports) {
+    const id = transport.transportId;
+    for (let count = 2; taken.has(transport.transportId); count++) transport.transportId = `${id}-${count}`;
+    taken.add(transport.transportId);
+  }
+  return { schemaVersion: "cultnet.transport_profile.v0", runtimeId, transports };
+}
+
+/** The first transport in `profile` that shows such a channel, or undefined. A string is a `channelId`. */
+export function findTransport(
+  profile: TransportProfile,
+  needs: string | ChannelNeeds,
+): TransportDescriptor | undefined {
+  const { protocol, channelId, delivery, ordering }: ChannelNeeds = typeof needs === "string"
+    ? { channelId: needs }
+    : needs;
+  const meets = (need: string | undefined, shown: string): boolean => need === undefined || need === shown;
+  return profile.transports.find((transport) =>
+    meets(protocol, transport.protocol) &&
+    transport.channels.some((channel) =>
+      meets(channelId, channel.channelId) && meets(delivery, channel.delivery) && meets(ordering, channel.ordering)
+    )
+  );
+}
+
+function describe({ url, scheme, host, port, path }: Endpoint, options: TransportProfileOptions): TransportDescriptor {
+  const protocol = PROTOCOLS.get(scheme);
+  if (!protocol) throw invalidUrl(url, `a profile cannot describe ${scheme}://`);
+  if (!port) throw invalidUrl(url, "it needs the listener's port");
+  const { maxFrameBytes } = resolveLimits({ maxFrameBytes: options.maxFrameBytes });
+  const { advertiseHost = isWildcardAddress(host) ? undefined : host, discoveryGroup } = options;
+  return {
+    transportId: options.transportIds?.[protocol] ?? protocol.replace("_", "-"),
+    protocol,
+    ...advertiseHost && { host: advertiseHost },
+    port,
+    ...protocol === "websocket" && { path },
+    ...discoveryGroup && { discoveryGroup },
+    wireContracts: ["cultnet.schema.v0"],
+    ...protocol === "rudp" && { reconnectPolicy: createReconnectPolicy(options.reconnectPolicy) },
+    channels: CHANNELS[protocol].map((channel) => ({ ...channel, maxPayloadBytes: maxFrameBytes })),
+  };
+}
