@@ -1,55 +1,127 @@
 /** The entries that say what a store's schema ids mean. */
 
 import * as c from "./c.ts";
-import type { AnyDocument } from "./document.ts";
 import type { Codec } from "./codec.ts";
 
-/** One schema in a store's catalog. */
-export interface CatalogEntry {
+/** One member of a schema, as C# describes it. */
+export interface CatalogMember {
+  /** Its slot in the payload. */
+  readonly slot: number;
+  /** Its name in the writer's class. */
+  readonly memberName: string;
+  /** The full name of its CLR type. */
+  readonly typeName: string;
+  /** Whether it holds keys of other records. */
+  readonly isReference: boolean;
+  /** Whether it is a reference to any number of records. */
+  readonly isMany: boolean;
+  /** The schema that it refers to. */
+  readonly targetSchemaName: string | null;
+  /** Whether it is the record's name. */
+  readonly isName: boolean;
+  /** The index that it feeds. */
+  readonly indexAlias: string | null;
+}
+
+/** What a catalog says about a schema. */
+export interface SchemaDescription {
+  /** The id that it owns. */
   readonly schemaId: string;
+  /** The name that every runtime knows the schema by. */
   readonly schemaName: string;
+  /** The version. */
+  readonly schemaVersion: string | null;
+  /** C#'s hash of the canonical JSON. Other runtimes repeat the id. */
+  readonly contentHash: string | null;
+  /** The schema as JSON text, in a form that depends on the writer. */
+  readonly canonicalSchemaJson: string | null;
+  /** Its own id, and the others whose records it describes. */
   readonly compatibleSchemaIds: readonly string[];
-  /** The entry as it stands in the file. It is written back untouched. */
+  /** The members in slot order. Many writers list none. */
+  readonly members: readonly CatalogMember[];
+}
+
+/** One schema in a store's catalog. */
+export interface CatalogEntry extends SchemaDescription {
+  /** The entry as it is stored. It is written back untouched. */
   readonly encoded: Uint8Array;
 }
 
-const Entry = c.slots("CatalogEntry", {
-  schemaId: c.slot(0, c.string, { default: "" }),
-  schemaName: c.slot(1, c.string, { default: "" }),
-  schemaVersion: c.slot(2, c.nullable(c.string)),
-  contentHash: c.slot(3, c.nullable(c.string)),
-  canonicalSchemaJson: c.slot(4, c.nullable(c.string)),
-  compatibleSchemaIds: c.slot(5, c.list(c.string), { default: [] }),
-  members: c.slot(6, c.list(c.any), { default: [] }),
-});
+const text = (slot: number) => c.slot(slot, c.string, { default: "" });
+const optionalText = (slot: number) => c.slot(slot, c.nullable(c.string));
+const flag = (slot: number) => c.slot(slot, c.bool, { default: false });
 
-/** Reads the parts of an entry that identify it. */
-export const CatalogIdentity: Pick<Codec<Omit<CatalogEntry, "encoded">>, "shape" | "decode"> = Entry;
+// Declaring a default compiles a writer, which is too much work for the module's load.
+let entryCodec: Codec<SchemaDescription> | undefined;
 
-/**
- * The entry for a schema that a store does not list yet. Like Rust's it names no members, so C# matches it by name;
- * a member whose CLR type name was guessed wrong would make C# refuse the whole store.
- */
-export function createEntry(schema: Omit<AnyDocument, "codec">): CatalogEntry {
-  const { schemaId, name: schemaName, version: schemaVersion } = schema;
-  const identity = {
-    schemaId,
-    schemaName,
-    compatibleSchemaIds: [...new Set([schemaId, ...schema.compatibleSchemaIds])],
-  };
-  const canonicalSchemaJson = JSON.stringify({ schemaName, schemaVersion, members: [] });
-  const encoded = Entry.encode({ ...identity, schemaVersion, contentHash: schemaId, canonicalSchemaJson, members: [] });
-  return { ...identity, encoded };
+function declareEntry(): Codec<SchemaDescription> {
+  const member = c.slots("CatalogMember", {
+    slot: c.slot(0, c.int32, { default: 0 }),
+    memberName: text(1),
+    typeName: text(2),
+    isReference: flag(3),
+    isMany: flag(4),
+    targetSchemaName: optionalText(5),
+    isName: flag(6),
+    indexAlias: optionalText(7),
+  });
+  return c.slots("CatalogEntry", {
+    schemaId: text(0),
+    schemaName: text(1),
+    schemaVersion: optionalText(2),
+    contentHash: optionalText(3),
+    canonicalSchemaJson: optionalText(4),
+    compatibleSchemaIds: c.slot(5, c.list(c.string), { default: [] }),
+    members: c.slot(6, c.list(member), { default: [] }),
+  }) as Codec<unknown> as Codec<SchemaDescription>;
 }
 
-/** The document type of records stored under this id and entry, in C#'s order of preference. */
-export function resolveDocument(
-  documents: readonly AnyDocument[],
-  schemaId: string,
-  entry: CatalogEntry,
-): AnyDocument | undefined {
-  return documents.find((document) => document.schemaId === schemaId) ??
-    documents.find((document) => document.compatibleSchemaIds.includes(schemaId)) ??
-    documents.find((document) => entry.compatibleSchemaIds.includes(document.schemaId)) ??
-    documents.find((document) => document.name === entry.schemaName);
+/** Reads what {@linkcode CatalogEntry.encoded} gave. Throws a `CodecError` if it is no entry. */
+export function decodeCatalogEntry(encoded: Uint8Array): CatalogEntry {
+  return { ...(entryCodec ??= declareEntry()).decode(encoded).value, encoded: new Uint8Array(encoded) };
+}
+
+/** Encodes a new entry. */
+export function createEntry(description: SchemaDescription): CatalogEntry {
+  return { ...description, encoded: (entryCodec ??= declareEntry()).encode(description).slice() };
+}
+
+/**
+ * Describes a schema as Rust does, with no members, so that C# matches it by name. A member whose CLR type name was
+ * guessed wrong would make C# refuse the whole store.
+ */
+export function describeByName(schemaName: string, schemaVersion = `${schemaName}.v1`): SchemaDescription {
+  return {
+    schemaId: schemaName,
+    schemaName,
+    schemaVersion,
+    contentHash: schemaName,
+    canonicalSchemaJson: JSON.stringify({ schemaName, schemaVersion, members: [] }),
+    compatibleSchemaIds: [schemaName],
+    members: [],
+  };
+}
+
+/** The entry for each id: the one that owns it, or else the first to list it. */
+export function entriesById(catalog: readonly CatalogEntry[]): Map<string, CatalogEntry> {
+  const entries = new Map<string, CatalogEntry>();
+  for (const entry of catalog) if (!entries.has(entry.schemaId)) entries.set(entry.schemaId, entry);
+  for (const entry of catalog) for (const id of entry.compatibleSchemaIds) if (!entries.has(id)) entries.set(id, entry);
+  return entries;
+}
+
+/** Orders text by UTF-16 unit, as C# orders a store. */
+export function compareText(a: string, b: string): number {
+  return a < b ? -1 : a === b ? 0 : 1;
+}
+
+/** The entries that some records need, in C#'s order. */
+export function catalogOf(records: readonly { readonly entry: CatalogEntry }[]): CatalogEntry[] {
+  const needed = new Set<CatalogEntry>();
+  let last: CatalogEntry | undefined;
+  for (const { entry } of records) if (entry !== last) needed.add(last = entry);
+  // A store may have decoded one entry many times.
+  const distinct = new Map([...needed].map((entry) => [entry.encoded.toBase64(), entry]));
+  return [...distinct.values()]
+    .sort((a, b) => compareText(a.schemaName, b.schemaName) || compareText(a.schemaId, b.schemaId));
 }

@@ -1,36 +1,46 @@
-import type { FileStore } from "./file_store.ts";
-import type { StoreImage } from "./store_format.ts";
+import type { StoreChange, StoreNews, StoreSession } from "./backing_store.ts";
+import { CacheError } from "./cache_error.ts";
+import { Draft } from "./draft.ts";
+import type { Edit } from "./edits.ts";
+import type { RecordTable } from "./record_table.ts";
+import type { Watchers } from "./watchers.ts";
 
-/** Changes a draft of the store and says whether it did. To refuse, it throws before changing anything. */
-export type Edit = (draft: StoreImage) => boolean;
-
-interface Waiting {
-  readonly edit: Edit;
-  readonly resolve: (changed: boolean) => void;
+interface Write {
+  readonly edit: Edit<unknown>;
+  readonly resolve: (result: never) => void;
   readonly reject: (reason: unknown) => void;
+  /** Set once the edit has been accepted. */
+  changes: StoreChange[] | undefined;
+  /** What the edit returned or threw. */
+  outcome: unknown;
 }
 
-/** Applies edits in order. All that are waiting when the lock is won share one write of the file. */
+/** The only user of a session. It applies edits in order, and all that wait when the lock is won share one commit. */
 export class CommitQueue {
-  readonly #waiting = new Set<Waiting>();
+  #waiting = new Set<Write>();
+  #refresh: PromiseWithResolvers<void> | undefined;
   #draining: Promise<void> | undefined;
 
-  constructor(readonly store: FileStore) {}
+  constructor(readonly session: StoreSession, readonly table: RecordTable, readonly watchers: Watchers) {}
 
   /** Resolves once the edit is durable. The signal withdraws it until its commit begins. */
-  async add(edit: Edit, signal?: AbortSignal): Promise<boolean> {
+  add<Result>(edit: Edit<Result>, signal?: AbortSignal): Promise<Result> {
     signal?.throwIfAborted();
-    const { promise, resolve, reject } = Promise.withResolvers<boolean>();
-    const waiting = { edit, resolve, reject };
-    const withdraw = (): unknown => this.#waiting.delete(waiting) && reject(signal!.reason);
-    signal?.addEventListener("abort", withdraw);
-    this.#waiting.add(waiting);
+    const { promise, resolve, reject } = Promise.withResolvers<Result>();
+    const write = { edit, resolve, reject, changes: undefined, outcome: undefined };
+    this.#waiting.add(write);
     this.#draining ??= this.#drain();
-    try {
-      return await promise;
-    } finally {
-      signal?.removeEventListener("abort", withdraw);
-    }
+    if (!signal) return promise;
+    const withdraw = (): unknown => this.#waiting.delete(write) && reject(signal.reason);
+    signal.addEventListener("abort", withdraw);
+    return promise.finally(() => signal.removeEventListener("abort", withdraw));
+  }
+
+  /** Resolves once the table has all that was committed before the call. */
+  refresh(): Promise<void> {
+    this.#refresh ??= Promise.withResolvers();
+    this.#draining ??= this.#drain();
+    return this.#refresh.promise;
   }
 
   /** Resolves when nothing is waiting. */
@@ -38,33 +48,65 @@ export class CommitQueue {
     await this.#draining;
   }
 
-  #take(): Waiting[] {
-    const batch = [...this.#waiting];
-    this.#waiting.clear();
-    return batch;
-  }
-
   async #drain(): Promise<void> {
-    while (this.#waiting.size > 0) {
-      let batch: Waiting[] | undefined;
-      const changes: boolean[] = [];
-      try {
-        await this.store.update((draft) => {
-          batch = this.#take();
-          for (const [index, { edit, reject }] of batch.entries()) {
-            try {
-              changes[index] = edit(draft);
-            } catch (refusal) {
-              reject(refusal);
-            }
-          }
-          return changes.includes(true);
-        });
-        batch!.forEach(({ resolve }, index) => resolve(changes[index]));
-      } catch (error) {
-        for (const { reject } of batch ?? this.#take()) reject(error);
-      }
+    // The caller's other writes join this one, and no edit or listener runs inside the call that added it.
+    await undefined;
+    while (this.#refresh || this.#waiting.size > 0) {
+      const refresh = this.#refresh;
+      this.#refresh = undefined;
+      if (refresh) await this.#catchUp().then(refresh.resolve, refresh.reject);
+      if (this.#waiting.size > 0) await this.#commit();
     }
     this.#draining = undefined;
+  }
+
+  async #catchUp(): Promise<void> {
+    this.#absorb(await this.session.read());
+  }
+
+  #absorb({ contents, commits }: StoreNews): void {
+    const { table, watchers } = this;
+    if (contents) watchers.tell(table.load(contents.records, !watchers.isEmpty));
+    for (const changes of commits) watchers.tell(table.apply(changes));
+  }
+
+  #take(): Set<Write> {
+    const writes = this.#waiting;
+    this.#waiting = new Set();
+    return writes;
+  }
+
+  #judge(writes: Set<Write>): StoreChange[] {
+    const draft = new Draft(this.table);
+    for (const write of writes) {
+      try {
+        write.changes = draft.atomically(() => void (write.outcome = write.edit(draft)));
+      } catch (refusal) {
+        write.outcome = refusal;
+      }
+    }
+    return draft.netChanges();
+  }
+
+  async #commit(): Promise<void> {
+    let writes: Set<Write> | undefined;
+    try {
+      await this.session.write((news) => {
+        this.#absorb(news);
+        const changes = this.#judge(writes = this.#take());
+        return changes.length > 0 ? { changes } : undefined;
+      });
+    } catch (error) {
+      writes ??= this.#take();
+      const mayHaveLanded = error instanceof CacheError && error.code === "not_durable";
+      if (mayHaveLanded) await this.#catchUp().catch(this.watchers.onError);
+      // A refusal is not reported either, since it may rest on a write that has now failed.
+      for (const { reject } of writes) reject(error);
+      return;
+    }
+    for (const { changes, outcome, resolve, reject } of writes!) {
+      if (changes) this.watchers.tell(this.table.apply(changes));
+      (changes ? resolve : reject)(outcome as never);
+    }
   }
 }

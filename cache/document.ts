@@ -1,7 +1,24 @@
 import { CacheError } from "./cache_error.ts";
+import { describeByName, type SchemaDescription } from "./catalog.ts";
 import { type Codec, type Decoded, type Decoder, shapeOf } from "./codec.ts";
 import { badDeclaration, CodecError } from "./codec_error.ts";
+import { type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
+import { isIndexable, isNumeric } from "./index_values.ts";
 import { quoted } from "./printable.ts";
+import { referenceIn } from "./references.ts";
+import { membersOf, type Shape } from "./shape.ts";
+
+/** An index of a document type. */
+export interface DocumentIndex {
+  /** What lookups and selections call it. */
+  readonly alias: string;
+  /** The member whose values it holds. */
+  readonly member: string;
+  /** Whether a write that would share a value with another record is refused. */
+  readonly unique: boolean;
+  /** Whether the member is a number. */
+  readonly numeric: boolean;
+}
 
 /** A document type whose values are of no particular type. */
 export interface AnyDocument {
@@ -13,6 +30,14 @@ export interface AnyDocument {
   readonly schemaId: string;
   /** Other ids whose records are of this type. */
   readonly compatibleSchemaIds: readonly string[];
+  /** For a type that has one record at most, the key that it is created under. */
+  readonly globalKey: string | undefined;
+  /** The member that holds a record's name. */
+  readonly nameMember: string | undefined;
+  /** The indexes. */
+  readonly indexes: readonly DocumentIndex[];
+  /** What a catalog says about it. */
+  readonly description: SchemaDescription;
   /** Reads the payloads. */
   readonly codec: Decoder;
 }
@@ -24,40 +49,104 @@ export interface DocumentType<T> extends AnyDocument {
 }
 
 /** Options of {@linkcode defineDocument}. The defaults are the ones that upstream's Rust and Python use. */
-export interface DocumentOptions {
-  /** @default {`${name}.v1`} */
+export interface DocumentOptions<Member extends string = string> {
+  /**
+   * The schema version.
+   *
+   * @default {`${name}.v1`}
+   */
   readonly version?: string;
-  /** @default {name} */
+  /** The id that records are written under. By default it is the name, or C#'s hash if `csharp` is set. */
   readonly schemaId?: string;
   /** Ids that this type was stored under before, such as an earlier name. */
   readonly compatibleSchemaIds?: readonly string[];
+  /** Allows one record at most. It is found under any key, and created under `key` or C#'s `global:<schemaId>`. */
+  readonly global?: boolean | { readonly key: string };
+  /** The member that `getByName` looks at. */
+  readonly nameMember?: Member;
+  /** The member of each index, by alias. Records may share a value unless the index is `unique`. */
+  readonly indexes?: Readonly<Record<string, Member | { readonly member: Member; readonly unique?: boolean }>>;
+  /** Describes the type as C# describes its class, with C#'s id and hash. List the members that need a name or type. */
+  readonly csharp?: boolean | { readonly [Name in Member]?: CSharpMember };
 }
 
 /** A record with its payload undecoded. */
 export interface RawRecord {
+  /** The key. */
   readonly key: string;
+  /** The id of the schema that it was written under. */
   readonly schemaId: string;
   /** When it was written, as its writer spelled it. */
   readonly storedAt: string;
+  /** The document's bytes. */
   readonly payload: Uint8Array;
 }
 
 /** A decoded record. If it could not be decoded, reading `value` or `readOnly` throws a `CacheError` that says why. */
 export interface DocumentRecord<T> extends Decoded<T> {
+  /** The key. */
   readonly key: string;
   /** When it was written, as its writer spelled it. */
   readonly storedAt: string;
 }
 
 /** Names a codec as a kind of document. */
-export function defineDocument<T>(name: string, codec: Codec<T>, options: DocumentOptions = {}): DocumentType<T> {
-  const { version = `${name}.v1`, schemaId = name, compatibleSchemaIds = [] } = options;
-  if ([name, version, schemaId, ...compatibleSchemaIds].some((text) => typeof text !== "string" || !text.trim())) {
-    throw badDeclaration("a document", "text for its name, version and ids", "a blank");
-  }
+export function defineDocument<T>(
+  name: string,
+  codec: Codec<T>,
+  options: DocumentOptions<NoInfer<keyof T & string>> = {},
+): DocumentType<T> {
   const shape = shapeOf(codec, name);
   if (shape.kind === "nullable") throw badDeclaration(name, "a codec that is never nil", "nullable");
-  return { name, version, schemaId, compatibleSchemaIds: [...compatibleSchemaIds], codec };
+  const shapeOfMember = (member: string) => membersOf(shape).find(({ name }) => name === member)?.shape;
+  return createDocument(name, codec, options, shapeOfMember);
+}
+
+/** Makes a document type whose members have the shapes that `shapeOfMember` gives. */
+export function createDocument<T>(
+  name: string,
+  codec: Codec<T>,
+  options: DocumentOptions,
+  shapeOfMember: (member: string) => Shape | undefined,
+): DocumentType<T> {
+  const { version = `${name}.v1`, compatibleSchemaIds = [], global, nameMember, csharp } = options;
+  const texts = [
+    name,
+    version,
+    options.schemaId ?? name,
+    ...compatibleSchemaIds,
+    ...Object.keys(options.indexes ?? {}),
+  ];
+  if (texts.some((text) => typeof text !== "string" || !text.trim() || !text.isWellFormed())) {
+    throw badDeclaration("a document", "text for its name, version, ids and index aliases", "a blank");
+  }
+  function memberShape(member: string, fits: (shape: Shape) => unknown): Shape {
+    const shape = shapeOfMember(member);
+    if (!shape) throw badDeclaration(name, "the name of one of its members", quoted(String(member)));
+    if (fits(shape)) return shape;
+    throw badDeclaration(`${name}.${member}`, "text, a number, a bool or a reference to look up", shape.name);
+  }
+  if (nameMember !== undefined) memberShape(nameMember, isIndexable);
+  const indexes = Object.entries(options.indexes ?? {}).map(([alias, index]) => {
+    const { member, unique = false } = typeof index === "string" ? { member: index } : index;
+    const shape = memberShape(member, (shape) => isIndexable(shape) || !unique && referenceIn(shape));
+    return { alias, member, unique, numeric: isNumeric(shape) };
+  });
+  const overrides = typeof csharp === "object" ? csharp : {};
+  for (const member of Object.keys(overrides)) memberShape(member, () => true);
+
+  const declared = { name, version, nameMember, indexes };
+  const derived = csharp ? describeAsCSharp(declared, codec.shape, overrides) : describeByName(name, version);
+  const schemaId = options.schemaId ?? derived.schemaId;
+  const description = {
+    ...derived,
+    schemaId,
+    contentHash: csharp ? derived.contentHash : schemaId,
+    compatibleSchemaIds: [...new Set([schemaId, ...compatibleSchemaIds])],
+  };
+  const globalKey = typeof global === "object" ? global.key : global ? `global:${schemaId}` : undefined;
+  if (global) checkKey(globalKey!);
+  return { ...declared, schemaId, compatibleSchemaIds: [...compatibleSchemaIds], globalKey, description, codec };
 }
 
 /** Decodes one record, so that a failure is that record's alone and cannot go unnoticed. */
@@ -96,7 +185,7 @@ export function readOnlyError(document: AnyDocument, record: DocumentRecord<unkn
 
 /** Refuses anything that {@linkcode defineDocument} did not make, such as a bare codec. */
 export function checkDocument(document: AnyDocument): void {
-  if (document?.codec) return;
+  if (document?.description) return;
   throw new CacheError("unknown_document", "Cannot use this as a document type: make one with defineDocument");
 }
 

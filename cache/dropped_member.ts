@@ -19,6 +19,8 @@ function membersIn(shape: Shape, payload: Uint8Array, wanted: "carried" | "lacke
  * knows, so such a replacement comes from an older one and would erase the member. Both payloads must decode.
  */
 export function findDroppedMember(shape: Shape, stored: Uint8Array, replacement: Uint8Array): Member | undefined {
+  // Without members nothing can be lacked, and the payloads of an opaque document need not be MessagePack.
+  if (shape.kind === "any") return undefined;
   const lacked = membersIn(shape, replacement, "lacked");
   if (lacked.size === 0) return undefined;
   return [...membersIn(shape, stored, "carried")].find((member) => lacked.has(member));

@@ -40,7 +40,7 @@ export async function prepareTarget(path: string): Promise<string> {
 }
 
 /** Puts synced bytes in a file's place, keeping its permissions. If this fails, the file is as it was. */
-export async function replaceFile(path: string, bytes: Uint8Array): Promise<void> {
+export async function replaceFile(path: string, pieces: Iterable<Uint8Array>): Promise<void> {
   const old = await unlessMissing(stat(path));
   // A rename would go ahead over a file that its owner has made read-only. Deno's `access` needs --allow-sys.
   if (old) await (await open(path, "r+")).close();
@@ -48,7 +48,7 @@ export async function replaceFile(path: string, bytes: Uint8Array): Promise<void
   try {
     const file = await open(temporary, "wx", old && 0o600);
     try {
-      await file.writeFile(bytes);
+      for (const piece of pieces) await file.writeFile(piece);
       if (old) await file.chmod(old.mode & 0o777);
       await file.sync();
     } finally {

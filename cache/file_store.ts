@@ -1,57 +1,97 @@
-import { Buffer } from "node:buffer";
 import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import type { BackingStore, StoreChange, StoreContents, StoreNews, StoreSession, StoreWrite } from "./backing_store.ts";
 import { CacheError } from "./cache_error.ts";
+import { catalogOf } from "./catalog.ts";
 import { prepareTarget, readIfPresent, replaceFile, syncFolderOf } from "./durable_file.ts";
 import { lockStore } from "./file_lock.ts";
-import { decodeStore, emptyImage, encodeStore, type StoreImage } from "./store_format.ts";
+import { compareRecords, decodeStore, EMPTY_STORE, encodeStore, writtenFormat } from "./store_format.ts";
+import type { StoredRecord } from "./stored_record.ts";
 
-/** One store file, which other processes may be writing too. Calls must not overlap. */
-export class FileStore {
-  readonly #path: string;
-  readonly #lockTimeoutMs: number;
-  /** The file that `image` came from or became. */
-  #bytes: Uint8Array | undefined;
-  /** What the file held when it was last read or written. */
-  image: StoreImage = emptyImage();
+/** Options of {@linkcode fileStore}. */
+export interface FileStoreOptions {
+  /**
+   * How long a write waits for another process to release the file.
+   *
+   * @default {30000}
+   */
+  readonly lockTimeoutMs?: number;
+}
 
-  constructor(path: string, lockTimeoutMs: number) {
-    this.#path = resolve(path);
-    this.#lockTimeoutMs = lockTimeoutMs;
-  }
+/** A `.cc` file, which other processes may be writing too. A missing one is empty, and is created by the first write. */
+export function fileStore(path: string | URL, { lockTimeoutMs = 30_000 }: FileStoreOptions = {}): BackingStore {
+  if (!(lockTimeoutMs >= 0)) throw new RangeError(`Cannot open a store: lockTimeoutMs (${lockTimeoutMs}) is below 0`);
+  const name = resolve(path instanceof URL ? fileURLToPath(path) : path);
+  return { name, open: () => Promise.resolve(new FileSession(name, lockTimeoutMs)) };
+}
 
-  /** Reads the file. It takes no lock, since writers replace the file whole. */
-  async load(): Promise<void> {
-    const bytes = await this.#io("read", () => readIfPresent(this.#path));
-    if (!bytes && this.#bytes) {
-      // Starting again from nothing would drop every record, from memory too, and report success.
-      const message = `Cannot write ${this.#path}: it has been removed since it was read; open it again to start anew`;
-      throw new CacheError("io", message, { path: this.#path });
+/** The store that a path names, or the store itself. */
+export function toStore(given: string | URL | BackingStore, options?: FileStoreOptions): BackingStore {
+  if (typeof given === "string" || given instanceof URL) return fileStore(given, options);
+  if (typeof given?.open === "function") return given;
+  throw new TypeError("Cannot open a store: it needs a path or a BackingStore");
+}
+
+/** Applies changes to records that are in order, comparing only a few of them for each change. */
+function merge(records: readonly StoredRecord[], changes: readonly StoreChange[]): StoredRecord[] {
+  const merged: StoredRecord[] = [];
+  let next = 0;
+  for (const change of changes.toSorted(compareRecords)) {
+    let low = next;
+    for (let high = records.length; low < high;) {
+      const middle = (low + high) >>> 1;
+      if (compareRecords(records[middle], change) < 0) low = middle + 1;
+      else high = middle;
     }
-    if (bytes && this.#bytes && Buffer.compare(bytes, this.#bytes) === 0) return;
-    this.image = bytes ? decodeStore(bytes, this.#path) : emptyImage();
-    this.#bytes = bytes;
+    while (next < low) merged.push(records[next++]);
+    if (next < records.length && compareRecords(records[next], change) === 0) next++;
+    if (change.record) merged.push(change.record);
+  }
+  return merged.concat(records.slice(next));
+}
+
+class FileSession implements StoreSession {
+  #contents: StoreContents = EMPTY_STORE;
+  #existed = false;
+
+  constructor(readonly path: string, readonly lockTimeoutMs: number) {}
+
+  /** It takes no lock, since writers replace the file whole. */
+  async read(): Promise<StoreNews> {
+    const { path } = this;
+    const bytes = await this.#io("read", () => readIfPresent(path));
+    if (!bytes && this.#existed) {
+      // Starting again from nothing would drop every record, from memory too, and report success.
+      const message = `Cannot use ${path}: it has been removed since it was read; open it again to start anew`;
+      throw new CacheError("io", message, { path });
+    }
+    this.#contents = bytes ? decodeStore(bytes, path) : EMPTY_STORE;
+    this.#existed = bytes !== undefined;
+    return { contents: this.#contents, commits: [] };
   }
 
-  /** Under the lock, lets `edit` change a copy of the file's latest content, and stores that if it returns true. */
-  async update(edit: (draft: StoreImage) => boolean): Promise<void> {
-    const target = await this.#io("write", () => prepareTarget(this.#path));
-    using _lock = await this.#io("lock", () => lockStore(target, this.#lockTimeoutMs));
-    await this.load();
-    const draft = { ...this.image, catalog: new Map(this.image.catalog), records: new Map(this.image.records) };
-    if (!edit(draft)) return;
-    const bytes = encodeStore(draft);
-    await this.#io("write", () => replaceFile(target, bytes));
-    this.image = draft;
-    this.#bytes = bytes;
+  async write(decide: (news: StoreNews) => StoreWrite | undefined): Promise<void> {
+    const target = await this.#io("write", () => prepareTarget(this.path));
+    using _lock = await this.#io("lock", () => lockStore(target, this.lockTimeoutMs));
+    const write = decide(await this.read());
+    if (!write) return;
+    const records = merge(this.#contents.records, write.changes);
+    const format = write.format ?? writtenFormat(this.#contents.format);
+    const contents = { format, catalog: catalogOf(records), records };
+    await this.#io("write", () => replaceFile(target, encodeStore(contents)));
+    this.#existed = true;
     await this.#io("sync the folder of", () => syncFolderOf(target), "not_durable");
+    this.#contents = contents;
   }
 
-  async #io<T>(action: string, work: () => Promise<T>, code: "io" | "not_durable" = "io"): Promise<T> {
+  async close(): Promise<void> {}
+
+  async #io<T>(action: string, work: () => T | Promise<T>, code: "io" | "not_durable" = "io"): Promise<T> {
     try {
       return await work();
     } catch (cause) {
       if (cause instanceof CacheError) throw cause;
-      const path = this.#path;
+      const { path } = this;
       throw new CacheError(code, `Cannot ${action} ${path}: ${(cause as Error).message}`, { path, cause });
     }
   }

@@ -61,7 +61,7 @@ export function literal<const Values extends readonly string[]>(...values: Value
   return createCodec({ kind: "literal", name: "literal", values });
 }
 
-/** C# `CultRecordRef<T>`: the key of a document whose schema is named `target`, or null when unset. */
-export function ref(target: string): Codec<string | null> {
-  return createCodec({ kind: "ref", name: "ref", target });
+/** C# `CultRecordRef<T>`: the key of a document whose schema has one of these names, or null when unset. */
+export function ref(...targets: [string, ...string[]]): Codec<string | null> {
+  return createCodec({ kind: "ref", name: "ref", targets });
 }

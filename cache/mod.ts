@@ -13,14 +13,34 @@ export { MAX_DEPTH } from "./depth.ts";
 export type { EnumCodec, FlagsCodec } from "./enums.ts";
 export type { Arm, RecordCodec, RecordOf, Slot, SlotOptions, UnionOf } from "./records.ts";
 export type { Shape } from "./shape.ts";
-export { type Cache, type CacheOptions, openCache, type RawWriteOptions, type WriteOptions } from "./cache.ts";
+export type {
+  BackingStore,
+  StoreChange,
+  StoreContents,
+  StoreFormat,
+  StoreNews,
+  StoreSession,
+  StoreWrite,
+} from "./backing_store.ts";
+export type { Batch } from "./batch.ts";
+export * from "./cache.ts";
 export { CacheError, type CacheErrorCode, type CacheErrorFacts } from "./cache_error.ts";
+export { type CatalogEntry, type CatalogMember, decodeCatalogEntry, type SchemaDescription } from "./catalog.ts";
+export type { CSharpMember } from "./csharp_schema.ts";
 export {
   type AnyDocument,
   defineDocument,
+  type DocumentIndex,
   type DocumentOptions,
   type DocumentRecord,
   type DocumentType,
   type RawRecord,
 } from "./document.ts";
+export type { RawWriteCondition, ReplicatedChange, WriteCondition } from "./edits.ts";
+export { fileStore, type FileStoreOptions } from "./file_store.ts";
+export { memoryStore } from "./memory_store.ts";
+export type { SchemaDifference, SchemaResolution } from "./resolution.ts";
+export { StoredRecord } from "./stored_record.ts";
+export type { Change, Commit } from "./watchers.ts";
+export { copyStore, opaqueDocuments, readStore } from "./whole_store.ts";
 export * from "./json_form.ts";

@@ -79,7 +79,7 @@ export type Shape =
   | RecordShape
   | UnionShape
   | { readonly kind: "literal"; readonly name: string; readonly values: readonly string[] }
-  | { readonly kind: "ref"; readonly name: string; readonly target: string }
+  | { readonly kind: "ref"; readonly name: string; readonly targets: readonly string[] }
   | { readonly kind: "nullable" | "list" | "set"; readonly name: string; readonly item: Shape }
   | { readonly kind: "map"; readonly name: string; readonly key: Shape; readonly value: Shape }
   | { readonly kind: "tuple"; readonly name: string; readonly items: readonly Shape[] }
@@ -88,6 +88,18 @@ export type Shape =
 /** Follows `lazy` to the shape that it stands for. */
 export function resolveShape(shape: Shape): Exclude<Shape, { kind: "lazy" }> {
   return shape.kind === "lazy" ? resolveShape(shape.resolve()) : shape;
+}
+
+/** The shape of the values that are not nil. */
+export function withoutNil(given: Shape): Exclude<Shape, { kind: "lazy" }> {
+  const shape = resolveShape(given);
+  return shape.kind === "nullable" ? withoutNil(shape.item) : shape;
+}
+
+/** The members of a record. Any other shape has none. */
+export function membersOf(given: Shape): readonly Member[] {
+  const shape = resolveShape(given);
+  return "members" in shape ? shape.members : [];
 }
 
 /** Whether nil is one of the shape's values. */

@@ -1,39 +1,39 @@
 /** The bytes of a single-file store: `[header, catalog entries, records]`, and the two older layouts. */
 
+import type { StoreContents, StoreFormat } from "./backing_store.ts";
 import * as c from "./c.ts";
 import { CacheError, type CacheErrorCode } from "./cache_error.ts";
-import { type CatalogEntry, CatalogIdentity, createEntry } from "./catalog.ts";
+import {
+  type CatalogEntry,
+  compareText,
+  createEntry,
+  decodeCatalogEntry,
+  describeByName,
+  entriesById,
+} from "./catalog.ts";
 import { CodecError, within } from "./codec_error.ts";
 import { readerFor } from "./compile_reader.ts";
 import type { RawRecord } from "./document.ts";
 import { quoted } from "./printable.ts";
 import { type Reader, readWhole } from "./reader.ts";
-import { readBytes } from "./small_leaves.ts";
-import { type Writer, writeWhole } from "./writer.ts";
+import { createRecord, readRecordSlots, type StoredRecord } from "./stored_record.ts";
+import { writeWhole } from "./writer.ts";
 
-const V1 = "cultcache.store.v1";
-/** The same layout as v1. Writing it back as v1 would tell C# that its list elements have no ids. */
+/** The format of a new store. */
+export const V1 = "cultcache.store.v1";
 const V3 = "cultcache.store.v3";
 
-/** A record as a store holds it. */
-export interface StoredRecord extends RawRecord {
-  readonly entry: CatalogEntry;
-  /** The record as it stands in the file, if it came from one. It is written back untouched. */
-  readonly encoded?: Uint8Array;
-}
-
-/** Everything in a store. */
-export interface StoreImage {
-  readonly format: string;
-  /** The entries by the id that they own. */
-  readonly catalog: Map<string, CatalogEntry>;
-  /** The records by key. Older writers gave one key to records of several schemas. */
-  readonly records: Map<string, readonly StoredRecord[]>;
-}
-
 /** A store with nothing in it. */
-export function emptyImage(format: string = V1): StoreImage {
-  return { format, catalog: new Map(), records: new Map() };
+export const EMPTY_STORE: StoreContents = { format: V1, catalog: [], records: [] };
+
+/** The format that a store of this one is written in. */
+export function writtenFormat(format: StoreContents["format"]): StoreFormat {
+  return format === "legacy" ? V1 : format;
+}
+
+/** The order of the records in a file. */
+export function compareRecords(a: Pick<RawRecord, "key" | "schemaId">, b: typeof a): number {
+  return compareText(a.key, b.key) || compareText(a.schemaId, b.schemaId);
 }
 
 const LEGACY_LAYOUTS = {
@@ -52,54 +52,45 @@ const LEGACY_LAYOUTS = {
 };
 
 class StoreParser {
-  image = emptyImage();
-
   constructor(readonly reader: Reader, readonly file: Uint8Array, readonly path: string) {}
 
-  parse(): StoreImage {
-    const { reader } = this;
+  parse(): StoreContents {
+    const { reader, path } = this;
     const count = reader.arrayHeader(1, "a CultCache store (an array)");
-    if (count === 0) return this.image;
+    if (count === 0) return EMPTY_STORE;
     const family = reader.family();
-    if (family === "array" || family === "map") {
-      this.#each("records", count, () => this.#legacyRecord(family));
-      return this.image;
-    }
+    if (family === "array" || family === "map") return this.#legacy(family, count);
     const format = reader.string("a format header");
     if (format !== V1 && format !== V3) {
-      throw refusal("unsupported_format", this.path, `its format is ${quoted(format)}, not ${V1} or ${V3}`);
+      throw refusal("unsupported_format", path, `its format is ${quoted(format)}, not ${V1} or ${V3}`);
     }
-    if (count !== 3) throw refusal("damaged", this.path, `it has ${count} parts instead of 3`);
-    this.image = emptyImage(format);
-    const owners = this.#catalog();
-    this.#each("records", reader.arrayHeader(2), () => this.#record(owners));
-    return this.image;
-  }
-
-  #each(part: string, count: number, read: () => void): void {
-    let index = 0;
-    try {
-      for (; index < count; index++) read();
-    } catch (thrown) {
-      throw within(thrown, part, index);
-    }
-  }
-
-  /** Reads the catalog, and returns the entry for each id: the one that owns it, or else the first to list it. */
-  #catalog(): Map<string, CatalogEntry> {
-    const { reader, image: { catalog } } = this;
-    const listed = new Map<string, CatalogEntry>();
-    this.#each("catalog", reader.arrayHeader(2), () => {
+    if (count !== 3) throw refusal("damaged", path, `it has ${count} parts instead of 3`);
+    const catalog = this.#list("catalog", reader.arrayHeader(2), () => {
       const start = reader.offset;
-      const identity = readerFor(CatalogIdentity.shape)(reader, 3) as CatalogEntry;
-      const entry = { ...identity, encoded: this.file.subarray(start, reader.offset) };
-      if (!catalog.has(entry.schemaId)) catalog.set(entry.schemaId, entry);
-      for (const id of entry.compatibleSchemaIds) if (!listed.has(id)) listed.set(id, entry);
+      reader.skip(3);
+      return decodeCatalogEntry(this.file.subarray(start, reader.offset));
     });
-    return new Map([...listed, ...catalog]);
+    const entries = entriesById(catalog);
+    const entryOf = (schemaId: string, key: string): CatalogEntry => {
+      const entry = entries.get(schemaId);
+      if (entry) return entry;
+      throw refusal("damaged", path, `its catalog lacks the schema ${quoted(schemaId)} of ${quoted(key)}`);
+    };
+    const records = this.#list("records", reader.arrayHeader(2), () => this.#record(entryOf));
+    return { format, catalog, records: this.#inOrder(records) };
   }
 
-  #record(owners: Map<string, CatalogEntry>): void {
+  #list<T>(part: string, count: number, read: () => T): T[] {
+    const items: T[] = [];
+    try {
+      while (items.length < count) items.push(read());
+    } catch (thrown) {
+      throw within(thrown, part, items.length);
+    }
+    return items;
+  }
+
+  #record(entryOf: (schemaId: string, key: string) => CatalogEntry): StoredRecord {
     const { reader, file, path } = this;
     const start = reader.offset;
     const slots = reader.arrayHeader(3, "a record (an array)");
@@ -108,42 +99,32 @@ class StoreParser {
       throw refusal("unsupported_format", path, cause);
     }
     if (slots < 4) throw refusal("damaged", path, `the record at byte ${start} has ${slots} slots instead of 4`);
-    const key = reader.string();
-    const schemaId = reader.string();
-    const storedAt = reader.string();
-    const payload = this.#payload();
-    const entry = owners.get(schemaId);
-    if (!entry) throw refusal("damaged", path, `its catalog lacks the schema ${quoted(schemaId)} of ${quoted(key)}`);
-    this.#add({ key, schemaId, storedAt, payload, entry, encoded: file.subarray(start, reader.offset) });
+    return readRecordSlots(reader, file, start, entryOf);
   }
 
-  #payload(): Uint8Array {
+  #legacy(layout: "array" | "map", count: number): StoreContents {
     const { reader } = this;
-    if (reader.family() === "array") return readBytes(reader, 4);
-    const length = reader.binaryHeader();
-    reader.pos += length;
-    return this.file.subarray(reader.offset - length, reader.offset);
-  }
-
-  #legacyRecord(layout: "array" | "map"): void {
-    const { reader, image: { catalog } } = this;
     const read = readerFor(LEGACY_LAYOUTS[layout].shape);
-    const { key, type, payload, storedAt } = read(reader, 2) as RawRecord & { type: string };
-    if (reader.readOnly) {
-      throw refusal("unsupported_format", this.path, `its record ${quoted(key)} has parts that v1 cannot hold`);
-    }
-    const entry = catalog.get(type) ??
-      createEntry({ name: type, version: `${type}.v1`, schemaId: type, compatibleSchemaIds: [] });
-    catalog.set(type, entry);
-    this.#add({ key, schemaId: type, storedAt, payload, entry });
+    const entries = new Map<string, CatalogEntry>();
+    const records = this.#list("records", count, () => {
+      const { key, type, payload, storedAt } = read(reader, 2) as RawRecord & { type: string };
+      if (reader.readOnly) {
+        throw refusal("unsupported_format", this.path, `its record ${quoted(key)} has parts that v1 cannot hold`);
+      }
+      const entry = entries.getOrInsertComputed(type, () => createEntry(describeByName(type)));
+      return createRecord({ key, schemaId: type, storedAt, payload }, entry);
+    });
+    return { format: "legacy", catalog: [...entries.values()], records: this.#inOrder(records) };
   }
 
-  #add(record: StoredRecord): void {
-    const { key, schemaId } = record;
-    const sharing = this.image.records.get(key) as StoredRecord[] | undefined;
-    if (!sharing) this.image.records.set(key, [record]);
-    else if (sharing.every((other) => other.schemaId !== schemaId)) sharing.push(record);
-    else throw refusal("damaged", this.path, `it holds ${quoted(key)} twice under the schema ${quoted(schemaId)}`);
+  #inOrder(records: StoredRecord[]): StoredRecord[] {
+    const misplaced = () => records.find((record, at) => at > 0 && compareRecords(records[at - 1], record) >= 0);
+    if (!misplaced()) return records;
+    records.sort(compareRecords);
+    const repeat = misplaced();
+    if (!repeat) return records;
+    const reason = `it holds ${quoted(repeat.key)} twice under the schema ${quoted(repeat.schemaId)}`;
+    throw refusal("damaged", this.path, reason);
   }
 }
 
@@ -151,8 +132,8 @@ function refusal(code: CacheErrorCode, path: string, reason: string, cause?: unk
   return new CacheError(code, `Cannot open ${path}: ${reason}`, { path, cause });
 }
 
-/** Parses a store. The image refers to `file`, which must not change afterwards. */
-export function decodeStore(file: Uint8Array, path: string): StoreImage {
+/** Parses a store. The records are in key order and refer to `file`, which must not change afterwards. */
+export function decodeStore(file: Uint8Array, path: string): StoreContents {
   if (file.length === 0) throw refusal("damaged", path, "it is empty, as an interrupted write leaves a file");
   try {
     return readWhole("store", (reader) => new StoreParser(reader, file, path).parse(), file).value;
@@ -162,30 +143,36 @@ export function decodeStore(file: Uint8Array, path: string): StoreImage {
   }
 }
 
-function compare(a: string, b: string): number {
-  return a < b ? -1 : a > b ? 1 : 0;
-}
+/** Ranges shorter than this are gathered, since a write of their own would cost more than the copy. */
+const GATHERED_BYTES = 256 * 1024;
 
-function writeRecord(writer: Writer, record: StoredRecord): void {
-  if (record.encoded) return writer.raw(record.encoded);
-  writer.arrayHeader(4, 3);
-  writer.string(record.key);
-  writer.string(record.schemaId);
-  writer.string(record.storedAt);
-  writer.binary(record.payload);
-}
-
-/** Writes a store in C#'s order, with only the catalog entries that its records need. */
-export function encodeStore(image: StoreImage): Uint8Array {
-  const records = [...image.records.values()].flat().sort((a, b) => compare(a.key, b.key));
-  const entries = [...new Set(records.map((record) => record.entry))]
-    .sort((a, b) => compare(a.schemaName, b.schemaName) || compare(a.schemaId, b.schemaId));
-  return writeWhole("store", (writer) => {
+/** The bytes of a store, in pieces. A piece is valid until the next one is asked for. */
+export function* encodeStore({ format, catalog, records }: StoreContents): Generator<Uint8Array> {
+  const head = writeWhole("store", (writer) => {
     writer.arrayHeader(3, 1);
-    writer.string(image.format);
-    writer.arrayHeader(entries.length, 2);
-    for (const entry of entries) writer.raw(entry.encoded);
+    writer.string(writtenFormat(format));
+    writer.arrayHeader(catalog.length, 2);
+    for (const entry of catalog) writer.raw(entry.encoded);
     writer.arrayHeader(records.length, 2);
-    for (const record of records) writeRecord(writer, record);
   }, undefined);
+  const gathered = new Uint8Array(head.length + GATHERED_BYTES * 4);
+  gathered.set(head);
+  let used = head.length;
+  for (let next = 0; next < records.length;) {
+    let { source, start, end } = records[next++];
+    while (next < records.length && records[next].start === end && records[next].source === source) {
+      end = records[next++].end;
+    }
+    const range = end - start === source.length ? source : source.subarray(start, end);
+    if (used > 0 && (range.length >= GATHERED_BYTES || used + range.length > gathered.length)) {
+      yield gathered.subarray(0, used);
+      used = 0;
+    }
+    if (range.length >= GATHERED_BYTES) yield range;
+    else {
+      gathered.set(range, used);
+      used += range.length;
+    }
+  }
+  if (used > 0) yield gathered.subarray(0, used);
 }

@@ -1,0 +1,58 @@
+import { CacheError } from "./cache_error.ts";
+import { type AnyDocument, decodeRecord, type DocumentType } from "./document.ts";
+import type { Draft } from "./draft.ts";
+import * as edits from "./edits.ts";
+import type { Edit, RawWriteCondition, WriteCondition } from "./edits.ts";
+
+/** Reads and writes that are committed together or not at all. Reads see the latest store, and the batch's own writes. */
+export interface Batch {
+  /** The value under a key, or undefined. */
+  get<T>(document: DocumentType<T>, key: string): T | undefined;
+  /** The content version of a record, or undefined. */
+  version(document: AnyDocument, key: string): string | undefined;
+  /** Stores a value. */
+  put<T>(document: DocumentType<T>, key: string, value: NoInfer<T>, condition?: WriteCondition): void;
+  /** Stores a payload byte for byte. */
+  putRaw(document: AnyDocument, key: string, payload: Uint8Array, condition?: RawWriteCondition): void;
+  /** Stores what `change` makes of the value, and gives it. */
+  update<T>(
+    document: DocumentType<T>,
+    key: string,
+    change: (current: T | undefined) => NoInfer<T>,
+    condition?: WriteCondition,
+  ): T;
+  /** Removes a record, and says whether there was one. */
+  delete(document: AnyDocument, key: string, condition?: WriteCondition): boolean;
+}
+
+/** The edit that lets `work` use a batch. `admit` refuses the types that the cache lacks. */
+export function batchEdit<R>(work: (batch: Batch) => R, admit: (document: AnyDocument) => void): Edit<R> {
+  return (draft) => {
+    let open = true;
+    function draftFor(document: AnyDocument): Draft {
+      if (!open) throw new CacheError("closed", "Cannot use the batch: its function has returned");
+      admit(document);
+      return draft;
+    }
+    function run<Result>(document: AnyDocument, prepare: () => Edit<Result>): Result {
+      const draft = draftFor(document);
+      return prepare()(draft);
+    }
+    const batch: Batch = {
+      get(document, key) {
+        const stored = draftFor(document).find(document, key);
+        return stored && decodeRecord(document, stored).value;
+      },
+      version: (document, key) => edits.versionOf(draftFor(document).find(document, key)),
+      put: (document, ...rest) => run(document, () => edits.put(document, ...rest)),
+      putRaw: (document, ...rest) => run(document, () => edits.putRaw(document, ...rest)),
+      update: (document, ...rest) => run(document, () => edits.update(document, ...rest)),
+      delete: (document, ...rest) => run(document, () => edits.remove(document, ...rest)),
+    };
+    try {
+      return edits.checkSynchronous(work(batch), "run a batch");
+    } finally {
+      open = false;
+    }
+  };
+}

@@ -1,0 +1,133 @@
+import type { StoreChange } from "./backing_store.ts";
+import { CacheError } from "./cache_error.ts";
+import { type CatalogEntry, createEntry, type SchemaDescription } from "./catalog.ts";
+import type { AnyDocument } from "./document.ts";
+import { KeysByText, lookupsOf, type MemberLookup } from "./lookup.ts";
+import { quoted } from "./printable.ts";
+import { type RecordTable, storedTwice } from "./record_table.ts";
+import type { StoredRecord } from "./stored_record.ts";
+
+type Holders = readonly StoredRecord[];
+type Holds = (key: string) => unknown;
+
+function addChanges(changes: StoreChange[], key: string, before: Holders, after: Holders): void {
+  for (const { schemaId } of before) {
+    if (!after.some((record) => record.schemaId === schemaId)) changes.push({ key, schemaId, record: undefined });
+  }
+  for (const record of after) if (!before.includes(record)) changes.push({ key, schemaId: record.schemaId, record });
+}
+
+/** The table as it will be after the writes that share a commit. Readers do not see it. */
+export class Draft {
+  /** The records under each key that has been written. */
+  readonly #written = new Map<string, Holders>();
+  /** What those keys held before the atomic write under way. */
+  readonly #undo = new Map<string, Holders>();
+  /** Keys that may hold a unique value or a global by now. Some no longer do. */
+  readonly #claims = new Map<MemberLookup | AnyDocument, KeysByText>();
+  readonly #entries = new Map<string, CatalogEntry>();
+
+  constructor(readonly table: RecordTable) {}
+
+  /** The records of every type under a key. */
+  holders(key: string): Holders {
+    return this.#written.get(key) ?? this.table.holders(key);
+  }
+
+  /** The record of a type under a key. */
+  find(document: AnyDocument, key: string): StoredRecord | undefined {
+    const [found, other] = this.holders(key).filter((record) => this.table.documentOf(record) === document);
+    if (other) throw storedTwice(document, found, other);
+    return found;
+  }
+
+  /** The entry for a new record. One that is stored stays, since it describes records that are not being written. */
+  entryFor(description: SchemaDescription): CatalogEntry {
+    const { schemaId } = description;
+    return this.#entries.getOrInsertComputed(schemaId, () => this.table.entryFor(schemaId) ?? createEntry(description));
+  }
+
+  /** Puts a record, or nothing, in the place of `previous`, or of nothing. */
+  replace(key: string, previous: StoredRecord | undefined, record: StoredRecord | undefined): void {
+    const before = this.holders(key);
+    if (!this.#undo.has(key)) this.#undo.set(key, before);
+    const after = before.filter((other) => other !== previous);
+    if (record) after.push(record);
+    this.#written.set(key, after);
+  }
+
+  /** Runs an edit and gives its changes. If it throws, or leaves a rule broken, none of it stays. */
+  atomically(edit: (draft: Draft) => void): StoreChange[] {
+    try {
+      edit(this);
+      const changes: StoreChange[] = [];
+      for (const [key, before] of this.#undo) {
+        this.#refuseRepeat(key, before);
+        addChanges(changes, key, before, this.holders(key));
+      }
+      return changes;
+    } catch (refusal) {
+      for (const [key, before] of this.#undo) this.#written.set(key, before);
+      throw refusal;
+    } finally {
+      this.#undo.clear();
+    }
+  }
+
+  /** Refuses the atomic write under way if it has made a second global, or shared the value of a unique index. */
+  checkUniqueness(): void {
+    for (const [key, before] of this.#undo) {
+      for (const record of this.holders(key)) {
+        const document = before.includes(record) ? undefined : this.table.documentOf(record);
+        if (!document) continue;
+        if (document.globalKey !== undefined) this.#checkGlobal(document, key);
+        for (const lookup of lookupsOf(document).unique) this.#checkUnique(lookup, record);
+      }
+    }
+  }
+
+  /** What all the atomic writes come to. */
+  netChanges(): StoreChange[] {
+    const changes: StoreChange[] = [];
+    for (const [key, after] of this.#written) addChanges(changes, key, this.table.holders(key), after);
+    return changes;
+  }
+
+  #refuseRepeat(key: string, before: Holders): void {
+    const after = this.holders(key);
+    if (after.length <= Math.max(1, before.length)) return;
+    const [owner, added] = [after[0], after.at(-1)!].map(({ entry }) => quoted(entry.schemaName));
+    const message = `Cannot store ${added} under ${quoted(key)}: the key belongs to a record of ${owner}`;
+    throw new CacheError("key_conflict", message, { key });
+  }
+
+  /** Notes a claim, and finds another key, committed or written, that still `holds` the same. */
+  #rival(scope: MemberLookup | AnyDocument, text: string, key: string, committed: string[], holds: Holds) {
+    const claims = this.#claims.getOrInsertComputed(scope, () => new KeysByText());
+    const rival = [...committed, ...claims.get(text)].find((other) => other !== key && holds(other));
+    if (rival === undefined) claims.add(text, key);
+    return rival;
+  }
+
+  #checkGlobal(document: AnyDocument, key: string): void {
+    const committed = this.table.list(document).map((record) => record.key);
+    const rival = this.#rival(document, "", key, committed, (other) => this.find(document, other));
+    if (rival === undefined) return;
+    const reason = `it is a global, and its one record is under ${quoted(rival)}`;
+    throw new CacheError("key_conflict", `Cannot store ${document.name} ${quoted(key)}: ${reason}`, { key });
+  }
+
+  #checkUnique(lookup: MemberLookup, record: StoredRecord): void {
+    const { document, label } = lookup;
+    const { key } = record;
+    for (const text of lookup.textsOf(record)) {
+      const rival = this.#rival(lookup, text, key, this.table.keysUnder(lookup, text), (other) => {
+        const held = this.find(document, other);
+        return held && lookup.textsOf(held).includes(text);
+      });
+      if (rival === undefined) continue;
+      const reason = `${quoted(rival)} has the same ${label}, which is unique`;
+      throw new CacheError("index_conflict", `Cannot store ${document.name} ${quoted(key)}: ${reason}`, { key });
+    }
+  }
+}

@@ -1,0 +1,149 @@
+/** The writes. Each checks and copies its input at once, and gives an edit that is judged under the store's lock. */
+
+import { copyOut } from "./buffers.ts";
+import { CacheError } from "./cache_error.ts";
+import { describeByName, type SchemaDescription } from "./catalog.ts";
+import { type AnyDocument, checkKey, decodeRecord, type DocumentType, readOnlyError } from "./document.ts";
+import type { Draft } from "./draft.ts";
+import { findDroppedMember } from "./dropped_member.ts";
+import { quoted } from "./printable.ts";
+import { sha256 } from "./sha256.ts";
+import { isStamp, nextStamp } from "./stamp.ts";
+import { createRecord, type StoredRecord } from "./stored_record.ts";
+
+/** Changes a draft. To refuse, it throws. */
+export type Edit<Result = void> = (draft: Draft) => Result;
+
+/** What a write expects to find. */
+export interface WriteCondition {
+  /** Refuses the write with `version_conflict` unless the record has this version, or for null unless there is none. */
+  readonly ifVersion?: string | null;
+}
+
+/** What a raw write may say besides. */
+export interface RawWriteCondition extends WriteCondition {
+  /** The RFC 3339 stamp to store, instead of the time now. */
+  readonly storedAt?: string;
+}
+
+/** A change that has been committed elsewhere. */
+export interface ReplicatedChange {
+  /** The record's type, or the schema id of a type that this build lacks. */
+  readonly document: AnyDocument | string;
+  /** The record's key. */
+  readonly key: string;
+  /** What was stored, or undefined if the record was removed. */
+  readonly record: { readonly payload: Uint8Array; readonly storedAt: string } | undefined;
+}
+
+/** A record's content version. */
+export function versionOf(record: StoredRecord | undefined): string | undefined {
+  return record && sha256(record.encoded);
+}
+
+/** Refuses the result of a function that should have finished while the lock is held. */
+export function checkSynchronous<T>(result: T, caller: string): T {
+  if (!(result instanceof Promise)) return result;
+  // It will fail when it next uses the batch, and the caller is told why below.
+  result.catch(() => {});
+  throw new TypeError(`Cannot ${caller}: its function runs under the store's lock, and must not be async`);
+}
+
+/** It is judged on the draft, so a record that a newer build wrote a moment ago is protected too. */
+function findWritable(draft: Draft, document: AnyDocument, key: string, expected: string | null | undefined) {
+  const stored = draft.find(document, key);
+  const actual = expected === undefined ? undefined : versionOf(stored) ?? null;
+  if (actual !== expected) {
+    const reason = !stored ? "there is no such record" : expected ? "its version has changed" : "it exists already";
+    const facts = { key, expected, actual };
+    throw new CacheError("version_conflict", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, facts);
+  }
+  const decoded = stored && decodeRecord(document, stored);
+  const refusal = decoded && readOnlyError(document, decoded);
+  if (refusal) throw refusal;
+  return { stored, value: decoded?.value };
+}
+
+function store(
+  draft: Draft,
+  description: SchemaDescription,
+  key: string,
+  stored: StoredRecord | undefined,
+  payload: Uint8Array,
+  storedAt: string = nextStamp(stored?.storedAt),
+): void {
+  const record = createRecord({ key, schemaId: description.schemaId, storedAt, payload }, draft.entryFor(description));
+  draft.replace(key, stored, record);
+}
+
+function invalidStamp(key: string): CacheError {
+  return new CacheError("invalid_stamp", `Cannot store ${quoted(key)}: storedAt is not an RFC 3339 time`, { key });
+}
+
+/** Stores a value. */
+export function put<T>(document: DocumentType<T>, key: string, value: T, { ifVersion }: WriteCondition = {}): Edit {
+  checkKey(key);
+  const payload = document.codec.encode(value);
+  return (draft) =>
+    store(draft, document.description, key, findWritable(draft, document, key, ifVersion).stored, payload);
+}
+
+/** Stores a payload. */
+export function putRaw(document: AnyDocument, key: string, given: Uint8Array, options: RawWriteCondition = {}): Edit {
+  const { ifVersion, storedAt } = options;
+  checkKey(key);
+  if (storedAt !== undefined && !isStamp(storedAt)) throw invalidStamp(key);
+  document.codec.decode(given);
+  const payload = copyOut(given, 0, given.length);
+  return (draft) => {
+    const { stored } = findWritable(draft, document, key, ifVersion);
+    const dropped = stored && findDroppedMember(document.codec.shape, stored.payload, payload);
+    if (!dropped) return store(draft, document.description, key, stored, payload, storedAt);
+    const member = `${dropped.name} (key ${JSON.stringify(dropped.key)})`;
+    const reason = `the stored record carries ${member}, which this write lacks`;
+    throw new CacheError("would_drop_slots", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, { key });
+  };
+}
+
+/** Stores what a function makes of the latest value. */
+export function update<T>(
+  document: DocumentType<T>,
+  key: string,
+  change: (current: T | undefined) => T,
+  { ifVersion }: WriteCondition = {},
+): Edit<T> {
+  checkKey(key);
+  return (draft) => {
+    const next = checkSynchronous(change(findWritable(draft, document, key, ifVersion).value as T), "update");
+    // In a batch, `change` may have written this key itself.
+    store(draft, document.description, key, draft.find(document, key), document.codec.encode(next));
+    return next;
+  };
+}
+
+/** Removes a record, and says whether there was one. */
+export function remove(document: AnyDocument, key: string, { ifVersion }: WriteCondition = {}): Edit<boolean> {
+  return (draft) => {
+    const { stored } = findWritable(draft, document, key, ifVersion);
+    if (stored) draft.replace(key, stored, undefined);
+    return stored !== undefined;
+  };
+}
+
+/** Repeats a change, whatever the record that it replaces holds. */
+export function replicate({ document, key, record }: ReplicatedChange): Edit {
+  checkKey(key);
+  if (record && !(typeof record.storedAt === "string" && record.storedAt)) throw invalidStamp(key);
+  const copy = record && { payload: copyOut(record.payload, 0, record.payload.length), storedAt: record.storedAt };
+  const description = typeof document === "string" ? describeByName(document) : document.description;
+  return (draft) => {
+    const { schemaId } = description;
+    const type = draft.table.documentOf({ schemaId, entry: draft.entryFor(description) });
+    for (const held of draft.holders(key)) {
+      if (type ? draft.table.documentOf(held) === type : held.schemaId === schemaId) {
+        draft.replace(key, held, undefined);
+      }
+    }
+    if (copy) store(draft, description, key, undefined, copy.payload, copy.storedAt);
+  };
+}

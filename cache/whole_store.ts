@@ -1,0 +1,60 @@
+/** Work on a whole store, which needs no codecs. */
+
+import type { BackingStore, StoreContents, StoreSession } from "./backing_store.ts";
+import { CacheError } from "./cache_error.ts";
+import { type CatalogEntry, entriesById } from "./catalog.ts";
+import type { Codec } from "./codec.ts";
+import type { DocumentType } from "./document.ts";
+import { toStore } from "./file_store.ts";
+import { any } from "./leaves.ts";
+import { writtenFormat } from "./store_format.ts";
+
+async function inSession<T>(store: BackingStore, work: (session: StoreSession) => Promise<T>): Promise<T> {
+  const session = await store.open(() => {});
+  try {
+    return await work(session);
+  } finally {
+    await session.close();
+  }
+}
+
+/** Reads a store's format, catalog and records. They are views of the store's own bytes, and must not be changed. */
+export async function readStore(store: string | URL | BackingStore): Promise<StoreContents> {
+  return await inSession(toStore(store), async (session) => (await session.read()).contents!);
+}
+
+/** Copies every record and its catalog entry, byte for byte, into an empty store, and says how many there were. */
+export async function copyStore(from: string | URL | BackingStore, to: string | URL | BackingStore): Promise<number> {
+  const target = toStore(to);
+  const { format, records } = await readStore(from);
+  const changes = records.map((record) => ({ key: record.key, schemaId: record.schemaId, record }));
+  await inSession(target, (session) =>
+    session.write(({ contents }) => {
+      if (contents!.records.length === 0) return { format: writtenFormat(format), changes };
+      const path = target.name;
+      throw new CacheError("not_empty", `Cannot copy into ${path}: it already holds records`, { path });
+    }));
+  return records.length;
+}
+
+const opaque: Codec<Uint8Array> = {
+  shape: any.shape,
+  decode: (payload) => ({ value: new Uint8Array(payload), readOnly: undefined }),
+  encode: (value) => new Uint8Array(value),
+};
+
+/** A document type for each schema in a catalog, whose values are the payloads themselves. */
+export function opaqueDocuments(catalog: readonly CatalogEntry[]): DocumentType<Uint8Array>[] {
+  const owners = entriesById(catalog);
+  return catalog.filter((entry) => owners.get(entry.schemaId) === entry).map((entry) => ({
+    name: entry.schemaName,
+    version: entry.schemaVersion ?? "",
+    schemaId: entry.schemaId,
+    compatibleSchemaIds: entry.compatibleSchemaIds.filter((id) => id !== entry.schemaId && owners.get(id) === entry),
+    globalKey: undefined,
+    nameMember: undefined,
+    indexes: [],
+    description: entry,
+    codec: opaque,
+  }));
+}
