@@ -67,13 +67,17 @@ export abstract class HeaderedFraming {
         return;
       }
       at = start + this.bodyBytes;
-      if (at <= length) this.readBody(new Uint8Array(buffer, byteOffset + start, this.bodyBytes), events);
-      else this.#fill(chunk.subarray(start), events);
+      if (at > length) return void this.#fill(chunk.subarray(start), events);
+      const body = new Uint8Array(buffer, byteOffset + start, this.bodyBytes);
+      this.decode?.(body, 0);
+      this.readBody(body, events);
     }
   }
 
   /** Sets `bodyBytes` and returns where the body starts; or returns undefined if `chunk` ends within the header. */
   protected abstract readHeader(chunk: Uint8Array, at: number): number | undefined;
+  /** Changes in place a piece that lies `offset` bytes into the body, while it is still in the processor's cache. */
+  protected decode?(piece: Uint8Array, offset: number): void;
   protected abstract readBody(body: Uint8Array, events: FramingEvents): void;
 
   /** Returns how many bytes belonged to the body. Memory follows the bytes that came, not those that were promised. */
@@ -87,7 +91,9 @@ export abstract class HeaderedFraming {
       grown.set(body.subarray(0, this.#filled));
       body = grown;
     }
-    body.set(bytes.subarray(0, count), this.#filled);
+    const piece = new Uint8Array(bytes.buffer, bytes.byteOffset, count);
+    this.decode?.(piece, this.#filled);
+    body.set(piece, this.#filled);
     const isWhole = needed === this.bodyBytes;
     this.#partialBody = isWhole ? undefined : body;
     this.#filled = isWhole ? 0 : needed;

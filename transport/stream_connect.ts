@@ -32,7 +32,7 @@ export async function connectStream(
       const tcp = socket = connect({ host, port }).on("error", reject);
       once(tcp, "connect").then(() => handshake(tcp, limits.maxFrameBytes)).then(resolve, reject);
     });
-    return new StreamConnection(stream, limits);
+    return new StreamConnection(socket!, stream, limits);
   } catch (cause) {
     socket?.destroy();
     if (cause instanceof TransportError || signal.aborted) throw cause;

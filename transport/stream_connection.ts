@@ -45,10 +45,10 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
   /** Counted in checks rather than read from a clock, so that a pause of this process is not blamed on the peer. */
   #quiet = { bytesSent: 0, bytesReceived: 0, blockedMs: 0, silentMs: 0 };
 
-  constructor({ socket, framing, head }: Stream, limits: Limits) {
+  constructor(tcp: Socket, { socket, framing, head }: Stream, limits: Limits) {
     super(limits, new StreamOutbox(framing, limits.maxQueuedBytes));
-    this.remoteAddress = unmapAddress(socket.remoteAddress ?? "");
-    this.remotePort = socket.remotePort ?? 0;
+    this.remoteAddress = unmapAddress(tcp.remoteAddress ?? "");
+    this.remotePort = tcp.remotePort ?? 0;
     this.#socket = socket;
     this.#framing = framing;
     const checkMs = Math.ceil(Math.min(limits.idleTimeoutMs, limits.stallTimeoutMs) / CHECKS_PER_TIMEOUT);
@@ -62,8 +62,8 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
       if (socket.destroyed) release();
       else socket.once("close", release);
     });
-    socket.setNoDelay(true);
-    socket.setKeepAlive(true, Math.min(Math.max(limits.idleTimeoutMs, KEEP_ALIVE_MS.min), KEEP_ALIVE_MS.max));
+    tcp.setNoDelay(true);
+    tcp.setKeepAlive(true, Math.min(Math.max(limits.idleTimeoutMs, KEEP_ALIVE_MS.min), KEEP_ALIVE_MS.max));
     socket.on("error", (cause) => this.#lose(cause.message, cause));
     socket.on("end", () => {
       if (framing.isMidFrame) this.#lose("the stream ended in the middle of a frame");

@@ -74,7 +74,7 @@ class StreamListener extends BacklogListener {
     try {
       const stream = await handshake(socket, this.#limits.maxFrameBytes);
       if (socket.destroyed) return;
-      const connection = new StreamConnection(stream, this.#limits);
+      const connection = new StreamConnection(socket, stream, this.#limits);
       clearTimeout(deadline);
       this.#peers.set(socket, connection);
       this.offer(connection);

@@ -1,6 +1,5 @@
 import { Buffer } from "node:buffer";
-import { once } from "node:events";
-import { isIP, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { quoted } from "../cache/printable.ts";
 import { TransportError } from "../error/transport_error.ts";
 import type { Connection, Listener } from "./connection.ts";
@@ -9,6 +8,7 @@ import { formatHead, type HttpHead, listsToken, readHead } from "./http_head.ts"
 import type { ConnectOptions, ListenOptions } from "./open_options.ts";
 import { connectStream } from "./stream_connect.ts";
 import { listenStream } from "./stream_listener.ts";
+import { prepareServerTls, startClientTls } from "./tls.ts";
 import { WebSocketFraming } from "./websocket_framing.ts";
 
 // The runtimes' own WebSockets make a system call for each message, and Deno's cannot stop receiving. So the protocol
@@ -21,10 +21,10 @@ const UPGRADE = { connection: "Upgrade", upgrade: "websocket" };
 /** Binds a WebSocket listener. One whose URL has no path serves every path. */
 export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
   const { path } = endpoint;
-  const origins = new Set(options.allowedOrigins?.map(parseOrigin));
-  const secure = endpoint.scheme === "wss" ? await serverTls(options) : undefined;
+  const origins = new Set(await checked("allowedOrigins", () => options.allowedOrigins?.map(parseOrigin)));
+  const secure = endpoint.scheme === "wss" ? await checked("tls", () => prepareServerTls(options.tls)) : undefined;
 
-  async function refusalOf({ firstLine, headers }: HttpHead, socket: Socket): Promise<string | undefined> {
+  async function refusalOf({ firstLine, headers }: HttpHead, tcp: Socket): Promise<string | undefined> {
     const request = /^GET (\/[^ ?]*)(\?[^ ]*)? HTTP\/1\.1$/.exec(firstLine), origin = headers.get("origin");
     if (!request) return "400 Bad Request";
     if (path !== "/" && request[1] !== path) return "404 Not Found";
@@ -32,7 +32,7 @@ export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions
     if (!/^[\w+/]{22}==$/.test(headers.get("sec-websocket-key") ?? "")) return "400 Bad Request";
     if (origin !== null && !origins.has(origin)) return "403 Forbidden";
     if (!options.canUpgrade) return undefined;
-    const remoteAddress = unmapAddress(socket.remoteAddress ?? ""), query = new URLSearchParams(request[2]);
+    const remoteAddress = unmapAddress(tcp.remoteAddress ?? ""), query = new URLSearchParams(request[2]);
     try {
       const verdict = await options.canUpgrade({ remoteAddress, path: request[1], query, headers });
       return verdict === true ? undefined : "401 Unauthorized";
@@ -44,7 +44,7 @@ export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions
   return await listenStream(endpoint, options, path === "/" ? "" : path, async (tcp, maxFrameBytes) => {
     const socket = secure?.(tcp) ?? tcp;
     const head = await readHead(socket);
-    const refusal = await refusalOf(head, socket);
+    const refusal = await refusalOf(head, tcp);
     if (refusal) {
       const headers = new Headers({ ...VERSION, upgrade: "websocket", connection: "close", "content-length": "0" });
       await new Promise((resolve) => socket.write(formatHead(`HTTP/1.1 ${refusal}`, headers), resolve));
@@ -64,7 +64,7 @@ export async function connectWebSocket(endpoint: Endpoint, options: ConnectOptio
   if (username || password) throw invalidUrl(url.replace(/\/\/.*@/, "//…@"), "pass credentials in the headers option");
   const key = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString("base64");
   const accept = await acceptOf(key);
-  const request = checked("headers", () => {
+  const request = await checked("headers", () => {
     const headers = new Headers(options.headers);
     if (!headers.has("host")) headers.set("host", host);
     for (const entry of Object.entries({ ...UPGRADE, ...VERSION, "sec-websocket-key": key })) headers.set(...entry);
@@ -72,7 +72,9 @@ export async function connectWebSocket(endpoint: Endpoint, options: ConnectOptio
   });
 
   return await connectStream(endpoint, options, async (tcp, maxFrameBytes) => {
-    const socket = endpoint.scheme === "wss" ? await clientTls(tcp, dialledAddress(endpoint.host), options) : tcp;
+    const socket = endpoint.scheme === "wss"
+      ? await startClientTls(tcp, dialledAddress(endpoint.host), options.trustedCerts)
+      : tcp;
     socket.write(request);
     const { firstLine, headers, rest } = await readHead(socket);
     const status = /^HTTP\/1\.[01] (\d{3}.*)$/.exec(firstLine)?.[1];
@@ -98,40 +100,15 @@ async function acceptOf(key: string): Promise<string> {
 
 /** The origin as a browser writes it. */
 function parseOrigin(origin: string): string {
-  return checked("allowedOrigins", () => {
-    const url = URL.parse(origin);
-    if (url?.host && url.pathname.length <= 1 && !origin.includes("*")) return `${url.protocol}//${url.host}`;
-    throw new Error(`${quoted(origin)} must look like https://host or https://host:port`);
-  });
-}
-
-async function serverTls({ tls }: ListenOptions): Promise<(tcp: Socket) => Socket> {
-  const { createSecureContext, TLSSocket } = await import("node:tls");
-  const secureContext = checked("tls", () => {
-    if (!tls?.cert || !tls.key) throw new Error("wss:// needs a cert and a key");
-    return createSecureContext({ cert: tls.cert, key: tls.key });
-  });
-  return (tcp) => new TLSSocket(tcp, { isServer: true, secureContext });
-}
-
-async function clientTls(tcp: Socket, host: string, { trustedCerts }: ConnectOptions): Promise<Socket> {
-  const { connect } = await import("node:tls");
-  const ca = trustedCerts && [...trustedCerts];
-  const socket = connect({
-    socket: tcp,
-    host,
-    servername: isIP(host) ? undefined : host,
-    ca,
-    rejectUnauthorized: true,
-  });
-  await once(socket.on("error", () => {}), "secureConnect");
-  return socket;
+  const url = URL.parse(origin);
+  if (url?.host && url.pathname.length <= 1 && !origin.includes("*")) return `${url.protocol}//${url.host}`;
+  throw new Error(`${quoted(origin)} must look like https://host or https://host:port`);
 }
 
 /** Reports what `use` throws as the fault of `option`. */
-function checked<T>(option: string, use: () => T): T {
+async function checked<T>(option: string, use: () => T | Promise<T>): Promise<T> {
   try {
-    return use();
+    return await use();
   } catch (cause) {
     throw new TransportError("invalid_argument", `Cannot use ${option}: ${(cause as Error).message}`, {
       option,

@@ -2,6 +2,7 @@ import { TransportError, type TransportErrorCode } from "../error/transport_erro
 import { EMPTY } from "./arena.ts";
 import { type Framing, type FramingEvents, HeaderedFraming, readUint, writeUint } from "./framing.ts";
 import { type Ending, frameTooLarge } from "./ordered_connection.ts";
+import { advanceMask, applyMask, copyMasked, randomMask } from "./websocket_mask.ts";
 
 const CONTINUATION = 0, TEXT = 1, BINARY = 2, CLOSE = 8, PING = 9, PONG = 10;
 const FINAL = 0x80, RESERVED = 0x70, MASKED = 0x80;
@@ -54,8 +55,7 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     if (!this.#isClient) return target.set(payload, at);
     const mask = randomMask();
     writeUint(target, at, MASK_BYTES, mask);
-    target.set(payload, at += MASK_BYTES);
-    applyMask(target, at, at + size, mask);
+    copyMasked(payload, target, at + MASK_BYTES, mask);
   }
 
   ping(): Uint8Array {
@@ -88,8 +88,11 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     return start;
   }
 
+  protected override decode(piece: Uint8Array, offset: number): void {
+    if (this.#mask !== 0) applyMask(piece, 0, piece.length, advanceMask(this.#mask, offset));
+  }
+
   protected readBody(body: Uint8Array, events: FramingEvents): void {
-    if (this.#mask !== 0) applyMask(body, 0, body.length, this.#mask);
     switch (this.#flags) {
       case FINAL | BINARY:
         return events.onFrame(body);
@@ -156,24 +159,4 @@ function endingOfClose(body: Uint8Array): Ending {
   const code = FAILURES.find(([known]) => known === closeCode)?.[1] ?? "connection_lost";
   const message = `The peer ended the connection with code ${closeCode}`;
   return { byPeer: true, reason, error: new TransportError(code, message, { peerReason: reason }) };
-}
-
-const masks = new Int32Array(2048);
-let masksLeft = 0;
-
-/** RFC 6455 requires a mask that cannot be predicted. They are drawn in batches, since each call is slow. */
-function randomMask(): number {
-  if (masksLeft === 0) masksLeft = crypto.getRandomValues(masks).length;
-  return masks[--masksLeft];
-}
-
-/** Below this, making a view of words costs more than it saves. */
-const MIN_WORDWISE_BYTES = 256;
-
-function applyMask(bytes: Uint8Array, at: number, end: number, mask: number): void {
-  if (end - at >= MIN_WORDWISE_BYTES) {
-    const words = new DataView(bytes.buffer, bytes.byteOffset, end);
-    for (; at + 4 <= end; at += 4) words.setInt32(at, words.getInt32(at) ^ mask);
-  }
-  for (; at < end; at++) bytes[at] ^= mask = mask << 8 | mask >>> 24;
 }

@@ -1,0 +1,88 @@
+import { Buffer } from "node:buffer";
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { type AddressInfo, connect as connectSocket, createServer, type Socket } from "node:net";
+import { connect, type ConnectOptions, listen, type ListenOptions } from "../../transport/mod.ts";
+import { temporaryFolder } from "./files.ts";
+import { next } from "./rudp_sockets.ts";
+
+/** A new self-signed certificate for the given subject alternative names. */
+export function makeIdentity(names = "DNS:localhost,IP:127.0.0.1") {
+  using folder = temporaryFolder();
+  const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out cert -days 1";
+  const extensions = ["-addext", `subjectAltName=${names}`, "-addext", "basicConstraints=CA:FALSE"];
+  execFileSync("openssl", [...request.split(" "), "-subj", "/CN=test", ...extensions], {
+    cwd: folder.path,
+    stdio: "pipe",
+  });
+  return { cert: readFileSync(folder.file("cert"), "utf8"), key: readFileSync(folder.file("key"), "utf8") };
+}
+
+const tls = makeIdentity();
+
+/** What both ends of `wss://` need. Other schemes ignore it. */
+export const TLS = { tls, trustedCerts: [tls.cert] };
+
+/** A listener of the scheme on any free loopback port. */
+export function listenOn(scheme: string, options: ListenOptions = {}) {
+  return listen(`${scheme}://127.0.0.1:0`, { ...TLS, ...options });
+}
+
+/** A listener and both ends of one connection to it. Disposing of it does not wait for undelivered frames. */
+export async function pairOn(scheme: string, serverOptions: ListenOptions = {}, clientOptions: ConnectOptions = {}) {
+  const listener = await listenOn(scheme, serverOptions);
+  const client = await connect(listener.url, { ...TLS, ...clientOptions });
+  const server = await next(listener);
+  return {
+    listener,
+    client,
+    server,
+    async [Symbol.asyncDispose]() {
+      for (const connection of [client, server]) connection.abort();
+      await Promise.all([client.close(), listener.close()]);
+    },
+  };
+}
+
+/** Everything until the loop ends. */
+export function drain<T>(source: AsyncIterable<T>) {
+  return Array.fromAsync(source);
+}
+
+function watch(socket: Socket) {
+  const chunks: Uint8Array[] = [];
+  const closed = new Promise((resolve) => socket.once("close", resolve));
+  socket.on("error", () => {}).on("data", (chunk: Uint8Array) => chunks.push(chunk));
+  return {
+    socket,
+    closed,
+    received: () => Buffer.concat(chunks),
+    async [Symbol.asyncDispose]() {
+      socket.destroy();
+      await closed;
+    },
+  };
+}
+
+/** A bare TCP socket to a loopback listener, through which a test plays a client byte by byte. */
+export async function openRawClient(url: string) {
+  const raw = watch(connectSocket(Number(new URL(url).port), "127.0.0.1").setNoDelay(true));
+  await once(raw.socket, "connect");
+  return raw;
+}
+
+/** A bare TCP listener on loopback, through which a test plays a server for one client. */
+export async function openRawServer(scheme: string) {
+  const server = createServer();
+  const accepted = once(server, "connection").then(([socket]) => watch(socket));
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return {
+    url: `${scheme}://127.0.0.1:${(server.address() as AddressInfo).port}`,
+    accepted,
+    async [Symbol.asyncDispose]() {
+      await (await accepted)[Symbol.asyncDispose]();
+      await new Promise((resolve) => server.close(resolve));
+    },
+  };
+}
