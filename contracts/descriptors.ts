@@ -1,9 +1,9 @@
 /** The entries of a schema catalog. */
 
-import process from "node:process";
 import type { AnyDocument } from "../cache/document.ts";
 import { type JsonSchema, type MessageSchema, messageSchemas, sharedSchemas } from "./json_schema.ts";
 import type { SchemaDescriptor } from "./schema_catalog.ts";
+import { sha256Hex } from "./sha256.ts";
 
 /** Compact JSON with keys sorted by code unit, as C# hashes it. */
 function canonicalJson(value: unknown): string {
@@ -15,9 +15,7 @@ function canonicalJson(value: unknown): string {
 
 function content(schema: JsonSchema): Pick<SchemaDescriptor, "wireContracts" | "contentHash" | "schemaJson"> {
   const schemaJson = canonicalJson(schema);
-  // Loaded here, since importing it would slow every program's start.
-  const contentHash = process.getBuiltinModule("node:crypto").hash("sha256", schemaJson);
-  return { wireContracts: ["cultnet.schema.v0"], contentHash, schemaJson };
+  return { wireContracts: ["cultnet.schema.v0"], contentHash: sha256Hex(schemaJson), schemaJson };
 }
 
 /** The catalog entry of every message and shared shape, each with its `schemaJson`. Each call makes them anew. */

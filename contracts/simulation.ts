@@ -3,7 +3,7 @@
 import * as c from "../cache/c.ts";
 import type { Codec } from "../cache/codec.ts";
 import { defaulted, messageId, optional, version } from "./shared_slots.ts";
-import { text } from "./write_rules.ts";
+import { finite, text } from "./write_rules.ts";
 
 /** A claim about one subject in one frame. */
 export interface SimulationClaim {
@@ -79,7 +79,7 @@ const claim = {
 export const Observation: Codec<SimulationObservation> = c.keyed("SimulationObservation", {
   witnessRuntimeId: c.slot("witnessRuntimeId", text),
   ...claim,
-  weight: defaulted("weight", c.float64, 1),
+  weight: defaulted("weight", finite, 1),
   observedAt: c.slot("observedAt", text),
 });
 
@@ -107,9 +107,9 @@ export const CandidateReport: Codec<ConsensusCandidateMessage> = c.keyed(
     claimHash: c.slot("claimHash", text),
     claimSummary: optional("claimSummary", text),
     witnessCount: c.slot("witnessCount", c.int32),
-    supportWeight: c.slot("supportWeight", c.float64),
-    totalWeight: c.slot("totalWeight", c.float64),
+    supportWeight: c.slot("supportWeight", finite),
+    totalWeight: c.slot("totalWeight", finite),
     hasQuorum: c.slot("hasQuorum", c.bool),
-    confidence: c.slot("confidence", c.float64),
+    confidence: c.slot("confidence", finite),
   },
 );

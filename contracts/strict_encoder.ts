@@ -14,6 +14,7 @@ type Tidy = (value: unknown) => unknown;
 const TYPE_TESTS: Partial<Record<Shape["kind"], string>> = {
   string: 'typeof y==="string"',
   integer: 'typeof y==="number"',
+  float64: 'typeof y==="number"',
   bytes: "y instanceof Uint8Array",
   list: "Array.isArray(y)",
 };

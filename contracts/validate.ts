@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import { isAnyObject } from "../cache/any.ts";
+import { Float, isAnyObject } from "../cache/any.ts";
 import { any } from "../cache/leaves.ts";
 import { messageSchemas } from "./json_schema.ts";
 
@@ -23,7 +23,7 @@ async function compileChecks(): Promise<Map<unknown, Check>> {
 }
 
 function toJson(value: unknown): unknown {
-  if (typeof value === "bigint") return Number(value);
+  if (typeof value === "bigint" || value instanceof Float) return Number(value);
   if (value instanceof Uint8Array) return Buffer.from(value).toString("base64");
   if (Array.isArray(value)) return value.map(toJson);
   if (isAnyObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, toJson(item)]));

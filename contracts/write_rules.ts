@@ -72,6 +72,13 @@ export const texts: Codec<string[]> = c.list(text);
 /** A list of {@linkcode key}. */
 export const keys: Codec<string[]> = c.list(key);
 
+/** A float64 that JSON can hold. */
+export const finite: Codec<number> = ruled(c.float64, {
+  expected: "a finite number",
+  schema: {},
+  holds: Number.isFinite,
+});
+
 /** One of `values` when we write it, and any string when we read it. */
 export function listed(...values: string[]): Codec<string> {
   const expected = values.map((value) => JSON.stringify(value)).join(" or ");
