@@ -1,0 +1,101 @@
+/** What the catalogs of Verses, peers, leases and streams have in common. */
+
+/** Options of everything that can be watched. */
+export interface WatchableOptions {
+  /**
+   * Hears of a listener that throws or rejects. The change stands, and the other listeners still hear of it.
+   *
+   * @default {console.error}
+   */
+  readonly onError?: (error: unknown) => void;
+}
+
+/** One change to a catalog. */
+export interface CatalogChange<T> {
+  /** What happened. */
+  readonly kind: "added" | "updated" | "removed";
+  /** The entry as it is now, or as it was if it was removed. */
+  readonly entry: T;
+}
+
+/** The listeners to one kind of event. */
+export class Listeners<Event> {
+  readonly #listeners = new Set<{ listener: (event: Event) => unknown }>();
+  readonly #onError: (error: unknown) => void;
+  readonly #pending: Event[] = [];
+
+  constructor({ onError = console.error }: WatchableOptions) {
+    this.#onError = onError;
+  }
+
+  add(listener: (event: Event) => unknown): Disposable {
+    const entry = { listener };
+    this.#listeners.add(entry);
+    return { [Symbol.dispose]: () => void this.#listeners.delete(entry) };
+  }
+
+  /** An event that a listener causes waits its turn, so that every listener hears them in one order. */
+  emit(event: Event): void {
+    if (this.#listeners.size === 0 || this.#pending.push(event) > 1) return;
+    for (const next of this.#pending) {
+      for (const entry of [...this.#listeners]) {
+        if (this.#listeners.has(entry)) Promise.try(entry.listener, next).catch(this.#onError);
+      }
+    }
+    this.#pending.length = 0;
+  }
+}
+
+function freeze<T>(value: T): T {
+  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
+  return value;
+}
+
+/** Entries in memory, by id. They are frozen copies of what was put. */
+export abstract class Catalog<T> {
+  readonly #entries = new Map<string, T>();
+  readonly #listeners: Listeners<CatalogChange<T>>;
+  #sorted: T[] | undefined;
+
+  /** Makes an empty catalog. */
+  constructor(options: WatchableOptions = {}) {
+    this.#listeners = new Listeners(options);
+  }
+
+  /** The entry with this id, or undefined. */
+  get(id: string): T | undefined {
+    return this.#entries.get(id);
+  }
+
+  /** Every entry, sorted by id. */
+  list(): T[] {
+    return [...this.#sorted ??= [...this.#entries.keys()].sort().map((id) => this.#entries.get(id)!)];
+  }
+
+  /** Removes an entry, and says whether there was one. */
+  delete(id: string): boolean {
+    const entry = this.#entries.get(id);
+    if (entry === undefined) return false;
+    this.#entries.delete(id);
+    this.#changed("removed", entry);
+    return true;
+  }
+
+  /** Calls `listener` after each change, until the result is disposed. */
+  watch(listener: (change: CatalogChange<T>) => unknown): Disposable {
+    return this.#listeners.add(listener);
+  }
+
+  /** Keeps an entry that has been checked, and that nothing else refers to. */
+  protected store(id: string, entry: T): T {
+    const kind = this.#entries.has(id) ? "updated" : "added";
+    this.#entries.set(id, freeze(entry));
+    this.#changed(kind, entry);
+    return entry;
+  }
+
+  #changed(kind: CatalogChange<T>["kind"], entry: T): void {
+    this.#sorted = undefined;
+    this.#listeners.emit({ kind, entry });
+  }
+}
