@@ -3,7 +3,6 @@
 import { printable, quoted } from "../cache/printable.ts";
 import type { TransportDescriptor } from "../contracts/profile.ts";
 import type { PeerCard } from "../contracts/verse.ts";
-import { TransportError } from "../error/mod.ts";
 import { type ChannelNeeds, findTransport } from "../transport/profile.ts";
 import type { AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
 import { type Client, dial, type DialOptions } from "./client.ts";
@@ -81,10 +80,6 @@ export async function dialAuthorised(
       } catch (error) {
         await client?.close();
         signal?.throwIfAborted();
-        // The caller's own mistake would fail at every peer.
-        if (error instanceof RangeError || (error instanceof TransportError && error.code === "invalid_argument")) {
-          throw error;
-        }
         failures.push(error as Error);
       }
     }

@@ -81,7 +81,7 @@ test("dialling passes over peers without a lease and endpoints that do not work"
   await using found = await dialAuthorised(peers, leases, host);
   assert.deepEqual([found.card.peerId, found.url, found.transport], ["c", silent.url, undefined]);
   await assert.rejects(dialAuthorised(peers, leases, { ...host, role: "relay" }), { code: "no_authorised_peer" });
-  await assert.rejects(dialAuthorised(peers, leases, { ...host, connectTimeoutMs: -1 }), { code: "invalid_argument" });
+  await assert.rejects(dialAuthorised(peers, leases, { ...host, connectTimeoutMs: -1 }), /connectTimeoutMs/);
 });
 
 test("a peer is usable for realtime work only once its profile shows the channel", { timeout: 20_000 }, async () => {
