@@ -1,5 +1,5 @@
 /**
- * Refusals to send, and the errors that requests and connections end in.
+ * Refusals to send, and the errors that requests, operations and connections end in.
  *
  * @module
  */
@@ -9,3 +9,7 @@ export { createCultNetError, type CultNetErrorOptions } from "./create_error.ts"
 export * as refusals from "./refusals.ts";
 export { CultNetPeerError, RequestTimeoutError, UnconfirmedWriteError } from "./request_errors.ts";
 export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "./transport_error.ts";
+export { httpStatusOf, type OperationCode, type ProtocolCode } from "./operation_codes.ts";
+export { type ErrorObject, OperationError, type OperationErrorOptions } from "./operation_error.ts";
+export { type ProblemDetails, toProblemDetails } from "./problem_details.ts";
+export { toOperationError } from "./to_operation_error.ts";
