@@ -15,6 +15,14 @@
 
 export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "../error/transport_error.ts";
 export type { Connection, ConnectionStats, Frame, Listener, WaitOptions } from "./connection.ts";
+export {
+  type Announcement,
+  type Announcer,
+  answerProbes,
+  type DiscoveryGroup,
+  type ProbeOptions,
+  probePeers,
+} from "./discovery.ts";
 export { createMemoryPair } from "./memory.ts";
 export { connect, listen } from "./open.ts";
 export type { ConnectOptions, ListenOptions, TlsIdentity, UpgradeRequest } from "./open_options.ts";

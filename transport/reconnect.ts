@@ -1,10 +1,8 @@
 import type { ReconnectPolicy } from "../contracts/profile.ts";
 import { TransportError, type TransportErrorCode } from "../error/transport_error.ts";
 import { checkRange } from "./options.ts";
-import { abortable } from "./wait.ts";
+import { MAX_TIMER_MS, sleep } from "./sleep.ts";
 
-/** Timers fire at once when given more than this. */
-const MAX_INT32 = 2 ** 31 - 1;
 const CALLERS_FAULTS = new Set<TransportErrorCode>(["invalid_url", "unsupported_scheme", "invalid_argument"]);
 
 /** Checks a policy and fills in CultNet's defaults: 1 s doubling to 30 s, up to 250 ms of jitter, no last attempt. */
@@ -13,10 +11,10 @@ export function createReconnectPolicy(given: Partial<ReconnectPolicy> = {}): Rec
   return {
     schemaVersion: "cultnet.reconnect_policy.v0",
     policyId: given.policyId || "default",
-    baseDelayMs: checkRange("baseDelayMs", given.baseDelayMs ?? 1000, 0, MAX_INT32),
-    maxDelayMs: checkRange("maxDelayMs", given.maxDelayMs ?? 30_000, 0, MAX_INT32),
-    maxJitterMs: checkRange("maxJitterMs", given.maxJitterMs ?? 250, 0, MAX_INT32),
-    ...maxAttempts !== undefined && { maxAttempts: checkRange("maxAttempts", maxAttempts, 1, MAX_INT32) },
+    baseDelayMs: checkRange("baseDelayMs", given.baseDelayMs ?? 1000, 0, MAX_TIMER_MS),
+    maxDelayMs: checkRange("maxDelayMs", given.maxDelayMs ?? 30_000, 0, MAX_TIMER_MS),
+    maxJitterMs: checkRange("maxJitterMs", given.maxJitterMs ?? 250, 0, MAX_TIMER_MS),
+    ...maxAttempts !== undefined && { maxAttempts: checkRange("maxAttempts", maxAttempts, 1, Number.MAX_SAFE_INTEGER) },
   };
 }
 
@@ -120,9 +118,7 @@ export async function redial<T>(
     const decision = controller.recordFailure(performance.now(), Math.random() * (controller.policy.maxJitterMs + 1));
     if (!decision.shouldRetry || !shouldRetry(error)) throw error;
     options.onRetry?.(error, decision);
-    let timer: ReturnType<typeof setTimeout>;
-    const delayMs = Math.min(decision.delayMs, MAX_INT32);
-    await abortable<void>(signal, (resolve) => timer = setTimeout(resolve, delayMs), () => clearTimeout(timer));
+    await sleep(decision.delayMs, signal);
   }
 
   if (options.after) await waitAfter(options.after);

@@ -1,0 +1,143 @@
+import { isIPv4 } from "node:net";
+import process from "node:process";
+import type { DiscoveryAnnounceMessage } from "../contracts/discovery.ts";
+import { type CultNetMessage, encodeCultNetMessage, parseCultNetMessage } from "../contracts/message.ts";
+import { TransportError } from "../error/transport_error.ts";
+import { openMulticastSocket } from "./multicast_socket.ts";
+import { checkRange } from "./options.ts";
+import { MAX_TIMER_MS, sleep } from "./sleep.ts";
+
+/** Where peers look for each other. CultNet fixes neither the group nor the port. */
+export interface DiscoveryGroup {
+  /** An IPv4 multicast address, such as `239.77.44.11`. */
+  group: string;
+  /** The group's UDP port. Several processes on one machine can share it. */
+  port: number;
+  /** The IPv4 address of the interface to use. By default it is the one that the system routes the group to. */
+  interfaceAddress?: string;
+}
+
+/** What a runtime tells those who probe. */
+export type Announcement = Omit<DiscoveryAnnounceMessage, "schemaVersion" | "messageId">;
+
+/** Answers probes until it is closed. */
+export interface Announcer extends AsyncDisposable {
+  /** Stops answering and leaves the group. */
+  close(): Promise<void>;
+}
+
+/** Options of `probePeers`. */
+export interface ProbeOptions extends DiscoveryGroup {
+  /**
+   * Milliseconds to wait for answers.
+   *
+   * @default {1500}
+   */
+  timeoutMs?: number;
+  /** Gives up, and rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
+
+const ANY_ADDRESS = "0.0.0.0";
+const MAX_DATAGRAM_BYTES = 65_507;
+/** An answer is larger than its probe, whose source can be forged, so an unlimited announcer would amplify floods. */
+const MAX_ANSWERS_PER_SECOND = 100;
+const MAX_PEERS = 1024;
+
+/**
+ * Joins a multicast group and answers each `cultnet.discovery_probe.v0` in it, to its sender. Anyone on the local
+ * network can then read `announcement`.
+ *
+ * @throws {TransportError} If an option is invalid, or the group cannot be joined.
+ * @throws {CodecError} If the announcement does not fit its contract.
+ */
+export async function answerProbes(announcement: Announcement, where: DiscoveryGroup): Promise<Announcer> {
+  const { group, port, interfaceAddress } = checkGroup(where);
+  const answerTo = (messageId: string): Uint8Array =>
+    encodeCultNetMessage({ ...announcement, schemaVersion: "cultnet.discovery_announce.v0", messageId });
+  const size = answerTo(crypto.randomUUID()).length;
+  if (size > MAX_DATAGRAM_BYTES) {
+    const message = `Cannot announce ${size} bytes: a datagram holds ${MAX_DATAGRAM_BYTES}`;
+    throw new TransportError("frame_too_large", message, { size, limit: MAX_DATAGRAM_BYTES });
+  }
+
+  await using sockets = new AsyncDisposableStack();
+  const replies = sockets.use(
+    await openMulticastSocket({ local: { address: ANY_ADDRESS, port: 0 }, interfaceAddress }),
+  );
+  let second = 0, answers = 0;
+  // Bound to the group, the socket hears no unicast, which could come from anywhere. Windows does not allow that.
+  const address = process.platform === "win32" ? ANY_ADDRESS : group;
+  sockets.use(
+    await openMulticastSocket({
+      local: { address, port },
+      joins: group,
+      interfaceAddress,
+      async onDatagram(datagram, from): Promise<void> {
+        const probe = parseOrSkip(datagram), now = Math.floor(performance.now() / 1000);
+        if (probe?.schemaVersion !== "cultnet.discovery_probe.v0") return;
+        if (now !== second) [second, answers] = [now, 0];
+        if (++answers > MAX_ANSWERS_PER_SECOND) return;
+        try {
+          await replies.send(answerTo(probe.messageId), from);
+        } catch {
+          // The prober's id or address was unusable, and there is no way to tell it so.
+        }
+      },
+    }),
+  );
+  const open = sockets.move();
+  const close = (): Promise<void> => open.disposeAsync();
+  return { close, [Symbol.asyncDispose]: close };
+}
+
+/**
+ * Sends one probe to a multicast group, and returns the answers that come in time: the first of each `runtimeId`, up to
+ * 1024, sorted by it. Nothing in an answer is proven.
+ *
+ * @throws {TransportError} If an option is invalid, or the probe cannot be sent.
+ */
+export async function probePeers(
+  requesterRuntimeId: string,
+  options: ProbeOptions,
+): Promise<DiscoveryAnnounceMessage[]> {
+  const { group, port, interfaceAddress } = checkGroup(options);
+  const timeoutMs = checkRange("timeoutMs", options.timeoutMs ?? 1500, 1, MAX_TIMER_MS);
+  options.signal?.throwIfAborted();
+  const messageId = crypto.randomUUID();
+  const probe = encodeCultNetMessage({ schemaVersion: "cultnet.discovery_probe.v0", messageId, requesterRuntimeId });
+  const peers = new Map<string, DiscoveryAnnounceMessage>();
+  await using socket = await openMulticastSocket({
+    local: { address: ANY_ADDRESS, port: 0 },
+    interfaceAddress,
+    onDatagram(datagram): void {
+      const answer = parseOrSkip(datagram);
+      if (answer?.schemaVersion !== "cultnet.discovery_announce.v0" || answer.messageId !== messageId) return;
+      if (peers.size < MAX_PEERS && !peers.has(answer.runtimeId)) peers.set(answer.runtimeId, answer);
+    },
+  });
+  await socket.send(probe, { address: group, port });
+  await sleep(timeoutMs, options.signal);
+  return [...peers.keys()].sort().map((runtimeId) => peers.get(runtimeId)!);
+}
+
+function checkGroup(where: DiscoveryGroup): DiscoveryGroup {
+  const refuse = (option: string, kind: string): TransportError =>
+    new TransportError("invalid_argument", `Cannot use ${option}: it must be an IPv4 ${kind}`, { option });
+  const { group, port, interfaceAddress } = where;
+  if (!isIPv4(group) || parseInt(group) >> 4 !== 0b1110) {
+    throw refuse("group", "multicast address, such as 239.77.44.11");
+  }
+  if (interfaceAddress !== undefined && !isIPv4(interfaceAddress)) throw refuse("interfaceAddress", "address");
+  checkRange("port", port, 1, 65_535);
+  return where;
+}
+
+/** Other programs may use the same group, so what does not parse is nobody's fault. */
+function parseOrSkip(datagram: Uint8Array): CultNetMessage | undefined {
+  try {
+    return parseCultNetMessage(datagram);
+  } catch {
+    return undefined;
+  }
+}
