@@ -90,6 +90,8 @@ export interface Cache extends AsyncDisposable {
   record<T>(document: DocumentType<T>, key: string): DocumentRecord<T> | undefined;
   /** The records of a type: all of them, or those under `keys`. */
   records<T>(document: DocumentType<T>, keys?: readonly string[]): DocumentRecord<T>[];
+  /** The records that a type has now, each decoded when it is reached, so that they need not all be in memory. */
+  scan<T>(document: DocumentType<T>): IteratorObject<DocumentRecord<T>, undefined>;
   /** The same records undecoded. Without a type it gives every record, foreign ones included. */
   rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[];
   /** The SHA-256 of a record as it is stored, or undefined. Pass it as `ifVersion` to compare and set. */

@@ -12,6 +12,8 @@ export interface CSharpMember {
   readonly name?: string;
   /** The full name of its type, such as `System.Int32[]` or `Game.Item+Rarity`. */
   readonly type?: string;
+  /** Whether its `[CultReference]` says `many`. C# does not infer that from a collection. */
+  readonly many?: boolean;
 }
 
 const SYSTEM_TYPES = new Map(Object.entries({
@@ -100,7 +102,7 @@ export function describeAsCSharp(
       memberName: override?.name ?? name.charAt(0).toUpperCase() + name.slice(1),
       typeName: override?.type ?? typeNameOf(shape, `${schemaName}.${name}`),
       isReference: reference !== undefined,
-      isMany: reference?.many ?? false,
+      isMany: override?.many ?? false,
       targetSchemaName: reference?.targets.length === 1 ? reference.targets[0] : null,
       isName: name === nameMember,
       indexAlias: indexes.find(({ member }) => member === name)?.alias ?? null,

@@ -3,7 +3,14 @@ import { fileURLToPath } from "node:url";
 import type { BackingStore, StoreChange, StoreContents, StoreNews, StoreSession, StoreWrite } from "./backing_store.ts";
 import { CacheError } from "./cache_error.ts";
 import { catalogOf } from "./catalog.ts";
-import { prepareTarget, readIfPresent, replaceFile, syncFolderOf } from "./durable_file.ts";
+import {
+  type FileMark,
+  prepareTarget,
+  readIfPresent,
+  removeLeftovers,
+  replaceFile,
+  syncFolderOf,
+} from "./durable_file.ts";
 import { lockStore } from "./file_lock.ts";
 import { compareRecords, decodeStore, EMPTY_STORE, encodeStore, writtenFormat } from "./store_format.ts";
 import type { StoredRecord } from "./stored_record.ts";
@@ -52,21 +59,25 @@ function merge(records: readonly StoredRecord[], changes: readonly StoreChange[]
 
 class FileSession implements StoreSession {
   #contents: StoreContents = EMPTY_STORE;
-  #existed = false;
+  /** The file that `#contents` came from or became. Without it, the next read starts afresh. */
+  #mark: FileMark | undefined;
+  #hasExisted = false;
+  #hasSwept = false;
 
   constructor(readonly path: string, readonly lockTimeoutMs: number) {}
 
   /** It takes no lock, since writers replace the file whole. */
   async read(): Promise<StoreNews> {
     const { path } = this;
-    const bytes = await this.#io("read", () => readIfPresent(path));
-    if (!bytes && this.#existed) {
+    if (await this.#io("read", () => this.#mark?.isAt(path))) return { commits: [] };
+    this.#forget();
+    const file = await this.#io("read", () => readIfPresent(path));
+    if (!file && this.#hasExisted) {
       // Starting again from nothing would drop every record, from memory too, and report success.
       const message = `Cannot use ${path}: it has been removed since it was read; open it again to start anew`;
       throw new CacheError("io", message, { path });
     }
-    this.#contents = bytes ? decodeStore(bytes, path) : EMPTY_STORE;
-    this.#existed = bytes !== undefined;
+    if (file) await this.#adopt(file.mark, () => decodeStore(file.bytes, path));
     return { contents: this.#contents, commits: [] };
   }
 
@@ -78,13 +89,37 @@ class FileSession implements StoreSession {
     const records = merge(this.#contents.records, write.changes);
     const format = write.format ?? writtenFormat(this.#contents.format);
     const contents = { format, catalog: catalogOf(records), records };
-    await this.#io("write", () => replaceFile(target, encodeStore(contents)));
-    this.#existed = true;
-    await this.#io("sync the folder of", () => syncFolderOf(target), "not_durable");
-    this.#contents = contents;
+    if (!this.#hasSwept) await this.#io("write", () => removeLeftovers(target));
+    this.#hasSwept = true;
+    // Now it is the rename that frees the old file's blocks, off the main thread.
+    this.#forget();
+    const mark = await this.#io("write", () => replaceFile(target, encodeStore(contents)));
+    await this.#adopt(mark, async () => {
+      await this.#io("sync the folder of", () => syncFolderOf(target), "not_durable");
+      return contents;
+    });
   }
 
-  async close(): Promise<void> {}
+  close(): Promise<void> {
+    return Promise.resolve(this.#forget());
+  }
+
+  #forget(): void {
+    this.#mark?.release();
+    this.#mark = undefined;
+  }
+
+  /** Takes a file as the latest, unless `confirm` fails. */
+  async #adopt(mark: FileMark, confirm: () => StoreContents | Promise<StoreContents>): Promise<void> {
+    this.#hasExisted = true;
+    this.#mark = mark;
+    try {
+      this.#contents = await confirm();
+    } catch (error) {
+      this.#forget();
+      throw error;
+    }
+  }
 
   async #io<T>(action: string, work: () => T | Promise<T>, code: "io" | "not_durable" = "io"): Promise<T> {
     try {

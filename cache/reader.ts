@@ -159,15 +159,16 @@ export class Reader {
 
   /** Reads a string header and returns the length in bytes. */
   stringHeader(expected = "string"): number {
-    if (this.family(expected) !== "string") throw this.mismatch(expected);
     const tag = this.bytes[this.pos];
+    if ((tag & 0xe0) !== 0xa0 && !(tag >= 0xd9 && tag <= 0xdb)) throw this.mismatch(expected);
     return this.#length(tag < 0xd9 ? 0 : 1 << (tag - 0xd9), tag & 31);
   }
 
   /** Reads a binary header and returns the length. */
   binaryHeader(): number {
-    if (this.family("bytes") !== "binary") throw this.mismatch("bytes");
-    return this.#length(1 << (this.bytes[this.pos] - 0xc4), 0);
+    const tag = this.bytes[this.pos];
+    if (!(tag >= 0xc4 && tag <= 0xc6)) throw this.mismatch("bytes");
+    return this.#length(1 << (tag - 0xc4), 0);
   }
 
   /** Reads an extension header with its type, which is left at `pos - 1`, and returns the length of the data. */

@@ -126,6 +126,10 @@ export class StoreCache implements Cache {
     return this.#select(document, keys).map((stored) => decodeRecord(document, stored));
   }
 
+  scan<T>(document: DocumentType<T>): IteratorObject<DocumentRecord<T>, undefined> {
+    return this.#select(document).values().map((stored) => decodeRecord(document, stored));
+  }
+
   rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[] {
     return this.#select(document, keys).map(copyRecord);
   }

@@ -16,7 +16,7 @@ import { readerFor } from "./compile_reader.ts";
 import type { RawRecord } from "./document.ts";
 import { quoted } from "./printable.ts";
 import { type Reader, readWhole } from "./reader.ts";
-import { createRecord, readRecordSlots, type StoredRecord } from "./stored_record.ts";
+import { createRecord, readRecordTail, type StoredRecord, type StoredSchema } from "./stored_record.ts";
 import { writeWhole } from "./writer.ts";
 
 /** The format of a new store. */
@@ -51,7 +51,23 @@ const LEGACY_LAYOUTS = {
   }),
 };
 
+/** A schema, and where the file first spells its id. */
+interface SeenSchema extends StoredSchema {
+  readonly pos: number;
+  readonly length: number;
+}
+
+function isRepeated(view: DataView, first: number, second: number, length: number): boolean {
+  let differences = 0;
+  for (let at = length - 4; at > 0; at -= 4) differences |= view.getInt32(first + at) ^ view.getInt32(second + at);
+  return differences === 0 && view.getInt32(first) === view.getInt32(second);
+}
+
 class StoreParser {
+  #entries = new Map<string, CatalogEntry>();
+  /** By the last four bytes of their ids. Making a string of each record's id would double the time to open. */
+  readonly #seen = new Map<number, SeenSchema>();
+
   constructor(readonly reader: Reader, readonly file: Uint8Array, readonly path: string) {}
 
   parse(): StoreContents {
@@ -70,13 +86,8 @@ class StoreParser {
       reader.skip(3);
       return decodeCatalogEntry(this.file.subarray(start, reader.offset));
     });
-    const entries = entriesById(catalog);
-    const entryOf = (schemaId: string, key: string): CatalogEntry => {
-      const entry = entries.get(schemaId);
-      if (entry) return entry;
-      throw refusal("damaged", path, `its catalog lacks the schema ${quoted(schemaId)} of ${quoted(key)}`);
-    };
-    const records = this.#list("records", reader.arrayHeader(2), () => this.#record(entryOf));
+    this.#entries = entriesById(catalog);
+    const records = this.#list("records", reader.arrayHeader(2), () => this.#record());
     return { format, catalog, records: this.#inOrder(records) };
   }
 
@@ -90,16 +101,40 @@ class StoreParser {
     return items;
   }
 
-  #record(entryOf: (schemaId: string, key: string) => CatalogEntry): StoredRecord {
-    const { reader, file, path } = this;
+  #record(): StoredRecord {
+    const { reader } = this;
     const start = reader.offset;
+    if (reader.bytes[reader.pos] === 0x94) reader.pos++;
+    else this.#unusualHeader();
+    const key = reader.string();
+    return readRecordTail(reader, this.file, start, key, this.#schema(key));
+  }
+
+  #unusualHeader(): void {
+    const { reader, path } = this;
+    const record = `the record at byte ${reader.offset}`;
     const slots = reader.arrayHeader(3, "a record (an array)");
-    if (slots > 4) {
-      const cause = `the record at byte ${start} has ${slots} slots, so it is a variant or of a newer format`;
-      throw refusal("unsupported_format", path, cause);
+    if (slots < 4) throw refusal("damaged", path, `${record} has ${slots} slots instead of 4`);
+    if (slots === 4) return;
+    throw refusal("unsupported_format", path, `${record} has ${slots} slots, so it is a variant or of a newer format`);
+  }
+
+  #schema(key: string): StoredSchema {
+    const { reader } = this;
+    const length = reader.stringHeader();
+    const { pos, view } = reader;
+    reader.pos += length;
+    const ending = length < 4 ? 0 : view.getInt32(reader.pos - 4) >> 1;
+    const seen = this.#seen.get(ending);
+    if (seen?.length === length && isRepeated(view, seen.pos, pos, length)) return seen;
+    const schemaId = reader.bytes.utf8Slice(pos, reader.pos);
+    const entry = this.#entries.get(schemaId);
+    if (!entry) {
+      throw refusal("damaged", this.path, `its catalog lacks the schema ${quoted(schemaId)} of ${quoted(key)}`);
     }
-    if (slots < 4) throw refusal("damaged", path, `the record at byte ${start} has ${slots} slots instead of 4`);
-    return readRecordSlots(reader, file, start, entryOf);
+    const schema = { schemaId: schemaId === entry.schemaId ? entry.schemaId : schemaId, entry, pos, length };
+    if (length >= 4) this.#seen.set(ending, schema);
+    return schema;
   }
 
   #legacy(layout: "array" | "map", count: number): StoreContents {

@@ -1,44 +1,67 @@
 import { Buffer } from "node:buffer";
+import type { TextBuffer } from "./buffers.ts";
 import type { CatalogEntry } from "./catalog.ts";
 import type { RawRecord } from "./document.ts";
 import { type Reader, readWhole } from "./reader.ts";
 import { readBytes } from "./small_leaves.ts";
-import { type Writer, writeWhole } from "./writer.ts";
+import { writeWhole } from "./writer.ts";
 
 /** The `payloadStart` of a record whose payload is spelled as an array of integers, and so is no range of bytes. */
-export const SPELLED_OUT = -1;
+const SPELLED_OUT = -1;
+
+const { utf8Slice } = Buffer.prototype as TextBuffer;
 
 /**
  * A record as a store holds it: the bytes of `[key, schemaId, storedAt, payload]`, and its catalog entry. The parts are
  * views of those bytes, which nobody may change.
  */
 export class StoredRecord implements RawRecord {
-  /** Describes a record that has been parsed. Stores use {@linkcode StoredRecord.decode}. */
+  /** The key. */
+  readonly key: string;
+  /** The id of the schema. */
+  readonly schemaId: string;
+  /** The entry that owns or lists the id. */
+  readonly entry: CatalogEntry;
+  /** The bytes that hold the record, which may be a whole file. */
+  readonly source: Uint8Array;
+  /** Where the record starts in `source`. */
+  readonly start: number;
+  /** Where it ends. */
+  readonly end: number;
+  readonly #stampStart: number;
+  readonly #stampEnd: number;
+  readonly #payloadStart: number;
+
+  /** Describes a record that has been parsed. A store uses {@linkcode StoredRecord.decode} instead. */
   constructor(
-    /** The key. */
-    readonly key: string,
-    /** The id of the schema. */
-    readonly schemaId: string,
-    /** The entry that owns or lists the id. */
-    readonly entry: CatalogEntry,
-    /** The bytes that hold the record, which may be a whole file. */
-    readonly source: Uint8Array,
-    /** Where the record starts in `source`. */
-    readonly start: number,
-    /** Where its payload starts. */
-    readonly payloadStart: number,
-    /** Where both end. */
-    readonly end: number,
-    /** When it was written, as its writer spelled it. */
-    readonly storedAt: string,
-  ) {}
+    key: string,
+    { schemaId, entry }: Pick<StoredRecord, "schemaId" | "entry">,
+    source: Uint8Array,
+    start: number,
+    stampStart: number,
+    stampEnd: number,
+    payloadStart: number,
+    end: number,
+  ) {
+    this.key = key;
+    this.schemaId = schemaId;
+    this.entry = entry;
+    this.source = source;
+    this.start = start;
+    this.end = end;
+    this.#stampStart = stampStart;
+    this.#stampEnd = stampEnd;
+    this.#payloadStart = payloadStart;
+  }
 
   /** Reads what `encoded` gave, without copying it. Throws a `CodecError` if it is no record. */
   static decode(encoded: Uint8Array, entry: CatalogEntry): StoredRecord {
     const source = new Uint8Array(encoded.buffer, encoded.byteOffset, encoded.length);
     return readWhole("record", (reader) => {
       reader.exactArrayHeader(4, 1, "a record");
-      return readRecordSlots(reader, source, 0, () => entry);
+      const key = reader.string();
+      const id = reader.string();
+      return readRecordTail(reader, source, 0, key, { schemaId: id === entry.schemaId ? entry.schemaId : id, entry });
     }, source).value;
   }
 
@@ -47,27 +70,32 @@ export class StoredRecord implements RawRecord {
     return this.source.subarray(this.start, this.end);
   }
 
+  /** When it was written, as its writer spelled it. */
+  get storedAt(): string {
+    return utf8Slice.call(this.source, this.#stampStart, this.#stampEnd);
+  }
+
   /** The document's bytes. */
   get payload(): Uint8Array {
-    if (this.payloadStart !== SPELLED_OUT) return this.source.subarray(this.payloadStart, this.end);
-    return readWhole("record", (reader) => {
-      reader.arrayHeader(1);
-      reader.skip(2, 3);
-      return readBytes(reader, 2);
-    }, this.encoded).value;
+    if (this.#payloadStart !== SPELLED_OUT) return this.source.subarray(this.#payloadStart, this.end);
+    return readWhole("payload", readBytes, this.source.subarray(this.#stampEnd, this.end)).value;
   }
 }
 
-/** Reads the four slots of the record whose header began at `start` in `source`, the reader's input. */
-export function readRecordSlots(
+/** A schema id with the entry that describes it. */
+export type StoredSchema = Pick<StoredRecord, "schemaId" | "entry">;
+
+/** Reads the stamp and the payload of the record that began at `start` in `source`, which is the reader's input. */
+export function readRecordTail(
   reader: Reader,
   source: Uint8Array,
   start: number,
-  entryOf: (schemaId: string, key: string) => CatalogEntry,
+  key: string,
+  schema: StoredSchema,
 ): StoredRecord {
-  const key = reader.string();
-  const schemaId = reader.string();
-  const storedAt = reader.string();
+  const stampLength = reader.stringHeader();
+  const stampStart = reader.offset;
+  reader.pos += stampLength;
   let payloadStart = SPELLED_OUT;
   if (reader.family() === "array") readBytes(reader, 4);
   else {
@@ -75,23 +103,27 @@ export function readRecordSlots(
     payloadStart = reader.offset;
     reader.pos += length;
   }
-  return new StoredRecord(key, schemaId, entryOf(schemaId, key), source, start, payloadStart, reader.offset, storedAt);
-}
-
-function writeRecord(writer: Writer, { key, schemaId, storedAt, payload }: RawRecord): void {
-  writer.arrayHeader(4, 1);
-  writer.string(key);
-  writer.string(schemaId);
-  writer.string(storedAt);
-  writer.binary(payload);
+  const stampEnd = stampStart + stampLength;
+  return new StoredRecord(key, schema, source, start, stampStart, stampEnd, payloadStart, reader.offset);
 }
 
 /** Encodes a new record. */
-export function createRecord(raw: RawRecord, entry: CatalogEntry): StoredRecord {
+export function createRecord({ key, schemaId, storedAt, payload }: RawRecord, entry: CatalogEntry): StoredRecord {
+  let stampEnd = 0;
+  const head = writeWhole("record", (writer) => {
+    writer.arrayHeader(4, 1);
+    writer.string(key);
+    writer.string(schemaId);
+    writer.string(storedAt);
+    stampEnd = writer.pos;
+    writer.binaryHeader(payload.length);
+  }, undefined);
   // A record lives long, and a buffer that it shared would stay in memory with it.
-  const source = new Uint8Array(writeWhole("record", writeRecord, raw));
-  const end = source.length;
-  return new StoredRecord(raw.key, raw.schemaId, entry, source, 0, end - raw.payload.length, end, raw.storedAt);
+  const source = new Uint8Array(head.length + payload.length);
+  source.set(head);
+  source.set(payload, head.length);
+  const stampStart = stampEnd - Buffer.byteLength(storedAt);
+  return new StoredRecord(key, { schemaId, entry }, source, 0, stampStart, stampEnd, head.length, source.length);
 }
 
 /** Whether two records are stored as the same bytes. */

@@ -203,8 +203,13 @@ export class Writer {
   /** Writes a byte string. */
   binary(value: unknown): void {
     if (!(value instanceof Uint8Array)) throw misfit("bytes (a Uint8Array)", value);
-    this.#unsigned(0xc4, value.length);
+    this.binaryHeader(value.length);
     this.raw(value);
+  }
+
+  /** Writes the header of a byte string. */
+  binaryHeader(length: number): void {
+    this.#unsigned(0xc4, length);
   }
 
   /** Refuses the map key written since `start` if it is nil or is in `seen`, and adds it otherwise. */
