@@ -5,8 +5,11 @@ import type { TransportDescriptor } from "../contracts/profile.ts";
 import type { PeerCard } from "../contracts/verse.ts";
 import { type ChannelNeeds, findTransport } from "../transport/profile.ts";
 import type { AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
-import { type Client, dial, type DialOptions } from "./client.ts";
-import { checkBounds, checkTexts, DirectoryError } from "./directory_error.ts";
+import type { Client } from "./client.ts";
+import type { DialOptions } from "./client_options.ts";
+import { dial } from "./dial.ts";
+import { checkBounds } from "./bounds.ts";
+import { checkTexts, DirectoryError } from "./directory_error.ts";
 import type { PeerCatalog } from "./peer_catalog.ts";
 
 /** Options of {@linkcode dialAuthorised}, which takes those of `dial` too. */

@@ -5,70 +5,101 @@ import {
   encodeCultNetMessage,
   parseCultNetMessage,
 } from "../contracts/message.ts";
-import { CultNetPeerError, RequestTimeoutError, TransportError } from "../error/mod.ts";
+import { messageInvalid } from "../error/refusals.ts";
+import { CultNetPeerError } from "../error/request_errors.ts";
+import { TransportError } from "../error/transport_error.ts";
 import type { Connection } from "../transport/mod.ts";
+import type { Deadline } from "./deadline.ts";
 import { Outstanding, type Request } from "./outstanding.ts";
 
-/** Options of a request. */
-export interface RequestOptions {
-  /** Gives up the wait. */
-  readonly signal?: AbortSignal;
-  /** How long to wait for the answer. By default it is the client's `timeoutMs`. */
-  readonly timeoutMs?: number;
+/** Makes a request for the id that it is given. */
+export type BuildRequest = (messageId: string) => CultNetMessage;
+
+/** The message with this `schemaVersion`. */
+export type MessageOf<Version> = Extract<CultNetMessage, { schemaVersion: Version }>;
+
+/** Returns the answer, or throws if it is of another kind than the request calls for. */
+export function expectAnswer<Version extends CultNetMessage["schemaVersion"]>(
+  answer: CultNetMessage,
+  version: Version,
+): MessageOf<Version> {
+  if (answer.schemaVersion === version) return answer as MessageOf<Version>;
+  const text = `Cannot use the peer's answer: it is a ${answer.schemaVersion}`;
+  throw new CultNetMessageError(text, messageInvalid({ field: "schemaVersion" }));
 }
 
-/** The longest delay that a timer takes; beyond it, one fires at once. */
-const MAX_TIMEOUT_MS = 2 ** 31 - 1;
-
-/** Throws a `RangeError` unless this is a usable timeout. */
-export function checkTimeout(timeoutMs: number): void {
-  if (!(timeoutMs > 0)) throw new RangeError(`Cannot wait for timeoutMs (${timeoutMs}): it must be above 0`);
+/** What hears about one subscription. */
+export interface SubscriptionListener {
+  /** A change has come, in a frame of this size. */
+  changed(change: MessageOf<"cultnet.database_change_raw.v0">, frameBytes: number): void;
+  /** No more will come, or one was lost: the server ended it, a change was unreadable, or the link is gone. */
+  broken(reason: unknown): void;
 }
 
-/** The client's end of a connection: it says hello, sends requests, and hands each its answer within a deadline. */
+/** The client's end of one connection: it hands each answer to its request, and each change to its subscription. */
 export class ClientLink {
   readonly requests = new Outstanding();
-  readonly listeners = new Set<(message: CultNetMessage) => void>();
+  /** By subscription id, which is also the id of the request that made it. */
+  readonly subscriptions = new Map<string, SubscriptionListener>();
   readonly #hello = Promise.withResolvers<HelloMessage>();
   readonly #receiving: Promise<void>;
+  readonly openedAt: number = performance.now();
+  subscriptionCount = 0;
   /** The peer's hello, once it has come. */
   peerHello: HelloMessage | undefined;
+  /** Why the connection ended, once it has. */
+  ending: Error | undefined;
 
-  constructor(readonly connection: Connection, readonly timeoutMs: number) {
+  constructor(
+    readonly url: string,
+    readonly connection: Connection,
+    readonly onMessage: (message: CultNetMessage) => void,
+  ) {
     this.#hello.promise.catch(() => {});
     this.#receiving = this.#receive();
   }
 
-  /** Waits for the peer's hello. */
-  async hello(options: RequestOptions): Promise<HelloMessage> {
-    const { promise, resolve, reject } = Promise.withResolvers<HelloMessage>();
-    using _deadline = this.#deadline(options, reject);
-    this.#hello.promise.then(resolve, reject);
-    return await promise;
+  /** The peer's hello, which some never send. */
+  get hello(): Promise<HelloMessage> {
+    return this.#hello.promise;
+  }
+
+  /** Sends a request that changes nothing, and gives its answer. */
+  read(build: BuildRequest, deadline: Deadline, messageId?: string): Promise<CultNetMessage> {
+    const request = this.requests.open(deadline, messageId);
+    this.#transmit(request, build, undefined);
+    return request.answer;
   }
 
   /**
-   * Sends a request and waits for its answer. `onSent` runs once it has been queued; if it has not run, nothing left.
+   * Sends a request that is withdrawn if its wait ends while it is still queued. `onSent` runs once it has left the
+   * queue; if it has not run, nothing was sent.
    */
-  async request(
-    build: (messageId: string) => CultNetMessage,
-    options: RequestOptions,
+  async write(
+    build: BuildRequest,
+    deadline: Deadline,
+    messageId?: string,
     onSent?: (request: Request) => void,
   ): Promise<CultNetMessage> {
+    const request = this.requests.open(deadline, messageId);
     const unsent = new AbortController();
-    using _deadline = this.#deadline(options, (reason) => {
-      unsent.abort(reason);
-      this.requests.abandon(request, reason);
-    }, () => request.suspect);
-    const request = this.requests.open();
-    try {
-      await this.connection.send("schema", encodeCultNetMessage(build(request.id)), { signal: unsent.signal });
-    } catch (error) {
-      this.requests.abandon(request, error);
-      throw error;
-    }
-    onSent?.(request);
+    request.answer.catch((reason) => unsent.abort(reason));
+    if (await this.#transmit(request, build, unsent)) onSent?.(request);
     return await request.answer;
+  }
+
+  /** Sends a message that needs no answer. */
+  send(message: CultNetMessage, signal?: AbortSignal): Promise<void> {
+    const frame = encodeCultNetMessage(message);
+    this.requests.sentUnwatched();
+    return this.connection.send("schema", frame, { signal });
+  }
+
+  /** Whether an error means that the connection is gone. If so, it waits until `ending` is set. */
+  async wasLostWith(error: unknown): Promise<boolean> {
+    if (!(error instanceof TransportError) || (error.code === "frame_too_large" && !this.ending)) return false;
+    await this.close();
+    return true;
   }
 
   /** Closes the connection, which fails whatever still waits. */
@@ -77,36 +108,34 @@ export class ClientLink {
     await this.#receiving;
   }
 
-  /** Calls `expire` when the time is up or the signal aborts, until the result is disposed. */
-  #deadline(options: RequestOptions, expire: (reason: unknown) => void, suspect?: () => Error | undefined): Disposable {
-    const { signal, timeoutMs = this.timeoutMs } = options;
-    checkTimeout(timeoutMs);
-    signal?.throwIfAborted();
-    const abort = (): void => expire(signal!.reason);
-    const timer = setTimeout(() => {
-      const cause = suspect?.();
-      expire(new RequestTimeoutError(timeoutMs, cause && { cause }));
-    }, Math.min(timeoutMs, MAX_TIMEOUT_MS));
-    signal?.addEventListener("abort", abort);
-    return {
-      [Symbol.dispose](): void {
-        clearTimeout(timer);
-        signal?.removeEventListener("abort", abort);
-      },
-    };
+  async #transmit(request: Request, build: BuildRequest, unsent: AbortController | undefined): Promise<boolean> {
+    try {
+      request.deadline.signal?.throwIfAborted();
+      await this.connection.send("schema", encodeCultNetMessage(build(request.id)), unsent);
+      return true;
+    } catch (error) {
+      if (this.ending) this.requests.abandonAll(this.ending);
+      else this.requests.abandon(request, error);
+      return false;
+    }
   }
 
   async #receive(): Promise<void> {
-    let ending: unknown;
     try {
       for await (const { channel, payload } of this.connection) if (channel === "schema") this.#dispatch(payload);
       const { peerReason } = this.connection;
-      ending = new TransportError("closed", "The connection closed before the answer came", { peerReason });
+      this.ending = new TransportError("closed", "The connection closed before the answer came", { peerReason });
     } catch (error) {
-      ending = error;
+      this.ending = error as Error;
+      this.connection.abort();
     }
-    this.#hello.reject(ending);
-    this.requests.abandonAll(ending);
+    this.#hello.reject(this.ending);
+    this.requests.abandonAll(this.ending);
+    this.#breakSubscriptions(this.ending);
+  }
+
+  #breakSubscriptions(reason: unknown): void {
+    for (const listener of [...this.subscriptions.values()]) listener.broken(reason);
   }
 
   #dispatch(frame: Uint8Array): void {
@@ -115,20 +144,40 @@ export class ClientLink {
       message = parseCultNetMessage(frame);
     } catch (error) {
       if (!(error instanceof CultNetMessageError)) throw error;
-      const malformed = error.refusal.code === "message_invalid";
-      if (malformed && error.messageId) this.requests.settle(error.messageId, error);
+      if (error.schemaVersion === "cultnet.database_change_raw.v0") this.#breakSubscriptions(error);
+      else if (error.refusal.code === "message_invalid") this.requests.settle(error.messageId ?? "", error);
       return;
     }
+    if (!this.#deliver(message, frame.length)) this.onMessage(message);
+  }
+
+  /** Says whether anything was waiting for the message. */
+  #deliver(message: CultNetMessage, frameBytes: number): boolean {
     switch (message.schemaVersion) {
+      case "cultnet.database_change_raw.v0": {
+        const listener = this.subscriptions.get(message.subscriptionId);
+        listener?.changed(message, frameBytes);
+        return listener !== undefined;
+      }
       case "cultnet.hello.v0":
         this.requests.helloAnswered();
-        return this.#hello.resolve(this.peerHello ??= message);
-      case "cultnet.error.v0":
-        if (message.messageId === null) return this.requests.unaddressed(message);
-        return this.requests.settle(message.messageId, new CultNetPeerError(message));
+        this.#hello.resolve(this.peerHello ??= message);
+        return true;
+      case "cultnet.error.v0": {
+        const id = message.messageId ??
+          (message.known && message.code === "variant_unsupported" ? message.details.subscriptionId : null);
+        if (id === null) {
+          this.requests.unaddressed(message);
+          return false;
+        }
+        const error = new CultNetPeerError(message);
+        if (this.requests.settle(id, error)) return true;
+        const listener = this.subscriptions.get(id);
+        listener?.broken(error);
+        return listener !== undefined;
+      }
+      default:
+        return "messageId" in message && this.requests.settle(message.messageId, message);
     }
-    const id = "messageId" in message ? message.messageId : "";
-    if (this.requests.has({ id })) this.requests.settle(id, message);
-    else for (const listener of this.listeners) listener(message);
   }
 }

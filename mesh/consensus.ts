@@ -3,9 +3,10 @@
 import { type ConsensusCandidate, Observation, type SimulationObservation } from "../contracts/simulation.ts";
 import { refusals } from "../error/mod.ts";
 import type { Client } from "./client.ts";
-import type { RequestOptions } from "./client_link.ts";
+import type { RequestOptions } from "./deadline.ts";
 import { Listeners, type WatchableOptions } from "./directory_catalog.ts";
-import { checkBounds, DirectoryError, encodeEntry, invalidEntry } from "./directory_error.ts";
+import { checkBounds } from "./bounds.ts";
+import { DirectoryError, encodeEntry, invalidEntry } from "./directory_error.ts";
 import { answering, ask } from "./directory_exchange.ts";
 import type { MessageService } from "./message_service.ts";
 import { Refused } from "./refused.ts";

@@ -51,14 +51,6 @@ export function checkTexts(what: string, fields: Record<string, unknown>): void 
   }
 }
 
-/** Throws a `RangeError` for any of `options` that is not a whole number above 0. */
-export function checkBounds(options: Record<string, number>): void {
-  for (const [name, bound] of Object.entries(options)) {
-    if (Number.isSafeInteger(bound) && bound > 0) continue;
-    throw new RangeError(`Cannot use ${name} (${bound}): it must be a whole number above 0`);
-  }
-}
-
 /** Encodes an entry, which proves that it can be sent on. */
 export function encodeEntry<T>(codec: Codec<T>, entry: T): Uint8Array {
   try {

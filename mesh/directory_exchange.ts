@@ -1,15 +1,14 @@
 /** How the directory's parts ask and answer over a connection. */
 
-import { type CultNetMessage, CultNetMessageError } from "../contracts/message.ts";
-import { refusals } from "../error/mod.ts";
+import type { CultNetMessage } from "../contracts/message.ts";
 import type { Client } from "./client.ts";
-import type { RequestOptions } from "./client_link.ts";
+import { expectAnswer, type MessageOf } from "./client_link.ts";
+import type { RequestOptions } from "./deadline.ts";
 import type { MessageService } from "./message_service.ts";
 import { Refused } from "./refused.ts";
 import type { Peer } from "./server_options.ts";
 
 type Version = CultNetMessage["schemaVersion"];
-type MessageOf<V extends Version> = Extract<CultNetMessage, { schemaVersion: V }>;
 
 /** Sends a request, and refuses an answer of any version but `expected`. */
 export async function ask<V extends Version>(
@@ -18,12 +17,7 @@ export async function ask<V extends Version>(
   expected: V,
   options: RequestOptions,
 ): Promise<MessageOf<V>> {
-  const answer = await client.request(build, options);
-  if (answer.schemaVersion === expected) return answer as MessageOf<V>;
-  throw new CultNetMessageError(
-    `Cannot use the peer's answer: it is a ${answer.schemaVersion}`,
-    refusals.messageInvalid({ field: "schemaVersion" }),
-  );
+  return expectAnswer(await client.request(build, options), expected);
 }
 
 /** A service that answers one version of request, once `allows` (if there is one) has said exactly `true`. */
@@ -32,13 +26,12 @@ export function answering<V extends Version>(
   allows: ((request: MessageOf<V>, peer: Peer) => boolean | Promise<boolean>) | undefined,
   answer: (request: MessageOf<V>) => CultNetMessage,
 ): MessageService {
-  const service = {
+  return {
     versions: [version],
-    guarded: allows ? true as const : undefined,
+    guarded: allows !== undefined,
     async handle(request: MessageOf<V>, session): Promise<void> {
       if (allows && await allows(request, session.peer) !== true) throw new Refused(`${version} is not allowed`);
       if (!session.signal.aborted) session.send(answer(request));
     },
-  } satisfies MessageService & { guarded: unknown };
-  return service;
+  };
 }

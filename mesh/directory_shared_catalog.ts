@@ -4,7 +4,8 @@ import { Buffer } from "node:buffer";
 import type { Codec } from "../cache/codec.ts";
 import { quoted } from "../cache/printable.ts";
 import { Catalog, type WatchableOptions } from "./directory_catalog.ts";
-import { checkBounds, DirectoryError, encodeEntry } from "./directory_error.ts";
+import { checkBounds } from "./bounds.ts";
+import { DirectoryError, encodeEntry } from "./directory_error.ts";
 import type { Peer } from "./server_options.ts";
 
 /** Options of a catalog that learns from peers. */

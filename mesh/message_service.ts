@@ -17,6 +17,8 @@ export interface ServiceSession {
 export interface MessageService {
   /** The `schemaVersion`s that it answers. The server lists them in hello. */
   readonly versions: readonly string[];
+  /** Whether it decides for itself who may use it, so that it can be served beyond loopback. */
+  readonly guarded?: boolean;
   /** Narrows which of those it takes. The rest are served as if it were not there. */
   accepts?(message: CultNetMessage): boolean;
   /**

@@ -1,21 +1,27 @@
 /** Matches a peer's answers to the requests that wait for them. */
 
+import { quoted } from "../cache/printable.ts";
 import type { CultNetErrorMessage } from "../contracts/error_message.ts";
 import type { CultNetMessage } from "../contracts/message.ts";
-import { CultNetPeerError } from "../error/request_errors.ts";
+import { CultNetPeerError, RequestTimeoutError } from "../error/request_errors.ts";
+import { type Deadline, delayUntil } from "./deadline.ts";
 
 /** A request that waits for its answer. */
 export interface Request {
-  /** Its `messageId`. Ids count upwards, and stay short so that they add little to a response's size. */
+  /** Its `messageId`. Our own count upwards, and stay short so that they add little to a response's size. */
   readonly id: string;
+  readonly deadline: Deadline;
   readonly answer: Promise<CultNetMessage>;
   /** An error without an id that may have been meant for it. */
   suspect: CultNetPeerError | undefined;
 }
 
 interface Waiting extends Request {
+  /** Its place among the messages sent. */
+  readonly order: number;
   readonly resolve: (message: CultNetMessage) => void;
   readonly reject: (reason: unknown) => void;
+  onAbort: (() => void) | undefined;
 }
 
 /** Hello is sent first and has no id. Some peers never answer it, and some answer it with an error. */
@@ -37,15 +43,30 @@ export class Outstanding {
   /** The latest message that nobody waits for, but that could still draw an error. */
   #unwatched = HELLO;
   #answered = 0;
+  /** One timer serves every deadline, since setting one costs more than the rest of a request. */
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #timerDueAt = Infinity;
 
-  /** Starts a request. It must end in `settle` or `abandon`. */
-  open(): Request {
+  /** Starts a request. It ends in `settle`, in `abandon` or at its deadline. */
+  open(deadline: Deadline, givenId?: string): Request {
+    const order = ++this.#sent;
+    let id = givenId ?? String(order);
+    while (this.#waiting.has(id)) {
+      if (givenId !== undefined) throw new RangeError(`Cannot send ${quoted(id)}: a request with that id is waiting`);
+      id += "+";
+    }
     const { promise: answer, resolve, reject } = Promise.withResolvers<CultNetMessage>();
-    // It can fail before its sender has begun to await it.
-    answer.catch(() => {});
-    const request = { id: String(++this.#sent), answer, resolve, reject, suspect: undefined };
-    this.#waiting.set(request.id, request);
+    const request: Waiting = { id, order, deadline, answer, resolve, reject, suspect: undefined, onAbort: undefined };
+    const { signal, dueAt } = deadline;
+    signal?.addEventListener("abort", request.onAbort = () => this.abandon(request, signal.reason));
+    this.#waiting.set(id, request);
+    if (dueAt < this.#timerDueAt) this.#wakeAt(dueAt);
     return request;
+  }
+
+  /** Notes a message that needs no answer, so that an error about it is not pinned on a request. */
+  sentUnwatched(): void {
+    this.#unwatched = ++this.#sent;
   }
 
   /** Notes that hello was answered, so that no later error is taken to be about it. */
@@ -53,16 +74,18 @@ export class Outstanding {
     this.#answered = Math.max(this.#answered, HELLO);
   }
 
-  /** Delivers an answer, or the failure to read one, to the request with this id. */
-  settle(id: string, outcome: CultNetMessage | Error): void {
+  /** Delivers an answer, or the failure to read one, and says whether a request with this id was waiting. */
+  settle(id: string, outcome: CultNetMessage | Error): boolean {
     const request = this.#waiting.get(id);
-    if (!request) return;
-    this.#waiting.delete(id);
-    this.#answered = Math.max(this.#answered, Number(id));
+    if (!request) return false;
+    this.#remove(request);
+    this.#answered = Math.max(this.#answered, request.order);
     if (outcome instanceof Error) request.reject(outcome);
     else request.resolve(outcome);
+    if (this.#unclaimed.length === 0) return true;
     for (const { candidates } of this.#unclaimed) candidates.delete(request);
     this.#claim();
+    return true;
   }
 
   /** Takes an error that names no request. */
@@ -80,29 +103,53 @@ export class Outstanding {
     this.#claim();
   }
 
-  #claim(): void {
-    const certain = this.#unclaimed.find(({ candidates }) => candidates.size === 1);
-    this.#unclaimed = this.#unclaimed.filter((entry) => entry !== certain && entry.candidates.size > 0);
-    if (certain) this.settle([...certain.candidates][0].id, certain.error);
-  }
-
   /** Stops waiting for a request, which then rejects with `reason`. It does nothing to one that has ended. */
-  abandon({ id }: Request, reason: unknown): void {
-    const request = this.#waiting.get(id);
-    if (!request) return;
-    this.#waiting.delete(id);
-    this.#unwatched = Math.max(this.#unwatched, Number(id));
+  abandon(given: Request, reason: unknown): void {
+    if (!this.has(given)) return;
+    const request = given as Waiting;
+    this.#remove(request);
+    this.#unwatched = Math.max(this.#unwatched, request.order);
     this.#unclaimed = this.#unclaimed.filter(({ candidates }) => !candidates.has(request));
     request.reject(reason);
   }
 
   /** Abandons every request. */
   abandonAll(reason: unknown): void {
+    clearTimeout(this.#timer);
     for (const request of this.#waiting.values()) this.abandon(request, reason);
   }
 
   /** Whether a request still waits. */
-  has({ id }: Pick<Request, "id">): boolean {
-    return this.#waiting.has(id);
+  has(request: Request): boolean {
+    return this.#waiting.get(request.id) === request;
+  }
+
+  #remove(request: Waiting): void {
+    this.#waiting.delete(request.id);
+    request.deadline.signal?.removeEventListener("abort", request.onAbort!);
+  }
+
+  #claim(): void {
+    const certain = this.#unclaimed.find(({ candidates }) => candidates.size === 1);
+    this.#unclaimed = this.#unclaimed.filter((entry) => entry !== certain && entry.candidates.size > 0);
+    if (certain) this.settle([...certain.candidates][0].id, certain.error);
+  }
+
+  #wakeAt(dueAt: number): void {
+    clearTimeout(this.#timer);
+    this.#timerDueAt = dueAt;
+    if (dueAt === Infinity) return;
+    this.#timer = setTimeout(() => this.#expire(), delayUntil(dueAt));
+  }
+
+  #expire(): void {
+    const now = performance.now();
+    let next = Infinity;
+    for (const request of this.#waiting.values()) {
+      const { deadline: { dueAt, timeoutMs }, suspect } = request;
+      if (dueAt > now) next = Math.min(next, dueAt);
+      else this.abandon(request, new RequestTimeoutError(timeoutMs, suspect && { cause: suspect }));
+    }
+    this.#wakeAt(next);
   }
 }

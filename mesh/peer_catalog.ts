@@ -4,7 +4,7 @@ import { Card, type PeerCard, type PeerExchangeRequestMessage } from "../contrac
 import { isText } from "../contracts/write_rules.ts";
 import { refusals } from "../error/mod.ts";
 import type { Client } from "./client.ts";
-import type { RequestOptions } from "./client_link.ts";
+import type { RequestOptions } from "./deadline.ts";
 import { invalidEntry } from "./directory_error.ts";
 import { answering, ask } from "./directory_exchange.ts";
 import {

@@ -14,6 +14,7 @@ export class ReadOnlyKeys {
   /** Notes how a record read, or that it is gone. Returns the refusal that a write to it earns. */
   note(document: AnyDocument, key: string, record: DocumentRecord<unknown> | undefined): CacheError | undefined {
     const refusal = record && readOnlyError(document, record);
+    if (!refusal && this.#bytes === 0) return undefined;
     const size = BYTES_PER_KEY + key.length;
     if (this.#refusals.get(document)?.delete(key)) this.#bytes -= size;
     if (!refusal) return undefined;

@@ -1,5 +1,6 @@
 import type { KnownRefusal } from "../contracts/refusal.ts";
 import type { RoutingHint } from "../contracts/routing.ts";
+import { messageInvalid } from "../error/refusals.ts";
 
 /** Thrown on a server to refuse a request for the peer's own reasons. Its text is sent to the peer. */
 export class Refused extends Error {
@@ -16,4 +17,9 @@ export class Refused extends Error {
     this.refusal = refusal;
     this.routingHint = routingHint;
   }
+}
+
+/** The refusal of a request for one of its fields. */
+export function invalidField(field: string, text: string): Refused {
+  return new Refused(text, messageInvalid({ field }));
 }

@@ -1,8 +1,12 @@
 import type { Cache } from "../cache/cache.ts";
+import { parseEndpoint } from "../transport/endpoint.ts";
 import { listen, type Listener, TransportError } from "../transport/mod.ts";
 import { resolveLimits } from "../transport/options.ts";
+import { ServerCatalogs } from "./server_catalogs.ts";
 import { resolveServeOptions, type ServeOptions, type ServerSettings } from "./server_options.ts";
 import { ServerSession } from "./server_session.ts";
+import { ServerState } from "./server_state.ts";
+import { ShardFollower } from "./shard_follower.ts";
 
 /** A running document server. */
 export interface Server extends AsyncDisposable {
@@ -12,12 +16,22 @@ export interface Server extends AsyncDisposable {
   close(): Promise<void>;
 }
 
+/** Why strangers could use a listener that they can reach, if they could. */
+function openingAt(url: string, settings: ServerSettings): string | undefined {
+  const { scheme } = parseEndpoint(url);
+  const gate = scheme === "rudp" ? settings.connectionKey : scheme.startsWith("ws") ? settings.canUpgrade : undefined;
+  if (settings.public === true || gate !== undefined) return undefined;
+  if ((settings.canRead ?? true) === true) return "a canRead hook";
+  return settings.services.every(({ guarded }) => guarded) ? undefined : "an authorisation hook on each service";
+}
+
 async function listenSafely(url: string, settings: ServerSettings): Promise<Listener> {
   const listener = await listen(url, settings);
-  const guarded = (settings.canRead ?? true) !== true || settings.connectionKey !== undefined;
-  if (listener.isLoopback || guarded || settings.public === true) return listener;
+  const missing = listener.isLoopback ? undefined : openingAt(url, settings);
+  if (!missing) return listener;
   await listener.close();
-  const message = `Cannot serve on ${url}: other machines can reach it, so set a canRead hook, connectionKey or public`;
+  const remedy = `set ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;
+  const message = `Cannot serve on ${url}: other machines can reach it, so ${remedy}`;
   throw new TransportError("invalid_argument", message, { url, option: "listen" });
 }
 
@@ -25,21 +39,24 @@ async function listenSafely(url: string, settings: ServerSettings): Promise<List
 export async function serve(cache: Cache, options: ServeOptions = {}): Promise<Server> {
   const settings = resolveServeOptions(options);
   const { closeTimeoutMs } = resolveLimits(settings);
+  const state = new ServerState(cache, settings);
   const listeners: Listener[] = [];
-  const closeListeners = (): Promise<unknown> => Promise.all(listeners.map((listener) => listener.close()));
+  const release = (): Promise<unknown> => Promise.all([state, ...listeners].map((held) => held.close()));
+  let catalogs: ServerCatalogs;
   try {
     for (const url of settings.listen) listeners.push(await listenSafely(url, settings));
+    catalogs = new ServerCatalogs(state, listeners.map(({ url }) => url));
   } catch (error) {
-    await closeListeners();
+    await release();
     throw error;
   }
 
+  const stopping = new AbortController();
   const sessions = new Set<ServerSession>();
-  let closing: Promise<void> | undefined;
   const accepting = listeners.map(async (listener) => {
     for await (const connection of listener) {
-      if (closing) continue;
-      const session = new ServerSession(connection, cache, settings);
+      if (stopping.signal.aborted) continue;
+      const session = new ServerSession(connection, state, catalogs);
       sessions.add(session);
       session.run().catch(settings.onError).finally(() => {
         connection.abort();
@@ -47,13 +64,20 @@ export async function serve(cache: Cache, options: ServeOptions = {}): Promise<S
       });
     }
   });
+  const following = [...state.primaries].filter(([shard]) => shard.options.follow)
+    .map(([shard, primary]) => new ShardFollower(state, shard, primary, stopping.signal).run());
 
   async function shutDown(): Promise<void> {
-    await Promise.all([...sessions].map((session) => session.stop(closeTimeoutMs)));
-    await closeListeners();
+    stopping.abort();
+    // A write that waits for an absent primary must not hold up the rest.
+    const grace = setTimeout(() => state.primaries.forEach((primary) => void primary.close()), closeTimeoutMs);
+    await Promise.all([...following, ...[...sessions].map((session) => session.stop(closeTimeoutMs))]);
+    clearTimeout(grace);
+    await release();
     await Promise.all(accepting);
   }
 
+  let closing: Promise<void> | undefined;
   const close = (): Promise<void> => closing ??= shutDown();
   return { urls: listeners.map(({ url }) => url), close, [Symbol.asyncDispose]: close };
 }

@@ -8,7 +8,7 @@ import {
   type VerseDescriptor,
 } from "../contracts/verse.ts";
 import type { Client } from "./client.ts";
-import type { RequestOptions } from "./client_link.ts";
+import type { RequestOptions } from "./deadline.ts";
 import { answering, ask } from "./directory_exchange.ts";
 import {
   type CatalogServiceOptions,

@@ -215,7 +215,7 @@ test("closing the server answers the writes that it had taken", async () => {
   await admitted.promise;
   await Promise.all([mesh.server.close(), write]);
   assert.deepEqual(mesh.cache.get(Note, "n"), note("x"));
-  await assert.rejects(mesh.client.get(Note, "n"), { name: "TransportError", code: "closed" });
+  await assert.rejects(mesh.client.get(Note, "n", { timeoutMs: 50 }), { name: "TransportError", code: "closed" });
 });
 
 test("a hook that hangs does not hold up close, and its write is never made afterwards", async () => {

@@ -64,7 +64,7 @@ export async function dialScripted(script: (message: Message) => Message[] | "cl
       }
     }
   })();
-  const client = await dial(listener.url, { timeoutMs });
+  const client = await dial(listener.url, { timeoutMs, reconnect: false });
   return {
     client,
     received,

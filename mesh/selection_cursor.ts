@@ -1,0 +1,46 @@
+/** Cursors, which hold all of their own state and are signed, so that a server keeps nothing for one. */
+
+import process from "node:process";
+import { type Selection, SelectionCodec } from "../contracts/selection.ts";
+import { cursorInvalid } from "../error/refusals.ts";
+import { Refused } from "./refused.ts";
+
+/** Where a page ended, and what its first page saw. */
+export interface Cursor {
+  /** The index's `now` at the first page. */
+  readonly moment: number;
+  /** The order of the last row that has been given. */
+  readonly after: number;
+  readonly matched: number;
+  readonly asOf: number;
+  /** The shard's place in the server's list. */
+  readonly shard: number;
+}
+
+/** Makes and reads one server's cursors. */
+export class Cursors {
+  readonly #secret = crypto.randomUUID();
+
+  /** The text of a cursor into a selection. */
+  write(selection: Selection, { moment, after, matched, asOf, shard }: Cursor): string {
+    const body = [moment, after, matched, asOf, shard].join("_");
+    return `${body}.${this.#digest(selection, body)}`;
+  }
+
+  /** The selection's cursor, if it has one. It refuses one that another selection or server was given. */
+  read(selection: Selection): Cursor | undefined {
+    if (selection.cursor === null) return undefined;
+    const [body, digest, extra] = selection.cursor.split(".", 3);
+    if (extra !== undefined || digest !== this.#digest(selection, body)) {
+      throw new Refused("The cursor is not one that this server gave for this selection", cursorInvalid());
+    }
+    const [moment, after, matched, asOf, shard] = body.split("_").map(Number);
+    return { moment, after, matched, asOf, shard };
+  }
+
+  #digest(selection: Selection, body: string): string {
+    const asked = SelectionCodec.encode({ ...selection, cursor: null, limit: null });
+    return process.getBuiltinModule("node:crypto").createHmac("sha256", this.#secret).update(asked).update(body)
+      .digest("base64url");
+  }
+}
