@@ -22,8 +22,8 @@ export interface Framing {
   measure(size: number): number;
   /** Writes a frame into `target` from `at`. */
   write(payload: Uint8Array, target: Uint8Array, at: number): void;
-  /** Bytes that make the peer answer, where the protocol has any. */
-  ping?(): Uint8Array;
+  /** Bytes that make the peer answer, where the protocol has any and the peer is known to understand them. */
+  ping?(): Uint8Array | undefined;
   /** Bytes that tell the peer how the connection ended, where the protocol has any. They are then required of it too. */
   goodbye?(ending: Ending): Uint8Array;
 }

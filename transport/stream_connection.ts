@@ -71,6 +71,8 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
       else this.end({ byPeer: true, reason: "" });
     });
     socket.on("data", (chunk: Uint8Array) => this.#read(chunk)).resume();
+    const ping = framing.ping?.();
+    if (ping) this.#queueControl(ping);
     if (head?.length) this.#read(head);
   }
 
@@ -97,12 +99,12 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
   }
 
   protected onEnd(ending: Ending): void {
-    const socket = this.#socket, goodbye = this.#framing.goodbye?.(ending), { isDraining } = this.outbox;
+    const socket = this.#socket, goodbye = this.#framing.goodbye?.(ending), { isMidFrame } = this.outbox;
     this.outbox.clear();
     clearInterval(this.#timer);
     if (socket.destroyed) return;
     // Where the stream cannot say that it failed, only a reset keeps the peer from taking this for an orderly close.
-    if (isDraining || (ending.error && !goodbye)) return void (goodbye ? socket.destroy() : socket.resetAndDestroy());
+    if (isMidFrame || (ending.error && !goodbye)) return void (goodbye ? socket.destroy() : socket.resetAndDestroy());
     if (goodbye) socket.write(goodbye);
     // Closing with bytes unread would reset the stream, and cost the peer what it has not read yet. So read to the end.
     socket.end().resume();
@@ -156,13 +158,14 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
       return this.fail(stalled(limits));
     }
     if (outbox.queuedBytes === 0) outbox.clear();
-    if (!framing.ping) return;
+    const ping = framing.ping?.();
+    if (!ping) return;
     if (quiet.silentMs >= limits.idleTimeoutMs) {
       const option = "idleTimeoutMs", limit = limits[option];
       const message = `Connection lost: the peer was silent for ${option} (${limit})`;
       return this.fail(new TransportError("timeout", message, { option, limit }));
     }
-    if (!(hasSent && hasHeard) && !this.#control) this.#queueControl(framing.ping());
+    if (!(hasSent && hasHeard) && !this.#control) this.#queueControl(ping);
   }
 
   #lose(why: string, cause?: unknown): void {

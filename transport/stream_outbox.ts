@@ -31,9 +31,14 @@ export class StreamOutbox implements Outbox {
     return this.queuedBytes < this.#maxQueuedBytes;
   }
 
-  /** Whether the socket has yet to take some of a batch. Until it has, the stream may stand in the middle of a frame. */
+  /** Whether the socket has yet to take some of a batch. */
   get isDraining(): boolean {
     return this.#drainAt < this.#drainEnd;
+  }
+
+  /** Whether the stream may stand in the middle of a frame. */
+  get isMidFrame(): boolean {
+    return this.framesSettled < this.#framesOnceDrained;
   }
 
   send(_channel: string, payload: Uint8Array): void {

@@ -6,6 +6,11 @@ import type { TlsIdentity } from "./open_options.ts";
 /** Returns what puts a listener's TLS over each TCP socket. It throws if the identity cannot be used. */
 export async function prepareServerTls(identity: TlsIdentity | undefined): Promise<(tcp: Socket) => Socket> {
   if (!identity?.cert || !identity.key) throw new Error("wss:// needs a cert and a key");
+  // Deno would accept any text here, and fail each client instead.
+  const { createPrivateKey, X509Certificate } = await import("node:crypto");
+  if (!new X509Certificate(identity.cert).checkPrivateKey(createPrivateKey(identity.key))) {
+    throw new Error("the key is not the certificate's");
+  }
   const { createSecureContext, TLSSocket } = await import("node:tls");
   const secureContext = createSecureContext({ cert: identity.cert, key: identity.key });
   return (tcp) => layer(tcp, (below) => new TLSSocket(below, { isServer: true, secureContext }));

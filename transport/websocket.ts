@@ -15,7 +15,7 @@ import { WebSocketFraming } from "./websocket_framing.ts";
 // is spoken here, over the same stream as framed TCP.
 
 const ACCEPT_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
-const VERSION = { "sec-websocket-version": "13" };
+const VERSION = "13";
 const UPGRADE = { connection: "Upgrade", upgrade: "websocket" };
 
 /** Binds a WebSocket listener. One whose URL has no path serves every path. */
@@ -28,7 +28,7 @@ export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions
     const request = /^GET (\/[^ ?]*)(\?[^ ]*)? HTTP\/1\.1$/.exec(firstLine), origin = headers.get("origin");
     if (!request) return "400 Bad Request";
     if (path !== "/" && request[1] !== path) return "404 Not Found";
-    if (!isUpgrade(headers) || headers.get("sec-websocket-version") !== "13") return "426 Upgrade Required";
+    if (!isUpgrade(headers) || headers.get("sec-websocket-version") !== VERSION) return "426 Upgrade Required";
     if (!/^[\w+/]{22}==$/.test(headers.get("sec-websocket-key") ?? "")) return "400 Bad Request";
     if (origin !== null && !origins.has(origin)) return "403 Forbidden";
     if (!options.canUpgrade) return undefined;
@@ -46,7 +46,12 @@ export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions
     const head = await readHead(socket);
     const refusal = await refusalOf(head, tcp);
     if (refusal) {
-      const headers = new Headers({ ...VERSION, upgrade: "websocket", connection: "close", "content-length": "0" });
+      const headers = new Headers({
+        "sec-websocket-version": VERSION,
+        upgrade: "websocket",
+        connection: "close",
+        "content-length": "0",
+      });
       await new Promise((resolve) => socket.write(formatHead(`HTTP/1.1 ${refusal}`, headers), resolve));
       throw new Error(refusal);
     }
@@ -54,7 +59,8 @@ export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions
     socket.write(
       formatHead("HTTP/1.1 101 Switching Protocols", new Headers({ ...UPGRADE, "sec-websocket-accept": accept })),
     );
-    return { socket, framing: new WebSocketFraming("server", maxFrameBytes), head: head.rest };
+    const framing = new WebSocketFraming("server", maxFrameBytes, head.headers.has("origin"));
+    return { socket, framing, head: head.rest };
   });
 }
 
@@ -64,18 +70,16 @@ export async function connectWebSocket(endpoint: Endpoint, options: ConnectOptio
   if (username || password) throw invalidUrl(url.replace(/\/\/.*@/, "//…@"), "pass credentials in the headers option");
   const key = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString("base64");
   const accept = await acceptOf(key);
-  const request = await checked("headers", () => {
-    const headers = new Headers(options.headers);
-    if (!headers.has("host")) headers.set("host", host);
-    for (const entry of Object.entries({ ...UPGRADE, ...VERSION, "sec-websocket-key": key })) headers.set(...entry);
-    return formatHead(`GET ${pathname}${search} HTTP/1.1`, headers);
-  });
+  const sent = await checked("headers", () => parseHeaders({ host, ...options.headers }));
+  for (const entry of Object.entries({ ...UPGRADE, "sec-websocket-version": VERSION, "sec-websocket-key": key })) {
+    sent.set(...entry);
+  }
 
   return await connectStream(endpoint, options, async (tcp, maxFrameBytes) => {
     const socket = endpoint.scheme === "wss"
       ? await startClientTls(tcp, dialledAddress(endpoint.host), options.trustedCerts)
       : tcp;
-    socket.write(request);
+    socket.write(formatHead(`GET ${pathname}${search} HTTP/1.1`, sent));
     const { firstLine, headers, rest } = await readHead(socket);
     const status = /^HTTP\/1\.[01] (\d{3}.*)$/.exec(firstLine)?.[1];
     if (status && !status.startsWith("101")) {
@@ -96,6 +100,19 @@ function isUpgrade(headers: Headers): boolean {
 
 async function acceptOf(key: string): Promise<string> {
   return Buffer.from(await crypto.subtle.digest("SHA-1", Buffer.from(key + ACCEPT_SUFFIX))).toString("base64");
+}
+
+/** Deno's own error would repeat a bad value, which is often a secret. */
+function parseHeaders(given: Record<string, string>): Headers {
+  const headers = new Headers();
+  for (const [name, value] of Object.entries(given)) {
+    try {
+      headers.set(name, value);
+    } catch {
+      throw new Error(`the name or value of ${quoted(name)} is not valid in HTTP`);
+    }
+  }
+  return headers;
 }
 
 /** The origin as a browser writes it. */

@@ -1,5 +1,5 @@
 import { TransportError, type TransportErrorCode } from "../error/transport_error.ts";
-import { EMPTY } from "./arena.ts";
+import { Arena, EMPTY } from "./arena.ts";
 import { type Framing, type FramingEvents, HeaderedFraming, readUint, writeUint } from "./framing.ts";
 import { type Ending, frameTooLarge } from "./ordered_connection.ts";
 import { advanceMask, applyMask, copyMasked, randomMask } from "./websocket_mask.ts";
@@ -8,6 +8,8 @@ const CONTINUATION = 0, TEXT = 1, BINARY = 2, CLOSE = 8, PING = 9, PONG = 10;
 const FINAL = 0x80, RESERVED = 0x70, MASKED = 0x80;
 const MAX_CONTROL_BYTES = 125;
 const MASK_BYTES = 4;
+/** Past this, messages are copied out of their chunks: a tiny one must not keep a large chunk of other frames alive. */
+const MAX_UNUSUAL_FRAMES = 256;
 
 const NORMAL = 1000, GOING_AWAY = 1001, UNSUPPORTED_DATA = 1003, INTERNAL_ERROR = 1011;
 /** RFC 6455 leaves the codes from 3000 to applications, and those from 4000 to private agreement. */
@@ -24,6 +26,7 @@ const FAILURES: readonly (readonly [closeCode: number, code: TransportErrorCode]
 export class WebSocketFraming extends HeaderedFraming implements Framing {
   readonly #isClient: boolean;
   readonly #maxFrameBytes: number;
+  readonly #arena = new Arena();
   /** The first byte and the mask of the header that was read last. */
   #flags = 0;
   #mask = 0;
@@ -31,10 +34,15 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
   #message: Uint8Array | undefined;
   #messageBytes = 0;
   #closeCode: number | undefined;
+  /** CultLib's Kotlin client never answers a ping, and takes one for a missing reply. So a client has to ping first. */
+  #mayPing: boolean;
+  #unusualFrames = 0;
 
-  constructor(role: "client" | "server", maxFrameBytes: number) {
+  /** `isBrowser` describes the client, when this end is the server. */
+  constructor(role: "client" | "server", maxFrameBytes: number, isBrowser: boolean = false) {
     super();
     this.#isClient = role === "client";
+    this.#mayPing = this.#isClient || isBrowser;
     this.#maxFrameBytes = maxFrameBytes;
   }
 
@@ -58,8 +66,8 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     copyMasked(payload, target, at + MASK_BYTES, mask);
   }
 
-  ping(): Uint8Array {
-    return this.#control(PING, EMPTY);
+  ping(): Uint8Array | undefined {
+    return this.#mayPing ? this.#control(PING, EMPTY) : undefined;
   }
 
   goodbye({ byPeer, reason, error }: Ending): Uint8Array {
@@ -95,8 +103,9 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
   protected readBody(body: Uint8Array, events: FramingEvents): void {
     switch (this.#flags) {
       case FINAL | BINARY:
-        return events.onFrame(body);
+        return events.onFrame(this.#unusualFrames > MAX_UNUSUAL_FRAMES ? this.#arena.copy(body) : body);
       case FINAL | PING:
+        this.#mayPing = true;
         return events.onAnswer(this.#control(PONG, body));
       case FINAL | PONG:
         return;
@@ -110,6 +119,7 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
 
   #checkUnusual(flags: number, size: number): void {
     const opcode = flags & ~FINAL;
+    this.#unusualFrames++;
     if (flags & RESERVED) throw violation("a frame of an extension that was not agreed");
     if (opcode === TEXT) {
       this.#closeCode = UNSUPPORTED_DATA;

@@ -86,3 +86,29 @@ export async function openRawServer(scheme: string) {
     },
   };
 }
+
+/** RFC 6455's own example of a request, with some headers added or replaced. */
+export function upgradeRequest(path = "/", changes: Record<string, string> = {}) {
+  const headers = {
+    Host: "127.0.0.1",
+    Upgrade: "websocket",
+    Connection: "Upgrade",
+    "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
+    "Sec-WebSocket-Version": "13",
+    ...changes,
+  };
+  return `GET ${path} HTTP/1.1\r\n${Object.entries(headers).map((entry) => `${entry.join(": ")}\r\n`).join("")}\r\n`;
+}
+
+/** A bare socket that has sent `request` and read the `answer`. `received` gives what came after that. */
+export async function openRawWebSocket(url: string, request: string | Uint8Array = upgradeRequest()) {
+  const raw = await openRawClient(url);
+  raw.socket.write(request);
+  await Promise.race([new Promise((resolve) => raw.socket.once("data", resolve)), raw.closed]);
+  const length = raw.received().indexOf("\r\n\r\n") + 4;
+  return {
+    ...raw,
+    answer: raw.received().toString("latin1", 0, length),
+    received: () => raw.received().subarray(length),
+  };
+}

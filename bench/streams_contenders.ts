@@ -1,0 +1,146 @@
+// The links that bench/streams.ts compares: the port over TCP and WebSocket, and each runtime's own sockets.
+import { connect, listen } from "../transport/mod.ts";
+
+/** One round: `count` messages of `bytes`, which the receiver then answers with one byte. */
+export interface Round {
+  readonly count: number;
+  readonly bytes: number;
+}
+
+export interface Contender {
+  /** Starts a receiver on loopback, and returns its port. */
+  receive(round: Round): Promise<number>;
+  /** Connects, and returns what plays one round. */
+  send(port: number, round: Round): Promise<() => Promise<void>>;
+}
+
+// deno-lint-ignore no-explicit-any
+const { Bun } = globalThis as any;
+const hostname = "127.0.0.1";
+const ANSWER = Uint8Array.of(1);
+
+function cultwire(scheme: string): Contender {
+  return {
+    async receive({ count }) {
+      const listener = await listen(`${scheme}://${hostname}:0`);
+      void (async () => {
+        for await (const connection of listener) {
+          let seen = 0;
+          for await (const _frame of connection) if (++seen % count === 0) await connection.send("schema", ANSWER);
+        }
+      })().catch(() => {});
+      return Number(new URL(listener.url).port);
+    },
+    async send(port, { count, bytes }) {
+      const connection = await connect(`${scheme}://${hostname}:${port}`), payload = new Uint8Array(bytes).fill(7);
+      const answers = connection[Symbol.asyncIterator]();
+      return async () => {
+        for (let sent = 0; sent < count; sent++) await connection.send("schema", payload);
+        await answers.next();
+      };
+    },
+  };
+}
+
+/** With `keeps`, each message ends up whole in memory of its own, as any framing must; without, bytes are only counted. */
+function denoTcp(keeps: boolean): Contender {
+  return {
+    receive({ count, bytes }) {
+      const listener = Deno.listen({ hostname, port: 0 }), scratch = new Uint8Array(2 ** 19);
+      void listener.accept().then(async (socket) => {
+        socket.setNoDelay();
+        let message = scratch;
+        for (let seen = 0, size; true;) {
+          if (keeps && seen % bytes === 0) message = new Uint8Array(bytes);
+          if (!(size = await socket.read(keeps ? message.subarray(seen % bytes) : scratch))) return;
+          if ((seen += size) % (count * bytes) === 0) await socket.write(ANSWER);
+        }
+      }).catch(() => {});
+      return Promise.resolve(listener.addr.port);
+    },
+    async send(port, { count, bytes }) {
+      const socket = await Deno.connect({ hostname, port }), payload = new Uint8Array(bytes).fill(7);
+      const answer = new Uint8Array(1);
+      socket.setNoDelay();
+      return async () => {
+        for (let sent = 0; sent < count; sent++) {
+          for (let at = 0; at < bytes;) at += await socket.write(at === 0 ? payload : payload.subarray(at));
+        }
+        await socket.read(answer);
+      };
+    },
+  };
+}
+
+function bunTcp(keeps: boolean): Contender {
+  return {
+    receive({ count, bytes }) {
+      let seen = 0, message: Uint8Array;
+      function data(socket: { write(bytes: Uint8Array): number }, chunk: Uint8Array): void {
+        for (let at = 0; keeps && at < chunk.length;) {
+          const filled = (seen + at) % bytes;
+          if (filled === 0) message = new Uint8Array(bytes);
+          message.set(chunk.subarray(at, at += bytes - filled), filled);
+        }
+        if ((seen += chunk.length) % (count * bytes) === 0) socket.write(ANSWER);
+      }
+      return Promise.resolve(Bun.listen({ hostname, port: 0, socket: { data } }).port);
+    },
+    async send(port, { count, bytes }) {
+      let onAnswer: () => void, onDrain: (() => void) | undefined;
+      const socket = await Bun.connect({
+        hostname,
+        port,
+        socket: { data: () => onAnswer(), drain: () => onDrain?.() },
+      });
+      const payload = new Uint8Array(bytes).fill(7);
+      return async () => {
+        const answered = new Promise<void>((resolve) => onAnswer = resolve);
+        for (let sent = 0; sent < count; sent++) {
+          for (let at = socket.write(payload); at < bytes; at += socket.write(payload.subarray(at))) {
+            await new Promise<void>((resolve) => onDrain = resolve);
+          }
+        }
+        await answered;
+      };
+    },
+  };
+}
+
+const bareWebSocket: Contender = {
+  receive({ count }) {
+    let seen = 0;
+    const message = (socket: Pick<WebSocket, "send">) => void (++seen % count === 0 && socket.send(ANSWER));
+    if (Bun) {
+      const fetch = (request: Request): void => void server.upgrade(request);
+      const server = Bun.serve({ hostname, port: 0, fetch, websocket: { message } });
+      return Promise.resolve(server.port);
+    }
+    const server = Deno.serve({ hostname, port: 0, onListen() {} }, (request) => {
+      const { socket, response } = Deno.upgradeWebSocket(request);
+      socket.binaryType = "arraybuffer";
+      socket.onmessage = () => message(socket);
+      return response;
+    });
+    return Promise.resolve(server.addr.port);
+  },
+  async send(port, { count, bytes }) {
+    const socket = new WebSocket(`ws://${hostname}:${port}`), payload = new Uint8Array(bytes).fill(7);
+    socket.binaryType = "arraybuffer";
+    await new Promise((resolve) => socket.onopen = resolve);
+    return async () => {
+      for (let sent = 0; sent < count; sent++) socket.send(payload);
+      await new Promise((resolve) => socket.onmessage = resolve);
+    };
+  },
+};
+
+const bareTcp = Bun ? bunTcp : denoTcp;
+
+export const CONTENDERS = {
+  "tcp": cultwire("cultnet+tcp"),
+  "bare tcp": bareTcp(false),
+  "bare tcp, keeping each message": bareTcp(true),
+  "ws": cultwire("ws"),
+  "bare ws": bareWebSocket,
+} satisfies Record<string, Contender>;
