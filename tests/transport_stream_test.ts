@@ -1,6 +1,7 @@
 // TCP and WebSocket on the wire, against bare sockets: the bytes, the refusals, and peers that misbehave.
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
+import { execFileSync } from "node:child_process";
 import process from "node:process";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -51,6 +52,16 @@ test("a TCP frame is its big-endian length and its payload, and nothing else is 
 
 test("a URL without a port is refused", async () => {
   for (const open of [listen, connect]) await assert.rejects(open("cultnet+tcp://127.0.0.1"), { code: "invalid_url" });
+});
+
+test("without Deno's permission, opening fails with a typed error", { skip: !("Deno" in globalThis) }, () => {
+  const program = `
+    import { connect, listen } from ${JSON.stringify(import.meta.resolve("../transport/mod.ts"))};
+    for (const open of [listen, connect]) {
+      await open("cultnet+tcp://127.0.0.1:4000").catch(({ code, message }) => console.log(code, /--allow-net/.test(message)));
+    }`;
+  const output = execFileSync(process.execPath, ["run", "--allow-read", "--no-prompt", "-"], { input: program });
+  assert.equal(String(output), "bind_failed true\nconnect_failed true\n");
 });
 
 for (const { scheme, open, promise4Gb, promise60Mib } of STREAMS) {

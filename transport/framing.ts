@@ -28,7 +28,7 @@ export interface Framing {
   goodbye?(ending: Ending): Uint8Array;
 }
 
-const FIRST_ALLOCATION_BYTES = 2 ** 18;
+const FIRST_ALLOCATION_BYTES = 2 ** 14;
 const GROWTH = 16;
 
 /** Memory that the caller will overwrite, so it is not cleared first. */

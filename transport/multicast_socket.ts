@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { promisify } from "node:util";
 import { TransportError } from "../error/transport_error.ts";
+import { requireNetAccess } from "./net_permission.ts";
 import type { UdpAddress } from "./udp_socket.ts";
 
 /** An IPv4 socket whose multicasts reach this machine and its own network, and no further. */
@@ -24,10 +25,7 @@ export async function openMulticastSocket(settings: MulticastSettings): Promise<
   const socket = createSocket({ type: "udp4", reuseAddr: joins !== undefined }).on("error", () => {});
   const close = (): Promise<void> => new Promise((resolve) => socket.close(resolve));
   try {
-    // Deno's `node:dgram` throws a missing permission where nothing can catch it.
-    if (globalThis.Deno && Deno.permissions.requestSync({ name: "net" }).state !== "granted") {
-      throw new Error("it requires net access to any address; run with --allow-net");
-    }
+    requireNetAccess();
     await once(socket.bind(local.port, local.address), "listening");
     socket.setMulticastTTL(1);
     socket.setMulticastLoopback(true);

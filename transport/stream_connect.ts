@@ -4,6 +4,7 @@ import { printable } from "../cache/printable.ts";
 import { TransportError } from "../error/transport_error.ts";
 import type { Connection } from "./connection.ts";
 import { dialledAddress, type Endpoint, invalidUrl, resolveHost } from "./endpoint.ts";
+import { requireNetAccess } from "./net_permission.ts";
 import { type ConnectOptions, resolveLimits } from "./options.ts";
 import { type Handshake, type Stream, StreamConnection } from "./stream_connection.ts";
 import { abortable } from "./wait.ts";
@@ -28,6 +29,7 @@ export async function connectStream(
   let socket: Socket | undefined;
   try {
     const host = dialledAddress(await resolveHost(endpoint, signal));
+    requireNetAccess({ address: host, port });
     const stream = await abortable<Stream>(signal, (resolve, reject) => {
       const tcp = socket = connect({ host, port }).on("error", reject);
       once(tcp, "connect").then(() => handshake(tcp, limits.maxFrameBytes)).then(resolve, reject);

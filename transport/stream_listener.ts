@@ -4,6 +4,7 @@ import { TransportError } from "../error/transport_error.ts";
 import { BacklogListener } from "./backlog.ts";
 import type { Listener } from "./connection.ts";
 import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress, resolveHost } from "./endpoint.ts";
+import { requireNetAccess } from "./net_permission.ts";
 import { type Limits, type ListenOptions, resolveLimits } from "./options.ts";
 import { type Handshake, StreamConnection } from "./stream_connection.ts";
 
@@ -21,6 +22,7 @@ export async function listenStream(
   // Without a listener, failing to accept one socket would end the process.
   const server = createServer({ pauseOnConnect: true }).on("error", () => {});
   try {
+    requireNetAccess({ address: host, port });
     await once(server.listen({ host, port }), "listening");
   } catch (cause) {
     throw new TransportError("bind_failed", `Cannot open a socket for ${url}: ${(cause as Error).message}`, {
