@@ -54,10 +54,8 @@ export function createJsonCompiler(direction: Direction, options: JsonCompilerOp
         const item = compile(shape.item);
         return (value, depth) => value === null ? null : item(value, depth);
       }
-      case "list": {
-        const item = compile(shape.item);
-        return (items, depth) => convertItems(items, depth, item);
-      }
+      case "list":
+        return new ConverterSource(compile, !encoding).list(shape.name, shape.item);
       case "set": {
         const item = compile(shape.item);
         return (items, depth) => {
@@ -76,7 +74,7 @@ export function createJsonCompiler(direction: Direction, options: JsonCompilerOp
         return unionConverter(shape, compile);
       case "slots":
       case "keyed":
-        return new RecordSource(shape, compile, !encoding).converter(options.onUnknown ?? refuseUnknown);
+        return new ConverterSource(compile, !encoding).record(shape, options.onUnknown ?? refuseUnknown);
       default:
         return leafConverter(shape, direction);
     }
@@ -109,13 +107,39 @@ function refuseUnknown(record: string, member: string): never {
   throw within(fault, pathStep(member));
 }
 
-class RecordSource extends FunctionSource {
-  constructor(readonly shape: RecordShape, readonly compile: JsonCompiler, readonly decoding: boolean) {
+/** A test that the variable `x` is a common value of this shape, which is the same in JSON. */
+function isOwnForm(shape: Shape, x: string, decoding: boolean): string {
+  switch (shape.kind) {
+    case "bool":
+      return `typeof ${x}==="boolean"`;
+    case "string":
+      // A lone surrogate can wait to be mended until it is read, and looking for one is most of the cost of writing.
+      return `typeof ${x}==="string"${decoding ? `&&${x}.isWellFormed()` : ""}`;
+    case "integer":
+      return `Number.isInteger(${x})&&${x}>0&&${x}<=${shape.max}`;
+    case "float64":
+      return `Number.isFinite(${x})&&${x}!==0`;
+    default:
+      return "false";
+  }
+}
+
+class ConverterSource extends FunctionSource {
+  constructor(readonly compile: JsonCompiler, readonly decoding: boolean) {
     super();
   }
 
-  converter(onUnknown: (record: string, member: string) => void): Convert {
-    const { name, members, armKind } = this.shape;
+  list(name: string, item: Shape): Convert {
+    const loop = `for(;i<n;i++){const item=x[i];y[i]=${this.#value(item, "item")}}`;
+    return this.build(
+      `json ${name}`,
+      "x,d",
+      `if(!Array.isArray(x))throw ${this.constant(misfit)}("an array",x);${this.constant(checkDepth)}(d);
+      const n=x.length,y=new Array(n);let i=0;${this.withPath(loop, "i")}return y`,
+    );
+  }
+
+  record({ name, members, armKind }: RecordShape, onUnknown: (record: string, member: string) => void): Convert {
     const properties = armKind === undefined ? [] : [`kind:${quote(armKind)}`];
     const known = [...members.map(({ name }) => name), ...armKind === undefined ? [] : ["kind"]];
     const findUnknown = `for(const key in x)switch(key){${known.map((name) => `case ${quote(name)}:continue;`).join("")}
@@ -126,7 +150,7 @@ class RecordSource extends FunctionSource {
       const load = this.decoding && member.name in Object.prototype
         ? `Object.hasOwn(x,${key})?x[${key}]:undefined`
         : `x[${key}]`;
-      steps += `at=${key};let ${x}=${load};${x}=${this.#converted(member, x)};`;
+      steps += `at=${key};let ${x}=${load};${x}=${this.#member(member, x)};`;
       if (member.optional) additions += `if(${x}!==undefined)y[${key}]=${x};`;
       // Only a computed "__proto__" makes an ordinary property.
       else properties.push(`${member.name === "__proto__" ? `[${key}]` : key}:${x}`);
@@ -141,8 +165,12 @@ class RecordSource extends FunctionSource {
     );
   }
 
-  #converted(member: Member, x: string): string {
-    const converted = `${this.constant(this.compile(member.shape))}(${x},d+1)`;
+  #value(shape: Shape, x: string): string {
+    return `(${isOwnForm(shape, x, this.decoding)}?${x}:${this.constant(this.compile(shape))}(${x},d+1))`;
+  }
+
+  #member(member: Member, x: string): string {
+    const converted = this.#value(member.shape, x);
     const isAbsent = `${x}${member.optional ? "==null" : "===undefined"}`;
     if (this.decoding) return `${isAbsent}?${this.#absent(member)}:${converted}`;
     return member.optional ? `${x}===undefined?undefined:${converted}` : converted;

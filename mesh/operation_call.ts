@@ -28,6 +28,8 @@ export class RunningCall implements Call {
   /** Why it was cut short. */
   reason: OperationError | undefined;
   hasCommitted = false;
+  /** Whether its handler has returned, or will never be called. */
+  hasReturned = false;
   readCurrent: (() => unknown) | undefined;
   readonly #settings: ServiceSettings;
   readonly #expiresAt: number;

@@ -23,7 +23,11 @@ export interface HttpHandlerOptions {
   readonly origins?: readonly string[];
 }
 
+/** What a URL names: one operation, the whole service, or nothing. */
+type Target = Route | "batch" | undefined;
+
 const PROBLEM_TYPE = "application/problem+json";
+const MAX_KNOWN_URLS = 256;
 const ENTITY_TAG = /^"([^"]*)"$|^(?!W\/)([^",*]+)$/;
 
 const FAULTS = {
@@ -43,13 +47,13 @@ function problem(error: ErrorObject | OperationError, fault?: (typeof FAULTS)["p
 }
 
 /** Reads a body of no stated length, or gives undefined as soon as it passes `limit`. */
-async function readUpTo(body: ReadableStream<Uint8Array> | null, limit: number): Promise<Uint8Array | undefined> {
+async function readUpTo(body: ReadableStream<Uint8Array> | null, limit: number): Promise<string | undefined> {
   const chunks: Uint8Array[] = [];
   for await (const chunk of body ?? []) {
     if ((limit -= chunk.length) < 0) return undefined;
     chunks.push(chunk);
   }
-  return Buffer.concat(chunks);
+  return new TextDecoder().decode(Buffer.concat(chunks));
 }
 
 function deadlineIn(headers: Headers): number | undefined {
@@ -67,7 +71,7 @@ function versionIn(headers: Headers): string | null | undefined {
   return tag[1] ?? tag[2];
 }
 
-function planRoute(route: Route, headers: Headers, body: Uint8Array): Step {
+function planRoute(route: Route, headers: Headers, body: string): Step {
   const isCommand = route.operation.kind === "command";
   return planStep(route, {
     args: body.length === 0 ? {} : parseBody(body),
@@ -77,7 +81,7 @@ function planRoute(route: Route, headers: Headers, body: Uint8Array): Step {
   });
 }
 
-function planEnvelope({ settings }: Runner, headers: Headers, body: Uint8Array): Step[] {
+function planEnvelope({ settings }: Runner, headers: Headers, body: string): Step[] {
   // Passing over a condition would make the write unconditional.
   if (versionIn(headers) !== undefined) throw invalid("If-Match", "in a batch, give each operation its ifVersion");
   return planBatch(settings, parseBody(body), deadlineIn(headers));
@@ -89,19 +93,22 @@ function singleResponse(frame: Frame, headers: Headers): Response {
   return Response.json(frame, { status: httpStatusOf(frame.error) });
 }
 
-/** The operation that a URL ends in, "batch" if it ends in the service's id, and otherwise undefined. */
-function routeOf(url: string, { id, routes }: ServiceSettings): Route | "batch" | undefined {
-  const query = url.indexOf("?");
-  const end = query < 0 ? url.length : query;
-  const slash = url.lastIndexOf("/", end);
-  const name = url.slice(slash + 1, end);
-  const isUnderService = url.endsWith(id, slash) && url[slash - id.length - 1] === "/";
-  return (isUnderService && routes.get(name)) || (name === id ? "batch" : undefined);
+/** Makes a function that tells what a URL ends in. It remembers, since parsing is a quarter of a small call's cost. */
+function createRouter({ id, routes }: ServiceSettings): (url: string) => Target {
+  const known = new Map<string, Target>();
+  return (url) => {
+    let target = known.get(url);
+    if (target) return target;
+    const [parent, name] = url.split("?", 1)[0].split("/").slice(-2);
+    target = (parent === id && routes.get(name)) || (name === id ? "batch" : undefined);
+    if (known.size >= MAX_KNOWN_URLS) known.clear();
+    if (target) known.set(url, target);
+    return target;
+  };
 }
 
-async function answer(runner: Runner, request: Request): Promise<Response> {
+async function answer(runner: Runner, route: Target, request: Request): Promise<Response> {
   const { settings } = runner, { headers } = request;
-  const route = routeOf(request.url, settings);
   if (!route) return problem({ code: "unimplemented", message: "No operation is served at this path" }, FAULTS.path);
   if (request.method !== "POST") return problem(invalid("method", "expected POST"), FAULTS.method);
   const type = mediaTypeOf(headers.get("content-type"));
@@ -109,13 +116,13 @@ async function answer(runner: Runner, request: Request): Promise<Response> {
     return problem(invalid("Content-Type", "expected application/json"), FAULTS.type);
   }
   const length = Number(headers.get("content-length") ?? NaN), limit = settings.maxRequestBytes;
-  let body: Uint8Array | undefined;
+  let body: string | undefined;
   try {
-    if (!(length > limit)) body = await (length >= 0 ? request.bytes() : readUpTo(request.body, limit));
+    if (!(length > limit)) body = await (length >= 0 ? request.text() : readUpTo(request.body, limit));
   } catch {
     return problem(invalid("body", "it could not be read to its end"));
   }
-  if (!body || body.length > limit) return problem(tooLarge(settings), FAULTS.size);
+  if (body === undefined || body.length > limit) return problem(tooLarge(settings), FAULTS.size);
   try {
     const steps = route === "batch" ? planEnvelope(runner, headers, body) : [planRoute(route, headers, body)];
     const isSingle = steps.length === 1 && steps[0].route.operation.kind !== "stream" &&
@@ -130,7 +137,7 @@ async function answer(runner: Runner, request: Request): Promise<Response> {
   }
 }
 
-async function answerPage(runner: Runner, request: Request, origin: string): Promise<Response> {
+async function answerPage(runner: Runner, route: Target, request: Request, origin: string): Promise<Response> {
   const preflight = {
     "Access-Control-Allow-Methods": "POST",
     "Access-Control-Allow-Headers": request.headers.get("access-control-request-headers") ?? "content-type",
@@ -138,7 +145,7 @@ async function answerPage(runner: Runner, request: Request, origin: string): Pro
   };
   const response = request.method === "OPTIONS"
     ? new Response(null, { status: 204, headers: preflight })
-    : await answer(runner, request);
+    : await answer(runner, route, request);
   response.headers.set("Access-Control-Allow-Origin", origin);
   response.headers.set("Vary", "Origin");
   return response;
@@ -156,10 +163,11 @@ export function createHttpHandler(
   if (!Array.isArray(origins) || origins.some((origin) => URL.parse(origin)?.origin !== origin)) {
     throw new TypeError('Cannot serve over HTTP: origins must be an array such as ["https://shop.example"]');
   }
+  const targetOf = createRouter(runner.settings);
   return (request) => {
-    const origin = request.headers.get("origin");
-    if (origin === null) return answer(runner, request);
-    if (origins.includes(origin)) return answerPage(runner, request, origin);
+    const origin = request.headers.get("origin"), route = targetOf(request.url);
+    if (origin === null) return answer(runner, route, request);
+    if (origins.includes(origin)) return answerPage(runner, route, request, origin);
     return Promise.resolve(problem({ code: "permission_denied", message: "The page's origin is not in origins" }));
   };
 }

@@ -26,8 +26,6 @@ export interface Step {
 const MAX_ARGS_DEPTH = 64;
 const MAX_KEY_CHARS = 128;
 const REFERENCE = /^[1-9]\d*(\.|$)/;
-const decoder = new TextDecoder("utf-8", { fatal: true });
-
 /** The error for a request that is wrong at this place. */
 export function invalid(at: string, problem: string): OperationError {
   return new OperationError("invalid_argument", `${at}: ${problem}`);
@@ -39,11 +37,11 @@ export function tooLarge({ maxRequestBytes }: ServiceSettings): OperationError {
 }
 
 /** Parses a request's JSON. */
-export function parseBody(body: string | Uint8Array): JsonValue {
+export function parseBody(body: string): JsonValue {
   try {
-    return JSON.parse(typeof body === "string" ? body : decoder.decode(body));
+    return JSON.parse(body);
   } catch {
-    throw invalid("body", "expected JSON in UTF-8");
+    throw invalid("body", "expected JSON");
   }
 }
 

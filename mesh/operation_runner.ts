@@ -45,7 +45,7 @@ export class Runner {
       const message = `The service has maxConcurrent (${maxConcurrent}) operations under way`;
       throw new OperationError("resource_exhausted", message, { retryable: true });
     }
-    const now = performance.now();
+    const now = steps.some(({ deadline }) => deadline !== Infinity) ? performance.now() : 0;
     return steps.map((step) => new RunningCall(step, caller, this.settings, slotsEach, now));
   }
 
@@ -53,10 +53,11 @@ export class Runner {
   run(calls: readonly RunningCall[]): void {
     let commands: Promise<void> | undefined;
     for (const call of calls) {
-      this.#slots += call.slots;
-      this.#calls.add(call);
       if (call.operation.kind === "command") commands = this.#runCall(call, calls, commands);
       else this.#runCall(call, calls, undefined);
+      if (call.hasReturned) continue;
+      this.#slots += call.slots;
+      this.#calls.add(call);
       call.startTimer();
     }
   }
@@ -89,8 +90,8 @@ export class Runner {
     } catch (thrown) {
       call.end(errorFrame(step.id, await describeFailure(thrown, call)));
     } finally {
-      this.#slots -= call.slots;
-      this.#calls.delete(call);
+      call.hasReturned = true;
+      if (this.#calls.size > 0 && this.#calls.delete(call)) this.#slots -= call.slots;
       if (this.#calls.size === 0) this.#idle.notify();
     }
   }

@@ -88,6 +88,10 @@ test("any JSON is either refused with a CodecError or read as a value that can b
   );
 });
 
+test("a lone surrogate is read as U+FFFD, as on the wire", () => {
+  assert.deepEqual(read(c.list(c.string), textOf(c.list(c.string), ["\ud83d"])), ["\ufffd"]);
+});
+
 test("a missing member takes a default of its own, or null, or stays out if it is optional", () => {
   const [first, second] = [read(Stat, '{"min":1}'), read(Stat, '{"min":1}')];
   assert.deepEqual(first, { min: 1, max: [1], note: null });
