@@ -62,6 +62,8 @@ const LEAVES: Partial<Record<Shape["kind"], Read>> = {
 
 const ARM_KEY: IntegerShape = { kind: "integer", name: "an arm key (int32)", min: -(2 ** 31), max: 2 ** 31 - 1 };
 
+const FLOAT_FORMS = new Map([["float32", { tag: 0xca, bits: 32 }], ["float64", { tag: 0xcb, bits: 64 }]]);
+
 /** Longer lists grow as they fill, so that nested false counts cannot multiply into a large allocation. */
 const PREALLOCATED_ITEMS = 1024;
 
@@ -124,7 +126,26 @@ class ReaderSource extends FunctionSource {
         return call(`${to}=${this.constant(readLiteral)}(r,${this.constant(shape.values)})`);
     }
     const leaf = LEAVES[shape.kind];
-    return call(`${to}=${leaf ? this.constant(leaf) : this.link(shape, () => this.compile(shape))}(r,${depth})`);
+    const general = call(
+      `${to}=${leaf ? this.constant(leaf) : this.link(shape, () => this.compile(shape))}(r,${depth})`,
+    );
+    return (shape.kind === "slots" ? this.#vector(shape, to, depth) : "") + general;
+  }
+
+  /** A record of floats alone, such as a position or a colour, has one usual layout, which needs no call. */
+  #vector(shape: SlotsShape & RecordShape, to: string, depth: string): string {
+    const { members, length } = shape;
+    const forms = members.map((member) => FLOAT_FORMS.get(member.shape.kind));
+    if (length >= 16 || length !== members.length || forms.includes(undefined) || this.options.onMember) return "";
+    let tests = `${depth}<=${MAX_DEPTH}&&b[p]===${0x90 + length}`;
+    let size = 1;
+    const reads = forms.map((form, index) => {
+      const at = size;
+      size += 1 + form!.bits / 8;
+      tests += `&&b[p+${at}]===${form!.tag}`;
+      return `const x${index}=v.getFloat${form!.bits}(p+${at + 1});`;
+    });
+    return `if(p+${size}<=e&&${tests}){{${reads.join("")}${this.#object(shape, "t")}}${to}=t;p+=${size}}else `;
   }
 
   /** Reads the header of a small array or map into `n`, or runs `otherwise`. */
@@ -241,15 +262,15 @@ class ReaderSource extends FunctionSource {
   }
 
   /** Builds the record from `x0`, `x1` and so on. */
-  #object({ members, armKind }: RecordShape): string {
+  #object({ members, armKind }: RecordShape, to = "x"): string {
     const properties = armKind === undefined ? [] : [`kind:${quote(armKind)}`];
     let additions = "";
     members.forEach((member, index) => {
-      if (mayBeLeftOut(member)) additions += `if(x${index}!==undefined)x[${quote(member.name)}]=x${index};`;
+      if (mayBeLeftOut(member)) additions += `if(x${index}!==undefined)${to}[${quote(member.name)}]=x${index};`;
       // Only a computed "__proto__" makes an ordinary property.
       else properties.push(`${member.name === "__proto__" ? '["__proto__"]' : quote(member.name)}:x${index}`);
     });
-    return `x={${properties}};${additions}`;
+    return `${to}={${properties}};${additions}`;
   }
 }
 
