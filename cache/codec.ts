@@ -41,16 +41,21 @@ export interface Codec<T> extends Decoder<T> {
 /** The type of a codec's values. */
 export type Infer<C extends Decoder> = ReturnType<C["decode"]>["value"];
 
+const compiled = new WeakSet<Decoder["decode"]>();
+
 /** Makes the codec for a shape. Each direction is compiled when it is first used. */
 export function createCodec<T>(shape: Shape): Codec<T> {
   const name = shape.name;
   let read: Read<T> | undefined;
   let write: Write<T> | undefined;
-  return {
-    shape,
-    decode: (bytes) => readWhole(name, read ??= readerFor(shape) as Read<T>, bytes),
-    encode: (value) => writeWhole(name, write ??= writerFor(shape), value),
-  };
+  const decode: Codec<T>["decode"] = (bytes) => readWhole(name, read ??= readerFor(shape) as Read<T>, bytes);
+  compiled.add(decode);
+  return { shape, decode, encode: (value) => writeWhole(name, write ??= writerFor(shape), value) };
+}
+
+/** Whether decoding does nothing but run the reader that is compiled from the shape. */
+export function isCompiled({ decode }: Decoder): boolean {
+  return compiled.has(decode);
 }
 
 /** The shape of something that the declaration `owner` was given as a codec. */

@@ -46,7 +46,7 @@ for (
 ) while (FAMILIES.length <= lastTag) FAMILIES.push(family);
 
 /** Copying an input up to this size costs less than making views of it. */
-const SCRATCH_BYTES = 4096;
+export const SCRATCH_BYTES = 4096;
 
 /**
  * A cursor over MessagePack bytes. Compiled readers handle the commonest form of each value inline and call these

@@ -29,6 +29,7 @@ import { quoted } from "./printable.ts";
 import { RecordTable } from "./record_table.ts";
 import { rolesOf } from "./references.ts";
 import type { SchemaResolution } from "./resolution.ts";
+import { Scanner } from "./scanner.ts";
 import type { StoredRecord } from "./stored_record.ts";
 import { type Commit, copyRecord, Watchers } from "./watchers.ts";
 
@@ -94,7 +95,9 @@ export class StoreCache implements Cache {
   }
 
   getAll<T>(document: DocumentType<T>): T[] {
-    return this.#select(document).map((stored) => decodeRecord(document, stored).value);
+    const records = this.#select(document);
+    const scanner = new Scanner(document);
+    return records.map((stored) => scanner.value(stored));
   }
 
   getGlobal<T>(document: DocumentType<T>): T | undefined {
@@ -123,11 +126,14 @@ export class StoreCache implements Cache {
   }
 
   records<T>(document: DocumentType<T>, keys?: readonly string[]): DocumentRecord<T>[] {
+    if (keys === undefined) return this.scan(document).toArray();
     return this.#select(document, keys).map((stored) => decodeRecord(document, stored));
   }
 
   scan<T>(document: DocumentType<T>): IteratorObject<DocumentRecord<T>, undefined> {
-    return this.#select(document).values().map((stored) => decodeRecord(document, stored));
+    const records = this.#select(document);
+    const scanner = new Scanner(document);
+    return records.values().map((stored) => scanner.record(stored));
   }
 
   rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[] {
@@ -170,12 +176,12 @@ export class StoreCache implements Cache {
   }
 
   readOnlyRecords(only?: AnyDocument): ReadOnlyRecord[] {
-    const table = this.tableFor(only);
+    this.tableFor(only);
     return (only ? [only] : this.documents).flatMap((document) =>
-      table.list(document).flatMap((stored) => {
-        const reason = readOnlyError(document, decodeRecord(document, stored));
-        return reason ? [{ document, key: stored.key, reason }] : [];
-      })
+      this.scan(document as DocumentType<unknown>).flatMap((record) => {
+        const reason = readOnlyError(document, record);
+        return reason ? [{ document, key: record.key, reason }] : [];
+      }).toArray()
     );
   }
 

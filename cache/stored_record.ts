@@ -7,7 +7,7 @@ import { readBytes } from "./small_leaves.ts";
 import { writeWhole } from "./writer.ts";
 
 /** The `payloadStart` of a record whose payload is spelled as an array of integers, and so is no range of bytes. */
-const SPELLED_OUT = -1;
+export const SPELLED_OUT = -1;
 
 const { utf8Slice } = Buffer.prototype as TextBuffer;
 
@@ -26,11 +26,12 @@ export class StoredRecord implements RawRecord {
   readonly source: Uint8Array;
   /** Where the record starts in `source`. */
   readonly start: number;
-  /** Where it ends. */
+  /** Where its payload starts, or -1 if that is spelled as an array of integers. */
+  readonly payloadStart: number;
+  /** Where both end. */
   readonly end: number;
   readonly #stampStart: number;
   readonly #stampEnd: number;
-  readonly #payloadStart: number;
 
   /** Describes a record that has been parsed. A store uses {@linkcode StoredRecord.decode} instead. */
   constructor(
@@ -51,7 +52,7 @@ export class StoredRecord implements RawRecord {
     this.end = end;
     this.#stampStart = stampStart;
     this.#stampEnd = stampEnd;
-    this.#payloadStart = payloadStart;
+    this.payloadStart = payloadStart;
   }
 
   /** Reads what `encoded` gave, without copying it. Throws a `CodecError` if it is no record. */
@@ -77,7 +78,7 @@ export class StoredRecord implements RawRecord {
 
   /** The document's bytes. */
   get payload(): Uint8Array {
-    if (this.#payloadStart !== SPELLED_OUT) return this.source.subarray(this.#payloadStart, this.end);
+    if (this.payloadStart !== SPELLED_OUT) return this.source.subarray(this.payloadStart, this.end);
     return readWhole("payload", readBytes, this.source.subarray(this.#stampEnd, this.end)).value;
   }
 }
