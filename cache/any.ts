@@ -32,6 +32,7 @@ export class Float {
 
 /** A map whose keys are all strings, as `c.any` reads it. */
 export interface AnyObject {
+  /** The value under each key. */
   [key: string]: AnyValue;
 }
 

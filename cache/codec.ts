@@ -19,6 +19,7 @@ export interface ReadOnlyMark {
 
 /** The result of decoding. */
 export interface Decoded<T> {
+  /** What was read. */
   readonly value: T;
   /** What was left unread, or undefined if nothing was. */
   readonly readOnly: ReadOnlyMark | undefined;

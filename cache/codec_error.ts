@@ -14,6 +14,7 @@ export type CodecErrorCode =
 
 /** What a {@linkcode CodecError} says, before its place is known. */
 export interface CodecFacts {
+  /** Why the codec refused. */
   readonly code: CodecErrorCode;
   /** What the declaration asks for. */
   readonly expected: string;
@@ -27,7 +28,9 @@ export interface CodecFacts {
 
 /** A value, some bytes or a declaration that a codec refused. */
 export class CodecError extends Error implements CodecFacts {
+  /** The name of the class. */
   override readonly name = "CodecError";
+  /** Why the codec refused. */
   readonly code: CodecErrorCode;
   readonly expected: string;
   readonly found: string;

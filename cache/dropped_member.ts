@@ -1,4 +1,5 @@
 import { createReaderCompiler } from "./compile_reader.ts";
+import { opaque, slotCountOf } from "./opaque.ts";
 import { readWhole } from "./reader.ts";
 import type { Member, Shape } from "./shape.ts";
 
@@ -15,13 +16,16 @@ function membersIn(shape: Shape, payload: Uint8Array, wanted: "carried" | "lacke
 }
 
 /**
- * Finds a member, at any depth, that `stored` carries and `replacement` lacks. A build writes every member that it
+ * Names a member, at any depth, that `stored` carries and `replacement` lacks. A build writes every member that it
  * knows, so such a replacement comes from an older one and would erase the member. Both payloads must decode.
  */
-export function findDroppedMember(shape: Shape, stored: Uint8Array, replacement: Uint8Array): Member | undefined {
-  // Without members nothing can be lacked, and the payloads of an opaque document need not be MessagePack.
-  if (shape.kind === "any") return undefined;
+export function findDroppedMember(shape: Shape, stored: Uint8Array, replacement: Uint8Array): string | undefined {
+  if (shape === opaque.shape) {
+    const [before = 0, after = Infinity] = [stored, replacement].map(slotCountOf);
+    return before > after ? `slot ${after}` : undefined;
+  }
   const lacked = membersIn(shape, replacement, "lacked");
   if (lacked.size === 0) return undefined;
-  return [...membersIn(shape, stored, "carried")].find((member) => lacked.has(member));
+  const dropped = [...membersIn(shape, stored, "carried")].find((member) => lacked.has(member));
+  return dropped && `${dropped.name} (key ${JSON.stringify(dropped.key)})`;
 }

@@ -1,11 +1,11 @@
 /** The writes. Each checks and copies its input at once, and gives an edit that is judged under the store's lock. */
 
-import { copyOut } from "./buffers.ts";
 import { CacheError } from "./cache_error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
 import { type AnyDocument, checkKey, decodeRecord, type DocumentType, readOnlyError } from "./document.ts";
 import type { Draft } from "./draft.ts";
 import { findDroppedMember } from "./dropped_member.ts";
+import { copyPayload } from "./opaque.ts";
 import { quoted } from "./printable.ts";
 import { sha256 } from "./sha256.ts";
 import { isStamp, nextStamp } from "./stamp.ts";
@@ -94,13 +94,12 @@ export function putRaw(document: AnyDocument, key: string, given: Uint8Array, op
   checkKey(key);
   if (storedAt !== undefined && !isStamp(storedAt)) throw invalidStamp(key);
   document.codec.decode(given);
-  const payload = copyOut(given, 0, given.length);
+  const payload = copyPayload(given);
   return (draft) => {
     const { stored } = findWritable(draft, document, key, ifVersion);
     const dropped = stored && findDroppedMember(document.codec.shape, stored.payload, payload);
     if (!dropped) return store(draft, document.description, key, stored, payload, storedAt);
-    const member = `${dropped.name} (key ${JSON.stringify(dropped.key)})`;
-    const reason = `the stored record carries ${member}, which this write lacks`;
+    const reason = `the stored record carries ${dropped}, which this write lacks`;
     throw new CacheError("would_drop_slots", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, { key });
   };
 }
@@ -133,8 +132,9 @@ export function remove(document: AnyDocument, key: string, { ifVersion }: WriteC
 /** Repeats a change, whatever the record that it replaces holds. */
 export function replicate({ document, key, record }: ReplicatedChange): Edit {
   checkKey(key);
+  if (document === "") throw new CacheError("unknown_document", `Cannot store ${quoted(key)}: its schema id is empty`);
   if (record && !(typeof record.storedAt === "string" && record.storedAt)) throw invalidStamp(key);
-  const copy = record && { payload: copyOut(record.payload, 0, record.payload.length), storedAt: record.storedAt };
+  const copy = record && { payload: copyPayload(record.payload), storedAt: record.storedAt };
   const description = typeof document === "string" ? describeByName(document) : document.description;
   return (draft) => {
     const { schemaId } = description;

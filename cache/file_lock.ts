@@ -5,7 +5,14 @@ import process from "node:process";
 import { CacheError } from "./cache_error.ts";
 
 const POLL_MS = 10;
+const TURN_MS = 500;
+const PAUSE_MS = POLL_MS * 1.5;
 const FLOCK_EXCLUSIVE_WITHOUT_WAITING = 2 | 4;
+
+interface LockFile {
+  tryLock(): boolean;
+  close(): void;
+}
 
 interface BunFfi {
   dlopen(library: string, symbols: object): { symbols: { flock(descriptor: number, operation: number): number } };
@@ -13,7 +20,7 @@ interface BunFfi {
 
 let flock: ReturnType<BunFfi["dlopen"]>["symbols"]["flock"] | undefined;
 
-function openLockFile(path: string): { tryLock(): boolean; close(): void } {
+function openLockFile(path: string): LockFile {
   if ("Deno" in globalThis) {
     const file = Deno.openSync(path, { create: true, write: true });
     return { tryLock: () => file.tryLockSync(true), close: () => file.close() };
@@ -30,21 +37,51 @@ function openLockFile(path: string): { tryLock(): boolean; close(): void } {
   };
 }
 
-/** Waits for the exclusive lock on a store, and holds it until the result is disposed. */
-export async function lockStore(path: string, timeoutMs: number): Promise<Disposable> {
-  const file = openLockFile(`${path}.lock`);
-  const deadline = performance.now() + timeoutMs;
-  try {
-    while (!file.tryLock()) {
+function sleep(ms: number): Promise<void> {
+  return new Promise((resolve) => setTimeout(resolve, ms));
+}
+
+/** One writer's use of a store's lock. */
+export class StoreLock {
+  /** When it last took the lock after leaving it free for long enough that a waiter would have won it. */
+  #turnStartedAt = 0;
+  #releasedAt = -Infinity;
+
+  constructor(readonly timeoutMs: number) {}
+
+  /** Waits for the exclusive lock on a store, and holds it until the result is disposed. */
+  async take(path: string): Promise<Disposable> {
+    // Waiters poll, here and upstream, so a writer that never paused would starve them.
+    const isSameTurn = performance.now() - this.#releasedAt < PAUSE_MS;
+    const mustPause = isSameTurn && performance.now() - this.#turnStartedAt > TURN_MS;
+    if (mustPause) await sleep(PAUSE_MS);
+    const file = openLockFile(`${path}.lock`);
+    try {
+      const hasWaited = await this.#wait(file, path);
+      if (!isSameTurn || mustPause || hasWaited) this.#turnStartedAt = performance.now();
+    } catch (error) {
+      file.close();
+      throw error;
+    }
+    return {
+      [Symbol.dispose]: () => {
+        this.#releasedAt = performance.now();
+        file.close();
+      },
+    };
+  }
+
+  /** Says whether another writer had the lock. */
+  async #wait(file: LockFile, path: string): Promise<boolean> {
+    const deadline = performance.now() + this.timeoutMs;
+    if (file.tryLock()) return false;
+    do {
       if (performance.now() >= deadline) {
-        const message = `Cannot write ${path}: another writer held its lock for lockTimeoutMs (${timeoutMs})`;
+        const message = `Cannot write ${path}: another writer held its lock for lockTimeoutMs (${this.timeoutMs})`;
         throw new CacheError("lock_timeout", message, { path });
       }
-      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    }
-  } catch (error) {
-    file.close();
-    throw error;
+      await sleep(POLL_MS);
+    } while (!file.tryLock());
+    return true;
   }
-  return { [Symbol.dispose]: file.close };
 }

@@ -11,7 +11,7 @@ import {
   replaceFile,
   syncFolderOf,
 } from "./durable_file.ts";
-import { lockStore } from "./file_lock.ts";
+import { StoreLock } from "./file_lock.ts";
 import { compareRecords, decodeStore, EMPTY_STORE, encodeStore, writtenFormat } from "./store_format.ts";
 import type { StoredRecord } from "./stored_record.ts";
 
@@ -29,7 +29,7 @@ export interface FileStoreOptions {
 export function fileStore(path: string | URL, { lockTimeoutMs = 30_000 }: FileStoreOptions = {}): BackingStore {
   if (!(lockTimeoutMs >= 0)) throw new RangeError(`Cannot open a store: lockTimeoutMs (${lockTimeoutMs}) is below 0`);
   const name = resolve(path instanceof URL ? fileURLToPath(path) : path);
-  return { name, open: () => Promise.resolve(new FileSession(name, lockTimeoutMs)) };
+  return { name, open: () => Promise.resolve(new FileSession(name, new StoreLock(lockTimeoutMs))) };
 }
 
 /** The store that a path names, or the store itself. */
@@ -64,7 +64,7 @@ class FileSession implements StoreSession {
   #hasExisted = false;
   #hasSwept = false;
 
-  constructor(readonly path: string, readonly lockTimeoutMs: number) {}
+  constructor(readonly path: string, readonly lock: StoreLock) {}
 
   /** It takes no lock, since writers replace the file whole. */
   async read(): Promise<StoreNews> {
@@ -83,7 +83,7 @@ class FileSession implements StoreSession {
 
   async write(decide: (news: StoreNews) => StoreWrite | undefined): Promise<void> {
     const target = await this.#io("write", () => prepareTarget(this.path));
-    using _lock = await this.#io("lock", () => lockStore(target, this.lockTimeoutMs));
+    using _lock = await this.#io("lock", () => this.lock.take(target));
     const write = decide(await this.read());
     if (!write) return;
     const records = merge(this.#contents.records, write.changes);

@@ -11,8 +11,28 @@ export { CodecError, type CodecErrorCode, type CodecFacts } from "./codec_error.
 export { DateTime, DateTimeOffset } from "./date_time.ts";
 export { MAX_DEPTH } from "./depth.ts";
 export type { EnumCodec, FlagsCodec } from "./enums.ts";
-export type { Arm, RecordCodec, RecordOf, Slot, SlotOptions, UnionOf } from "./records.ts";
-export type { Shape } from "./shape.ts";
+export type {
+  Arm,
+  Flatten,
+  OmissibleSlot,
+  RecordCodec,
+  RecordOf,
+  Slot,
+  SlotOptions,
+  SlotValue,
+  UnionOf,
+} from "./records.ts";
+export type {
+  IntegerShape,
+  KeyedShape,
+  LeafShape,
+  LongShape,
+  Member,
+  RecordShape,
+  Shape,
+  SlotsShape,
+  UnionShape,
+} from "./shape.ts";
 export type {
   BackingStore,
   StoreChange,
@@ -40,6 +60,7 @@ export type { RawWriteCondition, ReplicatedChange, WriteCondition } from "./edit
 export { fileStore, type FileStoreOptions } from "./file_store.ts";
 export { memoryStore } from "./memory_store.ts";
 export type { SchemaDifference, SchemaResolution } from "./resolution.ts";
+export { defineSchemaDocument } from "./schema_document.ts";
 export { StoredRecord } from "./stored_record.ts";
 export type { Change, Commit } from "./watchers.ts";
 export { copyStore, opaqueDocuments, readStore } from "./whole_store.ts";

@@ -19,16 +19,19 @@ export interface SlotOptions<T> {
   readonly optional?: boolean;
 }
 
-type ValueOf<S> = S extends Slot<infer T> ? T : never;
-type Omissible = Slot<unknown, string, true>;
+/** The type of a slot's values. */
+export type SlotValue<S> = S extends Slot<infer T> ? T : never;
+
+/** A slot that values may leave out. */
+export type OmissibleSlot = Slot<unknown, string, true>;
 
 /** Shows an intersection as one object type. */
 export type Flatten<T> = { [Name in keyof T]: T[Name] } & unknown;
 
 /** The type of a record with these slots. */
 export type RecordOf<Slots> = Flatten<
-  & { -readonly [Name in keyof Slots as Slots[Name] extends Omissible ? never : Name]: ValueOf<Slots[Name]> }
-  & { -readonly [Name in keyof Slots as Slots[Name] extends Omissible ? Name : never]?: ValueOf<Slots[Name]> }
+  & { -readonly [Name in keyof Slots as Slots[Name] extends OmissibleSlot ? never : Name]: SlotValue<Slots[Name]> }
+  & { -readonly [Name in keyof Slots as Slots[Name] extends OmissibleSlot ? Name : never]?: SlotValue<Slots[Name]> }
 >;
 
 /** The codec of a record. */
@@ -39,7 +42,9 @@ export interface RecordCodec<Slots> extends Codec<RecordOf<Slots>> {
 
 /** One arm of a union, before it has a kind. */
 export interface Arm<T = unknown> {
+  /** Its number on the wire. */
   readonly key: number;
+  /** Its members, if it has any. */
   readonly body: RecordShape | undefined;
   /** Carries the type; never set. */
   readonly types?: { readonly value: T };

@@ -2,6 +2,7 @@
 
 /** A leaf that needs no parameters. */
 export interface LeafShape {
+  /** Which kind of shape it is. */
   readonly kind:
     | "bool"
     | "float32"
@@ -14,21 +15,29 @@ export interface LeafShape {
     | "dateTime"
     | "dateTimeOffset"
     | "any";
+  /** What messages call it. */
   readonly name: string;
 }
 
 /** An integer held in a `number`. */
 export interface IntegerShape {
+  /** Which kind of shape it is. */
   readonly kind: "integer";
+  /** What messages call it. */
   readonly name: string;
+  /** The least value. */
   readonly min: number;
+  /** The greatest value. */
   readonly max: number;
 }
 
 /** A 64-bit integer held in a `bigint`. */
 export interface LongShape {
+  /** Which kind of shape it is. */
   readonly kind: "long";
+  /** What messages call it. */
   readonly name: string;
+  /** Whether it can be negative. */
   readonly signed: boolean;
 }
 
@@ -38,6 +47,7 @@ export interface Member<Key extends number | string = number | string> {
   readonly name: string;
   /** The slot number or string key on the wire. */
   readonly key: Key;
+  /** The shape of its values. */
   readonly shape: Shape;
   /** Whether nil and absence mean the same. */
   readonly optional: boolean;
@@ -47,8 +57,11 @@ export interface Member<Key extends number | string = number | string> {
 
 /** A record written as an array. Its members are in slot order. */
 export interface SlotsShape {
+  /** Which kind of shape it is. */
   readonly kind: "slots";
+  /** What messages call it. */
   readonly name: string;
+  /** The members. */
   readonly members: readonly Member<number>[];
   /** The highest slot number plus one. */
   readonly length: number;
@@ -56,8 +69,11 @@ export interface SlotsShape {
 
 /** A record written as a map. Its members are in declaration order. */
 export interface KeyedShape {
+  /** Which kind of shape it is. */
   readonly kind: "keyed";
+  /** What messages call it. */
   readonly name: string;
+  /** The members. */
   readonly members: readonly Member<string>[];
 }
 
@@ -66,8 +82,11 @@ export type RecordShape = (SlotsShape | KeyedShape) & { readonly armKind?: strin
 
 /** A tagged union, written as `[key, body]`. */
 export interface UnionShape {
+  /** Which kind of shape it is. */
   readonly kind: "union";
+  /** What messages call it. */
   readonly name: string;
+  /** The arms, each with its key on the wire. */
   readonly arms: readonly { readonly key: number; readonly body: RecordShape }[];
 }
 

@@ -38,6 +38,11 @@ function incompatibility(path: string, { schemaName, differences }: SchemaResolu
   return new CacheError("incompatible_schema", `Cannot read ${quoted(schemaName)} in ${path}: ${reasons}`, { path });
 }
 
+function distinct(keys: readonly string[]): string[] {
+  checkKeyList(keys);
+  return [...new Set(keys)];
+}
+
 /** The cache that `openCache` gives. */
 export class StoreCache implements Cache {
   readonly #store: BackingStore;
@@ -84,9 +89,9 @@ export class StoreCache implements Cache {
   }
 
   /** The table, after checking that the cache is open and has this type. */
-  tableFor(document?: AnyDocument): RecordTable {
-    if (this.#closing) throw new CacheError("closed", "Cannot use the cache: it is closed");
-    if (document !== undefined) this.#admit(document);
+  tableFor(document: AnyDocument): RecordTable {
+    this.#checkOpen();
+    this.#admit(document);
     return this.#table;
   }
 
@@ -137,7 +142,10 @@ export class StoreCache implements Cache {
   }
 
   rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[] {
-    return this.#select(document, keys).map(copyRecord);
+    if (document !== undefined) return this.#select(document, keys).map(copyRecord);
+    this.#checkOpen();
+    const records = keys === undefined ? this.#table.list() : distinct(keys).flatMap((key) => this.#table.holders(key));
+    return records.map(copyRecord);
   }
 
   version(document: AnyDocument, key: string): string | undefined {
@@ -176,7 +184,7 @@ export class StoreCache implements Cache {
   }
 
   readOnlyRecords(only?: AnyDocument): ReadOnlyRecord[] {
-    this.tableFor(only);
+    this.#checkOpen();
     return (only ? [only] : this.documents).flatMap((document) =>
       this.scan(document as DocumentType<unknown>).flatMap((record) => {
         const reason = readOnlyError(document, record);
@@ -186,7 +194,8 @@ export class StoreCache implements Cache {
   }
 
   schemas(): SchemaReport[] {
-    return this.tableFor().schemas();
+    this.#checkOpen();
+    return this.#table.schemas();
   }
 
   put<T>(document: DocumentType<T>, key: string, value: T, options?: WriteOptions): Promise<void> {
@@ -210,11 +219,11 @@ export class StoreCache implements Cache {
   }
 
   batch<Result>(work: (batch: Batch) => Result, options?: BatchOptions): Promise<Result> {
-    return this.#write(undefined, () => batchEdit(work, (document) => this.#admit(document)), options);
+    return this.#commit(() => batchEdit(work, (document) => this.#admit(document)), options);
   }
 
   async replicate(changes: readonly ReplicatedChange[], options?: BatchOptions): Promise<void> {
-    this.tableFor();
+    this.#checkOpen();
     const steps = changes.map((change) => {
       if (typeof change.document !== "string") this.#admit(change.document);
       return edits.replicate(change);
@@ -223,13 +232,13 @@ export class StoreCache implements Cache {
   }
 
   watch(listener: (commit: Commit) => void): Disposable {
-    this.tableFor();
+    this.#checkOpen();
     if (typeof listener !== "function") throw new TypeError("Cannot watch the cache: the listener must be a function");
     return this.#watchers.add(listener);
   }
 
   async refresh(): Promise<void> {
-    this.tableFor();
+    this.#checkOpen();
     await this.#commits.refresh();
   }
 
@@ -242,17 +251,19 @@ export class StoreCache implements Cache {
     return this.close();
   }
 
+  #checkOpen(): void {
+    if (this.#closing) throw new CacheError("closed", "Cannot use the cache: it is closed");
+  }
+
   #admit(document: AnyDocument): void {
     if (this.#known.has(document)) return;
     checkDocument(document);
     throw new CacheError("unknown_document", `Cannot use ${document.name}: it is not among the cache's documents`);
   }
 
-  #select(document: AnyDocument | undefined, keys?: readonly string[]): readonly StoredRecord[] {
+  #select(document: AnyDocument, keys?: readonly string[]): readonly StoredRecord[] {
     const table = this.tableFor(document);
-    checkKeyList(keys);
-    if (!keys) return table.list(document);
-    return [...new Set(keys)].flatMap((key) => document ? table.find(document, key) ?? [] : table.holders(key));
+    return keys === undefined ? table.list(document) : distinct(keys).flatMap((key) => table.find(document, key) ?? []);
   }
 
   /** The lookup of an index, or without an alias the one of names. */
@@ -279,9 +290,14 @@ export class StoreCache implements Cache {
     throw new CacheError("index_conflict", `Cannot get one ${document.name}: ${reason}`);
   }
 
-  #write<R>(document: AnyDocument | undefined, prepare: () => Edit<R>, options: BatchOptions | undefined): Promise<R> {
+  #write<R>(document: AnyDocument, prepare: () => Edit<R>, options: BatchOptions | undefined): Promise<R> {
+    return this.#commit(() => (this.#admit(document), prepare()), options);
+  }
+
+  /** It is not async, which would cost each of many concurrent writes two more promises. */
+  #commit<R>(prepare: () => Edit<R>, options: BatchOptions | undefined): Promise<R> {
     try {
-      this.tableFor(document);
+      this.#checkOpen();
       const edit = prepare();
       return this.#commits.add((draft) => {
         const result = edit(draft);

@@ -1,5 +1,5 @@
-import { copyOut } from "./buffers.ts";
 import type { AnyDocument, RawRecord } from "./document.ts";
+import { copyPayload } from "./opaque.ts";
 import type { Transition } from "./record_table.ts";
 
 /** What became of one record. The payloads are the listener's own. */
@@ -24,7 +24,7 @@ export interface Commit {
 
 /** A record that shares no memory with the store. */
 export function copyRecord({ key, schemaId, storedAt, payload }: RawRecord): RawRecord {
-  return { key, schemaId, storedAt, payload: copyOut(payload, 0, payload.length) };
+  return { key, schemaId, storedAt, payload: copyPayload(payload) };
 }
 
 /** A record that is written under a new id of its type leaves the old id. To a listener that is one update. */

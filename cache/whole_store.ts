@@ -3,10 +3,9 @@
 import type { BackingStore, StoreContents, StoreSession } from "./backing_store.ts";
 import { CacheError } from "./cache_error.ts";
 import { type CatalogEntry, entriesById } from "./catalog.ts";
-import type { Codec } from "./codec.ts";
 import type { DocumentType } from "./document.ts";
 import { toStore } from "./file_store.ts";
-import { any } from "./leaves.ts";
+import { opaque } from "./opaque.ts";
 import { writtenFormat } from "./store_format.ts";
 
 async function inSession<T>(store: BackingStore, work: (session: StoreSession) => Promise<T>): Promise<T> {
@@ -36,12 +35,6 @@ export async function copyStore(from: string | URL | BackingStore, to: string | 
     }));
   return records.length;
 }
-
-const opaque: Codec<Uint8Array> = {
-  shape: any.shape,
-  decode: (payload) => ({ value: new Uint8Array(payload), readOnly: undefined }),
-  encode: (value) => new Uint8Array(value),
-};
 
 /** A document type for each schema in a catalog, whose values are the payloads themselves. */
 export function opaqueDocuments(catalog: readonly CatalogEntry[]): DocumentType<Uint8Array>[] {

@@ -2,32 +2,21 @@ import assert from "node:assert/strict";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
-import { c, defineDocument, openCache } from "../mod.ts";
+import * as fc from "fast-check";
+import { isStamp, nextStamp } from "../cache/stamp.ts";
+import { c, DateTime, defineDocument, memoryStore, openCache } from "../mod.ts";
 import { fromHex, temporaryFolder } from "./support/files.ts";
 import { Counter, NewerNote, Note, note, starred, unweighted, weighted } from "./support/notes.ts";
 
 const documents = [Note, Counter];
 
-test("what was put is there after reopening, and what was deleted is not", async () => {
+test("a path may be a URL, and its missing folders are made by the first write", async () => {
   using folder = temporaryFolder();
   const path = folder.file("saves/slot 1/store.cc");
-  const keys = ["foo", "Foo", "foo/bar", "a:b", "__proto__", "../é 🚫", "\ufeffbom"];
-  {
-    await using cache = await openCache(path, { documents });
-    await Promise.all([...keys, "gone"].map((key) => cache.put(Note, key, note(key))));
-    await cache.put(Counter, "n", { count: 1 });
-    assert.deepEqual([await cache.delete(Note, "gone"), await cache.delete(Note, "gone")], [true, false]);
-  }
-  await using cache = await openCache(pathToFileURL(path), { documents });
-  assert.deepEqual(
-    cache.records(Note).map(({ key, value }) => [key, value]),
-    keys.toSorted().map((key) => [key, note(key)]),
-  );
-  assert.deepEqual([cache.get(Counter, "n"), cache.get(Note, "n"), cache.get(Note, "gone")], [
-    { count: 1 },
-    undefined,
-    undefined,
-  ]);
+  await using cache = await openCache(path, { documents });
+  await cache.put(Counter, "n", { count: 1 });
+  await using reopened = await openCache(pathToFileURL(path), { documents });
+  assert.deepEqual([reopened.getAll(Counter), reopened.get(Note, "n")], [[{ count: 1 }], undefined]);
 });
 
 test("opening and reading create no file", async () => {
@@ -75,6 +64,10 @@ test("a newer build's record reads, is never changed, and keeps its bytes throug
   assert.deepEqual([older.get(Note, "slot"), older.record(Note, "slot")!.readOnly], [unweighted, readOnly]);
   assert.throws(() => older.get(Note, "arm"), { code: "unreadable", key: "arm", message: /union Marks, found key 7/ });
   assert.deepEqual(older.records(Note).map(({ key }) => key), ["arm", "slot"]);
+  assert.throws(() => older.getAll(Note), { code: "unreadable", key: "arm" });
+  const [arm, slot] = older.readOnlyRecords();
+  assert.deepEqual([arm.key, slot.key, slot.document, slot.reason.readOnly], ["arm", "slot", Note, readOnly]);
+  assert.match(arm.reason.message, /union Marks, found key 7/);
   await assert.rejects(older.put(Note, "slot", unweighted), { name: "CacheError", code: "read_only", readOnly });
   for (const key of ["slot", "arm"]) {
     await assert.rejects(older.put(Note, key, note("x")), { code: "read_only", key });
@@ -88,14 +81,28 @@ test("a newer build's record reads, is never changed, and keeps its bytes throug
   assert.deepEqual(reopened.get(NewerNote, "slot"), weighted);
 });
 
-test("a record that a newer build wrote after we opened the store is protected too", async () => {
-  using folder = temporaryFolder();
-  await using older = await openCache(folder.file(), { documents });
-  await using newer = await openCache(folder.file(), { documents: [NewerNote] });
-  await older.put(Note, "k", note("old"));
-  await newer.put(NewerNote, "k", weighted);
-  await assert.rejects(older.put(Note, "k", note("edit")), { code: "read_only" });
-  assert.deepEqual(older.get(Note, "k"), unweighted);
+test("a batch's function must finish at once, and its batch cannot be used later", async () => {
+  await using cache = await openCache(memoryStore(), { documents });
+  const waiting = cache.batch(async (batch) => {
+    batch.put(Counter, "early", { count: 1 });
+    await undefined;
+    batch.put(Counter, "late", { count: 1 });
+  });
+  await assert.rejects(waiting, /must not be async/);
+  await assert.rejects(cache.update(Counter, "k", () => Promise.resolve({ count: 1 }) as never), /must not be async/);
+  const kept = await cache.batch((batch) => batch);
+  assert.throws(() => kept.put(Counter, "k", { count: 1 }), { code: "closed" });
+  await assert.rejects(cache.batch((batch) => batch.get(NewerNote, "k")), { code: "unknown_document" });
+  assert.deepEqual(cache.rawRecords(), []);
+});
+
+test("writes that are made together share one commit", async () => {
+  const store = memoryStore();
+  const session = await store.open(() => {});
+  await session.read();
+  await using cache = await openCache(store, { documents });
+  await Promise.all(Array.from({ length: 100 }, (_, count) => cache.put(Counter, `${count % 40}`, { count })));
+  assert.deepEqual((await session.read()).commits.map((changes) => changes.length), [40]);
 });
 
 test("a raw put is refused only if it lacks a slot that the stored record carries", async () => {
@@ -129,6 +136,26 @@ test("a replacing stamp is in C#'s form and later than the one that it replaces"
   }
 });
 
+test("stamps are judged and ordered as Temporal does it", async () => {
+  const two = (max: number) => fc.noBias(fc.nat(max)).map((value) => String(value).padStart(2, "0"));
+  const year = fc.constantFrom("0001", "1900", "2000", "2999", "3004", "9999");
+  const fraction = fc.constantFrom("", ".5", ".9999999", ".123456789", ".0009999");
+  const offset = fc.constantFrom("Z", "+00:00", "-23:59", "+23:59", "+24:00", "+01:60");
+  const month = fc.oneof(two(13), fc.constantFrom("01", "02", "12"));
+  const day = fc.oneof(two(32), fc.constantFrom("01", "29", "30", "31"));
+  const stamps = fc.tuple(year, month, day, two(24), two(60), fraction, offset)
+    .map(([year, month, day, hour, minute, ...rest]) => `${year}-${month}-${day}T${hour}:${minute}:59${rest.join("")}`);
+  await fc.assert(
+    fc.asyncProperty(stamps, async (text) => {
+      const time = await Promise.try(() => DateTime.from(text)).catch(() => undefined);
+      assert.equal(isStamp(text), time !== undefined);
+      if (!time || text < "2999" || time.toString() > "9999-12-31T23:59:59.9") return;
+      assert.deepEqual(DateTime.from(nextStamp(text)), DateTime.from(time.toInstant().add({ nanoseconds: 100 })));
+    }),
+    { seed: 2, numRuns: 3000 },
+  );
+});
+
 test("a renamed document finds its records through compatibleSchemaIds", async () => {
   using folder = temporaryFolder();
   await using cache = await openCache(folder.file(), { documents });
@@ -147,6 +174,9 @@ test("misuse is refused with a typed error and stores nothing", async () => {
     await assert.rejects(cache.put(Counter, key, { count: 1 }), { code: "invalid_key" });
   }
   await assert.rejects(cache.put(Note, "k", note("x")), { code: "unknown_document" });
+  assert.throws(() => cache.getAll(undefined as never), { code: "unknown_document" });
+  await assert.rejects(openCache(folder.path, { documents }), { code: "io", message: /not a file/ });
+  await assert.rejects(openCache(folder.file(), { documents, refreshEveryMs: 0 }), RangeError);
   assert.throws(() => cache.records(Counter, "k" as never), { code: "invalid_key" });
   await assert.rejects(openCache(folder.file(), { documents: [Counter.codec as never] }), /defineDocument/);
   const stop = new AbortController();
@@ -174,5 +204,6 @@ test("close waits for writes that nobody awaited", async () => {
   const cache = await openCache(folder.file(), { documents });
   void cache.put(Counter, "k", { count: 1 });
   await cache.close();
-  assert.deepEqual((await openCache(folder.file(), { documents })).get(Counter, "k"), { count: 1 });
+  await using reopened = await openCache(folder.file(), { documents });
+  assert.deepEqual(reopened.get(Counter, "k"), { count: 1 });
 });

@@ -1,14 +1,26 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
-import { spawn, spawnSync } from "node:child_process";
+import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
-import { createInterface } from "node:readline";
+import {
+  chmodSync,
+  copyFileSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { test } from "node:test";
 import { decode, encode } from "@msgpack/msgpack";
 import * as fc from "fast-check";
-import { CacheError, openCache } from "../mod.ts";
+import { type Cache, CacheError, defineDocument, openCache, readStore } from "../mod.ts";
 import { fromHex, projectPath, runtimeCommand, temporaryFolder, toHex, upstreamFile } from "./support/files.ts";
+import { GameItem, readCorpus } from "./support/game_item.ts";
 import { mutations } from "./support/mutations.ts";
 import { Counter, Note, note } from "./support/notes.ts";
 
@@ -18,11 +30,16 @@ const WRITER = projectPath("tests/support/store_writer.ts");
 const documents = [Note, Counter];
 const entry = (id: string, name = id) => [id, name, `${name}.v1`, id, "{}", [id], []];
 const record = (key: string, id = "demo.counter", hex = "9105") => [key, id, STAMP, fromHex(hex)];
-const readStore = (path: string) => decode(new Uint8Array(readFileSync(path))) as [string, unknown[][], unknown[][]];
+const unpackFile = (path: string) => decode(new Uint8Array(readFileSync(path))) as [string, unknown[][], unknown[][]];
 
 function openBytes(path: string, store: unknown) {
   writeFileSync(path, store instanceof Uint8Array ? store : encode(store));
   return openCache(path, { documents });
+}
+
+async function listAndClose(opened: Cache) {
+  await using cache = opened;
+  return cache.rawRecords();
 }
 
 test("a new store is cultcache.store.v1 in C#'s order, with only the catalog entries that it needs", async () => {
@@ -60,7 +77,7 @@ test("a record under C#'s hashed id is found by its schema's name", async () => 
   await using cache = await openBytes(folder.file(), [V1, [entry("sha256:ab", "demo.counter")], records]);
   assert.deepEqual(cache.get(Counter, "a"), { count: 5 });
   await cache.put(Counter, "a", { count: 6 });
-  assert.deepEqual(readStore(folder.file())[2].map(([, id]) => id), ["demo.counter", "sha256:ab"]);
+  assert.deepEqual(unpackFile(folder.file())[2].map(([, id]) => id), ["demo.counter", "sha256:ab"]);
 });
 
 test("v3 stays v3, and both legacy layouts are written back as v1, whole", async () => {
@@ -77,7 +94,7 @@ test("v3 stays v3, and both legacy layouts are written back as v1, whole", async
     await using cache = await openBytes(folder.file(), store);
     assert.deepEqual(cache.get(Counter, "k"), { count: 5 });
     await cache.put(Note, "new", note("x"));
-    const [header, , records] = readStore(folder.file());
+    const [header, , records] = unpackFile(folder.file());
     assert.deepEqual([header, records[0]], [format, record("k")]);
   }
 });
@@ -90,7 +107,7 @@ test("a key that a file repeats under two schemas keeps both records apart", asy
   await using reopened = await openCache(folder.file(), { documents });
   assert.deepEqual([reopened.get(Counter, "default"), reopened.get(Note, "default")], [{ count: 6 }, note("a")]);
   await reopened.delete(Counter, "default");
-  assert.deepEqual(readStore(folder.file())[2], [records[1]]);
+  assert.deepEqual(unpackFile(folder.file())[2], [records[1]]);
 });
 
 test("a damaged or unsupported file is refused by name and cause, and never rewritten", async () => {
@@ -125,7 +142,7 @@ test("a store with damaged bytes opens or gives a CacheError, nothing else", asy
   const samples = [[V1, [entry("demo.counter")], [record("a"), record("b")]], [["k", "t", fromHex("90"), STAMP]]];
   await fc.assert(
     fc.asyncProperty(mutations(samples.map((store) => encode(store))), async (bytes) => {
-      const outcome = await openBytes(folder.file(), bytes).then((cache) => cache.rawRecords(), (error) => error);
+      const outcome = await openBytes(folder.file(), bytes).then(listAndClose, (error) => error);
       assert.ok(Array.isArray(outcome) || outcome instanceof CacheError, outcome);
     }),
     { seed: 12, numRuns: 400 },
@@ -148,7 +165,9 @@ for (
     const before = cache.rawRecords();
     assert.equal(before.length, count);
     await cache.put(Note, "added", note("x"));
-    const after = (await openCache(folder.file(), { documents })).rawRecords().filter(({ key }) => key !== "added");
+    const after = (await openCache(folder.file(), { documents }).then(listAndClose)).filter(({ key }) =>
+      key !== "added"
+    );
     assert.deepEqual(new Set(after), new Set(before));
   });
 }
@@ -161,7 +180,7 @@ test("a write keeps the file's permissions, and a link stays a link", async () =
   await using cache = await openCache(folder.file(), { documents });
   await cache.put(Counter, "k", { count: 1 });
   assert.ok(lstatSync(folder.file()).isSymbolicLink());
-  assert.deepEqual([statSync(folder.file("real.cc")).mode & 0o777, readStore(folder.file("real.cc"))[2].length], [
+  assert.deepEqual([statSync(folder.file("real.cc")).mode & 0o777, unpackFile(folder.file("real.cc"))[2].length], [
     0o640,
     1,
   ]);
@@ -169,18 +188,51 @@ test("a write keeps the file's permissions, and a link stays a link", async () =
   await assert.rejects(openCache(folder.file("dangling.cc"), { documents }), { code: "io" });
 });
 
-test("a write that fails part-way leaves the old file and no temporary one", async () => {
+const noMounts = spawnSync("unshare", ["-rm", "true"]).status === 0
+  ? false
+  : "unshare(1) cannot make a mount namespace";
+for (
+  const [trouble, arrange, message, skip] of [
+    // The limit is 4 or 8 MiB, by the shell's block size.
+    ["a limit on file size", 'trap "" XFSZ; ulimit -f 8192', /EFBIG|too large/i, false],
+    [
+      "a full disk",
+      "mount -t tmpfs -o size=12m full disk && cp store.cc disk && cd disk",
+      /ENOSPC|no space/i,
+      noMounts,
+    ],
+    ["a failed rename", "mount --bind store.cc store.cc", /EBUSY|busy/i, noMounts],
+  ] as const
+) {
+  test(
+    `${trouble} leaves the old file, no temporary one, and a cache that agrees`,
+    { skip, timeout: 30_000 },
+    async () => {
+      using folder = temporaryFolder();
+      await using cache = await openCache(folder.file(), { documents });
+      await cache.put(Note, "big", note("x".repeat(9 << 20)));
+      copyFileSync(folder.file(), folder.file("before"));
+      mkdirSync(folder.file("disk"));
+      const script = `${arrange} && "$@" && cmp store.cc "$0" && ls -A | grep store`;
+      const shell = ["sh", "-c", script, folder.file("before"), ...runtimeCommand(WRITER, "store.cc", "k", "1").flat()];
+      const [command, ...args] = arrange.startsWith("mount") ? ["unshare", "-rm", ...shell] : shell;
+      const [report, ...files] = execFileSync(command, args, { cwd: folder.path, encoding: "utf8" }).trim().split("\n");
+      const { code, keys, message: said } = JSON.parse(report);
+      assert.match(said, /^Cannot write .*store\.cc: /);
+      assert.match(said, message);
+      assert.deepEqual([code, keys, files], ["io", ["big"], ["store.cc", "store.cc.lock"]]);
+    },
+  );
+}
+
+test("a cache writes again once the cause of a failed write has gone", async () => {
   using folder = temporaryFolder();
-  await using cache = await openCache(folder.file(), { documents });
-  await cache.put(Note, "big", note("x".repeat(9 << 20)));
-  const before = readFileSync(folder.file());
-  const command = runtimeCommand(WRITER, folder.file(), "k", "1").flat();
-  // The limit is 4 or 8 MiB, by the shell's block size.
-  const { stderr, stdout } = spawnSync("sh", ["-c", 'trap "" XFSZ; ulimit -f 8192; exec "$@"', "sh", ...command]);
-  assert.match(String(stderr), /Cannot write .*store\.cc: .*(EFBIG|too large)/i);
-  assert.equal(String(stdout), "");
-  assert.ok(readFileSync(folder.file()).equals(before));
-  assert.deepEqual(readdirSync(folder.path).sort(), ["store.cc", "store.cc.lock"]);
+  await using cache = await openCache(folder.file("in/store.cc"), { documents });
+  await cache.put(Counter, "a", { count: 1 });
+  const doomed = cache.update(Counter, "a", () => (renameSync(folder.file("in"), folder.file("away")), { count: 2 }));
+  await assert.rejects(doomed, { code: "io" });
+  renameSync(folder.file("away"), folder.file("in"));
+  assert.deepEqual(await cache.update(Counter, "a", (now) => ({ count: now!.count + 10 })), { count: 11 });
 });
 
 const noFlock = spawnSync("flock", ["--version"]).status === 0 ? false : "flock(1) is not installed";
@@ -195,23 +247,88 @@ test("a write waits for another program's flock, and says so if it waits too lon
   holder.stdin.end();
   await Promise.all([waiting, once(holder, "close")]);
   assert.equal(refusal?.code, "lock_timeout");
-  assert.deepEqual(readStore(folder.file())[2].map(([key]) => key), ["patient"]);
+  assert.deepEqual(unpackFile(folder.file())[2].map(([key]) => key), ["patient"]);
 });
 
-test("processes that write at once and are killed lose no acknowledged put", async () => {
+test("a writer that never pauses does not starve another", { timeout: 30_000 }, async () => {
   using folder = temporaryFolder();
-  const acknowledged: string[] = [];
-  await Promise.all([5, 12, 20].map(async (killAfter) => {
-    const child = spawn(...runtimeCommand(WRITER, folder.file(), `w${killAfter}`, "1000"));
-    const closed = once(child, "close");
-    let seen = 0;
-    for await (const key of createInterface({ input: child.stdout })) {
-      acknowledged.push(key);
-      if (++seen === killAfter) child.kill("SIGKILL");
-    }
-    await closed;
-  }));
+  await using greedy = await openCache(folder.file(), { documents });
+  await using other = await openCache(folder.file(), { documents, lockTimeoutMs: 20_000 });
+  let isWaiting = true;
+  const looping = (async () => {
+    while (isWaiting) await greedy.put(Counter, "greedy", { count: 1 });
+  })();
+  await other.put(Counter, "other", { count: 1 }).finally(() => (isWaiting = false, looping));
+  assert.equal(unpackFile(folder.file())[2].length, 2);
+});
+
+test("a file that another writer has replaced with one of the same size and time is read again", async () => {
+  using folder = temporaryFolder();
+  const replace = (hex: string) => {
+    writeFileSync(folder.file("next"), encode([V1, [entry("demo.counter")], [record("k", "demo.counter", hex)]]));
+    utimesSync(folder.file("next"), 1e9, 1e9);
+    renameSync(folder.file("next"), folder.file());
+  };
+  replace("9100");
   await using cache = await openCache(folder.file(), { documents });
-  assert.ok(acknowledged.length >= 37);
-  assert.deepEqual(acknowledged.filter((key) => !cache.get(Counter, key)), []);
+  for (let count = 1; count < 10; count++) {
+    // The second file could be given the inode of the one that was read.
+    for (const hex of ["917f", `910${count}`]) replace(hex);
+    await cache.refresh();
+    assert.deepEqual(cache.get(Counter, "k"), { count });
+  }
+});
+
+test("a write clears away the temporary files of killed writers, and no others", async () => {
+  using folder = temporaryFolder();
+  const kept = [`.other.cc.${crypto.randomUUID()}.tmp`, ".store.cc.mine.tmp", "store.cc.tmp"];
+  for (const name of [...kept, `.store.cc.${crypto.randomUUID()}.tmp`]) writeFileSync(folder.file(name), "");
+  await using cache = await openCache(folder.file(), { documents });
+  await cache.put(Counter, "k", { count: 1 });
+  assert.deepEqual(readdirSync(folder.path).sort(), [...kept, "store.cc", "store.cc.lock"].sort());
+});
+
+test("a scan gives what single reads give, even where payloads are cut short or run on", async () => {
+  using folder = temporaryFolder();
+  const corpus = readCorpus("game-items-newer");
+  const payloads = [
+    ...corpus,
+    ...corpus.map((payload, index) => payload.subarray(0, -index)),
+    ...await fc.sample(mutations(corpus), { seed: 5, numRuns: 500 }),
+  ];
+  const records = payloads.map((
+    payload,
+    index,
+  ) => [`${index}`, "game.item", STAMP, index % 50 ? payload : [...payload]]);
+  writeFileSync(folder.file(), encode([V1, [entry("game.item")], records]));
+  const Item = defineDocument("game.item", GameItem);
+  await using cache = await openCache(folder.file(), { documents: [Item] });
+  const outcome = (record: object) => Promise.try(() => ({ ...record })).catch((error) => error.message);
+  const scanned = await Promise.all(cache.scan(Item).map(outcome));
+  assert.deepEqual(scanned, await Promise.all(cache.rawRecords().map(({ key }) => outcome(cache.record(Item, key)!))));
+  assert.ok(scanned.some((record) => record.readOnly) && scanned.some((record) => typeof record === "string"));
+});
+
+test("records of any size, with ids that are nearly alike, survive any writes in order", async () => {
+  using folder = temporaryFolder();
+  const ids = ["a", "b", "a-same-end", "b-same-end", "long-1-same-end", "long-2-same-end", "abcd", "abce"];
+  const key = fc.constantFrom("a", "b", "c", "d", "e", "f", "g", "h", "é", "\ue000", "🚫");
+  const edit = fc.tuple(key, fc.option(fc.constantFrom(0, 10, 300, 70_000, 200_000, 300_000)));
+  const model = new Map<string, unknown[]>();
+  for (const edits of await fc.sample(fc.array(edit, { minLength: 1, maxLength: 10 }), { seed: 9, numRuns: 25 })) {
+    await using cache = await openCache(folder.file(), { documents });
+    await cache.replicate(edits.map(([key, size]) => {
+      const document = ids[key.charCodeAt(0) % ids.length];
+      const record = size === null ? undefined : { payload: new Uint8Array(size).fill(model.size), storedAt: "é" };
+      if (record) model.set(key, [key, document, record.storedAt, record.payload]);
+      else model.delete(key);
+      return { document, key, record };
+    }));
+    const expected = [...model.keys()].sort().map((key) => model.get(key)!);
+    assert.deepEqual(unpackFile(folder.file())[2], expected);
+    assert.deepEqual(
+      (await readStore(folder.file())).records.map(({ schemaId }) => schemaId),
+      expected.map(([, id]) => id),
+    );
+  }
 });

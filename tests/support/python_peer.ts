@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { projectPath } from "./files.ts";
 
-const PACKAGE = "cultcache-py[msgpack]==0.3.0";
+const PACKAGE = "cultcache-py==0.3.0";
 const FOLDER = projectPath("node_modules/.cultcache-py-0.3.0");
 const PYTHON = `${FOLDER}/bin/python`;
 

@@ -1,12 +1,23 @@
-/** A process that puts COUNT records named PREFIX-n in STORE, one commit each, and prints each key once it is stored. */
+/**
+ * A process that makes COUNT commits to STORE. Each adds a record named PREFIX-n and counts it in `total`, and its key
+ * is printed once it is stored. If one fails, it prints the error and what the cache then holds, as JSON.
+ */
 
 import process from "node:process";
-import { openCache } from "../../cache/mod.ts";
+import { type CacheError, openCache } from "../../cache/mod.ts";
 import { Counter } from "./notes.ts";
 
 const [path, prefix, count] = process.argv.slice(2);
 await using cache = await openCache(path, { documents: [Counter] });
-for (let index = 0; index < Number(count); index++) {
-  await cache.put(Counter, `${prefix}-${index}`, { count: index });
-  console.log(`${prefix}-${index}`);
+try {
+  for (let index = 0; index < Number(count); index++) {
+    await cache.batch((batch) => {
+      batch.put(Counter, `${prefix}-${index}`, { count: index });
+      batch.update(Counter, "total", (total) => ({ count: (total?.count ?? 0) + 1 }));
+    });
+    console.log(`${prefix}-${index}`);
+  }
+} catch (error) {
+  const { code, message } = error as CacheError;
+  console.log(JSON.stringify({ code, message, keys: cache.rawRecords().map(({ key }) => key) }));
 }
