@@ -293,6 +293,7 @@ test("a scan gives what single reads give, even where payloads are cut short or 
   const corpus = readCorpus("game-items-newer");
   const payloads = [
     ...corpus,
+    ...corpus.map((payload) => new Uint8Array([...payload, 1])),
     ...corpus.map((payload, index) => payload.subarray(0, -index)),
     ...await fc.sample(mutations(corpus), { seed: 5, numRuns: 500 }),
   ];
