@@ -13,10 +13,24 @@ import { holdsKey, type Shard } from "./shards.ts";
 const ENTRIES_PER_REQUEST = 4096;
 const DEFAULT_POLL_MS = 250;
 
+/** The changes that turn the records that are held into those that are wanted. */
+function differences(held: readonly ReplicatedChange[], wanted: readonly ReplicatedChange[]): ReplicatedChange[] {
+  const unmatched = Map.groupBy(held, ({ key }) => key);
+  const puts = wanted.filter(({ document, key, record }) => {
+    const sharing = unmatched.get(key) ?? [];
+    const index = sharing.findIndex((each) => each.document === document);
+    const old = index < 0 ? undefined : sharing.splice(index, 1)[0].record;
+    return old?.storedAt !== record!.storedAt || Buffer.compare(old.payload, record!.payload) !== 0;
+  });
+  return [...[...unmatched.values()].flat().map((change) => ({ ...change, record: undefined })), ...puts];
+}
+
 /** Keeps this node's records of a shard equal to its primary's: by one snapshot, and then by the log. */
 export class ShardFollower {
   /** How far the log has been applied, and whose it is. It is not saved, so each start begins with a snapshot. */
   #position: { url: string; sequence: number } | undefined;
+  /** The schemas that this build lacks and that the primary serves. No other foreign record is the primary's to delete. */
+  readonly #foreignIds = new Set<string>();
 
   constructor(
     readonly state: ServerState,
@@ -70,7 +84,7 @@ export class ShardFollower {
   }
 
   async #resynchronise(link: ClientLink): Promise<false> {
-    const { state: { shards }, shard } = this;
+    const { state: { cache }, shard } = this;
     const { shardId, epoch: shardEpoch } = shard.descriptor;
     const schemaVersion = "cultnet.snapshot_request.v0";
     const answer = await link.read(
@@ -79,17 +93,12 @@ export class ShardFollower {
     );
     const snapshot = expectAnswer(answer, "cultnet.snapshot_response_raw.v0");
     this.#checkEpoch(snapshot.shardEpoch);
-    const held = this.state.find([...shard.documents], undefined)
-      .filter(({ document, key }) => shards.owner(document, key) === shard);
-    const stale = Map.groupBy(held, ({ key }) => key);
-    const puts = snapshot.documents.map((record) => this.#put(record)).filter(({ document, key, record }) => {
-      const sharing = stale.get(key) ?? [];
-      const index = sharing.findIndex((each) => each.document === document);
-      const old = index < 0 ? undefined : sharing.splice(index, 1)[0].record;
-      return old?.storedAt !== record!.storedAt || Buffer.compare(old.payload, record!.payload) !== 0;
-    });
-    const removals = [...stale.values()].flat().map(({ document, key }) => ({ document, key, record: undefined }));
-    await this.#apply([...removals, ...puts]);
+    const puts = snapshot.documents.map((record) => this.#put(record));
+    const foreign = (this.#foreignIds.size > 0 ? cache.rawRecords() : []).filter(({ schemaId }) =>
+      this.#foreignIds.has(schemaId)
+    )
+      .map((record) => ({ document: record.schemaId, key: record.key, record }));
+    await this.#apply(differences([...this.state.find([...shard.documents], undefined), ...foreign], puts));
     this.#position = { url: link.url, sequence: snapshot.shardLogSequence ?? 0 };
     return false;
   }
@@ -101,7 +110,9 @@ export class ShardFollower {
 
   /** A record of a type that this build lacks is kept under its id, for the build that will have it. */
   #put(record: RawDocumentRecord): ReplicatedChange {
-    return { document: this.state.names.of(record) ?? record.schemaId, key: record.recordKey, record };
+    const document = this.state.names.of(record);
+    if (!document) this.#foreignIds.add(record.schemaId);
+    return { document: document ?? record.schemaId, key: record.recordKey, record };
   }
 
   #changeIn({ sequence, put, delete: removal }: ShardLogEntry): ReplicatedChange {

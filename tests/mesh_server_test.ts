@@ -2,11 +2,12 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { test } from "node:test";
-import { CultNetPeerError, defineDocument, dial, openCache, type RefusalReport, serve } from "../mod.ts";
+import { type CultNetMessage, defineDocument, dial, openCache, type RefusalReport, Refused, serve } from "../mod.ts";
 import { fromHex, projectPath, runtimeCommand, temporaryFolder } from "./support/files.ts";
 import { openLossyLink } from "./support/lossy_link.ts";
-import { dialRaw, startMesh } from "./support/mesh.ts";
+import { dialRaw, refusalOf, startChecked, startMesh } from "./support/mesh.ts";
 import { Counter, NewerNote, Note, note, starred, unweighted, weighted } from "./support/notes.ts";
+import { TLS } from "./support/transports.ts";
 
 const STAMP = "2026-01-01T00:00:00Z";
 const snapshot = (fields = {}) => ({ schemaVersion: "cultnet.snapshot_request.v0", messageId: "0", ...fields });
@@ -22,12 +23,6 @@ const put = (fields = {}) => ({
     ...fields,
   },
 });
-
-async function refusalOf(request: Promise<unknown>) {
-  const error = await request.then(() => assert.fail("it was not refused"), (error) => error);
-  assert.ok(error instanceof CultNetPeerError, error);
-  return error.response;
-}
 
 test("a put is in the file when it resolves, and a snapshot returns it typed", async () => {
   await using mesh = await startMesh({ runtimeId: "host" });
@@ -257,12 +252,115 @@ test("a connection key keeps out a client that lacks it", async () => {
   await assert.rejects(dial(mesh.url), { code: "rejected" });
 });
 
+test("a delete is stored, needs its own right, and never removes a record that is read-only", async () => {
+  await using mesh = await startChecked({ canWrite: ({ action, key }) => action === "put" || key !== "kept" });
+  for (const key of ["gone", "kept"]) await mesh.client.put(Note, key, note(key));
+  await mesh.client.put(NewerNote, "newer", weighted);
+  await mesh.client.delete(Note, "gone");
+  await mesh.client.delete("demo.note", "never there");
+  assert.match((await refusalOf(mesh.client.delete(Note, "kept"))).error, /Not authorised to delete/);
+  assert.match((await refusalOf(mesh.client.delete(Note, "newer"))).error, /read-only/);
+  assert.equal((await refusalOf(mesh.client.delete("demo.other", "k"))).code, "unowned_schema");
+  await mesh.client.get(Note, "newer");
+  await assert.rejects(mesh.client.delete(Note, "newer"), { code: "read_only" });
+  assert.deepEqual((await mesh.client.rawSnapshot()).map(({ recordKey }) => recordKey).sort(), ["kept", "newer"]);
+});
+
+test("one server takes every transport at once, and its hello shows them and its services", async () => {
+  const listen = ["rudp", "cultnet+tcp", "ws", "wss"].map((scheme) => `${scheme}://127.0.0.1:0`);
+  const services = [{ versions: ["cultmesh.verse_catalog_request.v0"], handle() {} }];
+  await using mesh = await startChecked({ listen, ...TLS, services, hello: { displayName: "Hall" } });
+  for (const [count, url] of mesh.server.urls.entries()) {
+    await using client = await dial(url, TLS);
+    assert.deepEqual(await client.get(Counter, "k"), count > 0 ? { count: count - 1 } : undefined);
+    await client.put(Counter, "k", { count });
+  }
+  const hello = await mesh.client.hello();
+  assert.deepEqual(
+    hello.transportProfiles![0].transports.map(({ protocol, port }) => [protocol, port]),
+    ["rudp", "tcp_framed", "websocket", "websocket"].map((name, at) => [name, +new URL(mesh.server.urls[at]).port]),
+  );
+  assert.deepEqual([hello.displayName, hello.supportedMessageVersions!.at(-1)], ["Hall", services[0].versions[0]]);
+  assert.deepEqual(hello.supportedMutationContracts![0].operations, ["snapshot", "documentPut", "documentDelete"]);
+});
+
+test("the schema catalog lists messages and documents, through both filters", async () => {
+  await using mesh = await startChecked();
+  const all = await mesh.client.schemas();
+  const error = all.find(({ schemaVersion }) => schemaVersion === "cultnet.error.v0")!;
+  assert.ok(JSON.parse(error.schemaJson!).oneOf.length > 11);
+  await using raw = await dialRaw(mesh.url);
+  const ask = async (filters: object) =>
+    (await raw.ask({ schemaVersion: "cultnet.schema_catalog_request.v0", messageId: "c", ...filters })).schemas
+      .map(({ schemaId, schemaJson }: typeof error) => schemaJson ?? schemaId);
+  assert.deepEqual(await ask({ kinds: ["document_payload"] }), ["demo.note", "demo.counter"]);
+  assert.deepEqual(await ask({ schemaIds: ["demo.note.v1", error.schemaId] }), [error.schemaId, "demo.note"]);
+  assert.deepEqual(await ask({ schemaIds: ["demo.note"], kinds: ["wire_message"] }), []);
+});
+
+test("a put whose payload is inline is stored like a raw one", async () => {
+  await using mesh = await startChecked();
+  await using raw = await dialRaw(mesh.url);
+  const document = { schemaId: "demo.counter", recordKey: "k", storedAt: STAMP, payload: [5] };
+  await raw.send({ schemaVersion: "cultnet.document_put.v0", messageId: "p", document });
+  assert.deepEqual((await raw.ask(snapshot())).documents, [put().document]);
+});
+
+test("gets made together share requests, keep their place among writes, and fail alone", async () => {
+  await using mesh = await startChecked({ maxSnapshotBytes: 2000 });
+  await mesh.client.hello();
+  const keys = Array.from({ length: 150 }, (_, index) => `k${index}`);
+  await Promise.all(keys.map((key) => mesh.cache.put(Note, key, note(key === "k70" ? "x".repeat(3000) : key))));
+  const outcomes = await Promise.allSettled([...keys, "none"].map((key) => mesh.client.get(Note, key)));
+  assert.deepEqual(
+    outcomes.map((outcome) => "reason" in outcome ? outcome.reason.response.code : outcome.value?.title),
+    [...keys.with(70, "snapshot_byte_limit_exceeded"), undefined],
+  );
+  const { client } = mesh;
+  const [before, twin, , after] = await Promise.all(
+    [client.get(Note, "k0"), client.get(Note, "k0"), client.put(Note, "k0", note("new")), client.get(Note, "k0")],
+  );
+  assert.deepEqual([before, twin, after], [note("k0"), note("k0"), note("new")]);
+  assert.notEqual(before, twin);
+});
+
+test("a refusal for a unique index does not name the other record", async () => {
+  const Unique = defineDocument("demo.unique", Counter.codec, {
+    indexes: { count: { member: "count", unique: true } },
+  });
+  await using mesh = await startChecked({ canRead: false }, [Unique]);
+  await mesh.cache.put(Unique, "secret", { count: 1 });
+  const { error } = await refusalOf(mesh.client.put(Unique, "mine", { count: 1 }));
+  assert.equal(error, 'Cannot store "mine": another record has its unique value');
+});
+
+test("a service's refusal is sent as it is, and its fault is not", async () => {
+  const faults: unknown[] = [];
+  const fail = (message: CultNetMessage) => {
+    throw "verseIds" in message && message.verseIds ? new Refused("not today") : new Error("password is 1234");
+  };
+  const schemaVersion = "cultmesh.verse_catalog_request.v0";
+  const services = [{ versions: [schemaVersion], handle: fail }];
+  await using mesh = await startChecked({ services, onError: (error) => faults.push(error) });
+  const ask = (verseIds?: string[]) =>
+    refusalOf(mesh.client.request((messageId) => ({ schemaVersion, messageId, verseIds })));
+  assert.deepEqual([(await ask(["v"])).error, (await ask()).error], [
+    "not today",
+    "The server failed to handle the request",
+  ]);
+  assert.match(String(faults), /^Error: password/);
+});
+
 const noNamespace = spawnSync("unshare", ["-rn", "true"]).status === 0 ? false : "cannot make a network namespace";
 test("an address beyond loopback is served only by the host's explicit choice", { skip: noNamespace }, () => {
   using folder = temporaryFolder();
   const command = runtimeCommand(projectPath("tests/support/serve_everywhere.ts"), folder.file()).flat();
   const { stdout, stderr } = spawnSync("unshare", ["-rn", ...command], { encoding: "utf8" });
   assert.deepEqual(JSON.parse(stdout || JSON.stringify(stderr)), {
+    "key over TCP": "invalid_argument",
+    "open service": "invalid_argument",
+    "guarded service": "served",
+    canUpgrade: "served",
     nothing: "invalid_argument",
     canWrite: "invalid_argument",
     canRead: "served",
