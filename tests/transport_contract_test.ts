@@ -139,7 +139,7 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
 
   promise("close gives up on a peer that does not read, and flush tells of the loss", async () => {
     await using pair = await pairOn(scheme, SMALL, { ...SMALL, closeTimeoutMs: 50 });
-    await sendUntilBlocked(pair.client);
+    for (let sent = 0; sent < 2000; sent++) void pair.client.send("schema", BLOCK);
     const flushed = assert.rejects(pair.client.flush(), { code: "closed" });
     await pair.client.close();
     await flushed;

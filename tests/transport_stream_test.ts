@@ -5,7 +5,7 @@ import { execFileSync } from "node:child_process";
 import process from "node:process";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect, type Connection, listen } from "../transport/mod.ts";
+import { connect, type Connection, listen, redial } from "../transport/mod.ts";
 import { fromHex, toHex } from "./support/files.ts";
 import { next, take, until } from "./support/rudp_sockets.ts";
 import { drain, listenOn, openRawClient, openRawServer, openRawWebSocket, pairOn, TLS } from "./support/transports.ts";
@@ -164,7 +164,6 @@ for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
     await assert.rejects(join(), { code: /^(connect_failed|connection_lost)$/ });
     await assertEchoes(first);
     await first.close();
-    await sleep(50);
-    await (await join()).close();
+    await (await redial(join, { policy: { baseDelayMs: 5, maxJitterMs: 0, maxAttempts: 8 } })).close();
   });
 }

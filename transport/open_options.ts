@@ -26,7 +26,7 @@ export interface ListenOptions extends BaseListenOptions {
   tls?: TlsIdentity;
   /**
    * The origins, such as `https://game.example`, whose pages may open a WebSocket. Any page that a user visits can reach
-   * a listener on their machine, so the rest are refused. A client that is not a browser sends no origin, and may.
+   * a listener on their machine, so the rest are refused. A client that is not a browser sends no origin, and is let in.
    *
    * @default {[]}
    */

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { printable } from "../cache/printable.ts";
 import { TransportError } from "../error/transport_error.ts";
+import { withConnectDeadline } from "./connect_deadline.ts";
 import type { Connection } from "./connection.ts";
 import { dialledAddress, type Endpoint, invalidUrl, resolveHost } from "./endpoint.ts";
 import { requireNetAccess } from "./net_permission.ts";
@@ -19,28 +20,21 @@ export async function connectStream(
   if (!port) throw invalidUrl(url, "it needs the listener's port");
   const limits = resolveLimits(options);
 
-  const deadline = new AbortController();
-  const timer = setTimeout(() => {
-    const option = "connectTimeoutMs", limit = limits[option];
-    const message = `Cannot connect to ${url}: no answer within ${option} (${limit})`;
-    deadline.abort(new TransportError("connect_timeout", message, { url, option, limit }));
-  }, limits.connectTimeoutMs);
-  const signal = options.signal ? AbortSignal.any([options.signal, deadline.signal]) : deadline.signal;
-  let socket: Socket | undefined;
-  try {
-    const host = dialledAddress(await resolveHost(endpoint, signal));
-    requireNetAccess({ address: host, port });
-    const stream = await abortable<Stream>(signal, (resolve, reject) => {
-      const tcp = socket = connect({ host, port }).on("error", reject);
-      once(tcp, "connect").then(() => handshake(tcp, limits.maxFrameBytes)).then(resolve, reject);
-    });
-    return new StreamConnection(socket!, stream, limits);
-  } catch (cause) {
-    socket?.destroy();
-    if (cause instanceof TransportError || signal.aborted) throw cause;
-    const message = `Cannot connect to ${url}: ${printable((cause as Error).message)}`;
-    throw new TransportError("connect_failed", message, { url, cause });
-  } finally {
-    clearTimeout(timer);
-  }
+  return await withConnectDeadline(url, limits.connectTimeoutMs, options.signal, async (signal) => {
+    let socket: Socket | undefined;
+    try {
+      const host = dialledAddress(await resolveHost(endpoint, signal));
+      requireNetAccess({ address: host, port });
+      const stream = await abortable<Stream>(signal, (resolve, reject) => {
+        const tcp = socket = connect({ host, port }).on("error", reject);
+        once(tcp, "connect").then(() => handshake(tcp, limits.maxFrameBytes)).then(resolve, reject);
+      });
+      return new StreamConnection(socket!, stream, limits);
+    } catch (cause) {
+      socket?.destroy();
+      if (cause instanceof TransportError || signal.aborted) throw cause;
+      const message = `Cannot connect to ${url}: ${printable((cause as Error).message)}`;
+      throw new TransportError("connect_failed", message, { url, cause });
+    }
+  });
 }

@@ -43,7 +43,10 @@ function layer(tcp: Socket, secure: (below: Duplex) => Socket): Socket {
   const socket = secure(relay).on("error", () => {});
   socket.on("pause", () => tcp.pause()).on("resume", () => tcp.resume()).on("close", () => tcp.destroy());
   tcp.on("data", (chunk) => relay.push(chunk)).on("end", () => relay.push(null));
-  tcp.on("close", (hadError) => hadError || !tcp.readableEnded ? socket.destroy() : undefined).resume();
+  // After an orderly end, the TLS socket may still hold bytes to be read.
+  tcp.on("close", (hadError) => {
+    if (hadError || !tcp.readableEnded) socket.destroy();
+  }).resume();
   relay.on("error", () => {});
   return socket;
 }
