@@ -15,8 +15,8 @@ export interface PostgresSettings {
   readonly maxLogBytes: number;
 }
 
-/** A link that dies silently brings no notification and no error, so an idle session asks this often. */
-const HEARTBEAT_MS = 5000;
+/** A link that dies silently brings no notification and no error, so an idle session asks this often per stall. */
+const HEARTBEATS = 4;
 /** After a failure it asks this soon, and then half as often each time. */
 const FIRST_RETRY_MS = 50;
 const MAX_RETRY_MS = 1000;
@@ -38,6 +38,7 @@ function failure(action: string, path: string, cause: unknown, code = codeOf(cau
 export class PostgresSession implements StoreSession {
   readonly #settings: PostgresSettings;
   readonly #wake: () => void;
+  readonly #heartbeatMs: number;
   readonly #pool: Sql;
   /** Undefined until the first news has been told. */
   #head: Head | undefined;
@@ -51,6 +52,7 @@ export class PostgresSession implements StoreSession {
   private constructor(settings: PostgresSettings, wake: () => void) {
     this.#settings = settings;
     this.#wake = wake;
+    this.#heartbeatMs = settings.stallTimeoutMs / HEARTBEATS;
     this.#pool = postgres(settings.url, {
       max: 1,
       idle_timeout: 0,
@@ -59,6 +61,7 @@ export class PostgresSession implements StoreSession {
       backoff: FIRST_RETRY_MS / 1000,
       connect_timeout: settings.stallTimeoutMs / 1000,
       query_timeout: (settings.lockTimeoutMs + settings.stallTimeoutMs) / 1000,
+      cancel_timeout: this.#heartbeatMs / 1000,
       onnotice: () => {},
       onnotify: (_channel, position) => {
         if (this.#announced === undefined) wake();
@@ -154,7 +157,7 @@ export class PostgresSession implements StoreSession {
         if (!this.#isListening) await this.#listen(tables);
         const result = await work(tables);
         this.#retryMs = FIRST_RETRY_MS;
-        this.#wakeIn(this.#isListening ? HEARTBEAT_MS : FIRST_RETRY_MS);
+        this.#wakeIn(this.#isListening ? this.#heartbeatMs : FIRST_RETRY_MS);
         return result;
       } catch (error) {
         await sql`rollback`.catch(() => {});
