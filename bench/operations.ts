@@ -79,7 +79,7 @@ const server = spawn(...runtimeCommand(projectPath("bench/operations_server.ts")
   stdio: ["pipe", "pipe", "inherit"],
 });
 const urls = JSON.parse(String(await once(server.stdout, "data")));
-const { call } = operationClient(await dial(urls.rudp));
+const mesh = await dial(urls.rudp), overHttp = operationClient(urls.http);
 const [connect1, connect2] = (["1.1", "2"] as const).map((httpVersion, index) => {
   const transport = createConnectTransport({ baseUrl: urls[`connect${index + 1}`], httpVersion });
   return createClient(ConnectShop, transport) as unknown as { find(input: object): Promise<{ books: unknown[] }> };
@@ -92,7 +92,7 @@ for (const [size, count] of [["1 book", 1], ["100 books", 100]] as const) {
     [urls.http, urls.bare].map(async (url) => (await fetch(`${url}/shop/find`, post)).text()),
   );
   assert.equal(ours, bare);
-  assert.deepEqual(await call(Shop.find, input), find(input));
+  assert.deepEqual(await mesh.call(Shop.find, input), find(input));
   assert.equal((await connect2.find(input)).books.length, count);
 
   await compare(`http query, ${size}`, 0.8, {
@@ -103,12 +103,19 @@ for (const [size, count] of [["1 book", 1], ["100 books", 100]] as const) {
     cultwire: socketLoad(urls.http, "/shop/buy", body, true),
     bare: socketLoad(urls.bare, "/shop/buy", body, true),
   });
+  await compare(`typed client on fetch, ${size}`, undefined, {
+    cultwire: callLoad(() => overHttp.call(Shop.find, input)),
+    bare: callLoad(async () => (await fetch(`${urls.bare}/shop/find`, post)).json()),
+  });
   const peers = {
     "Connect on HTTP/1.1": callLoad(() => connect1.find(input)),
     "Connect on HTTP/2": callLoad(() => connect2.find(input)),
   };
-  await compare(`rudp query, ${size}`, 2, { cultwire: callLoad(() => call(Shop.find, input)), ...peers });
-  await compare(`rudp command with a key, ${size}`, 2, { cultwire: callLoad(() => call(Shop.buy, input)), ...peers });
+  await compare(`rudp query, ${size}`, 2, { cultwire: callLoad(() => mesh.call(Shop.find, input)), ...peers });
+  await compare(`rudp command with a key, ${size}`, 2, {
+    cultwire: callLoad(() => mesh.call(Shop.buy, input)),
+    ...peers,
+  });
 }
 server.kill();
 process.exit();

@@ -4,7 +4,6 @@ import { once } from "node:events";
 import { test } from "node:test";
 import { decode, encode } from "@msgpack/msgpack";
 import { Hono } from "hono";
-import { unregisteredOperations } from "../mesh/operation_cultnet.ts";
 import {
   c,
   CacheError,
@@ -49,7 +48,7 @@ test("a body that is malformed, too large, too deep or of the wrong type is a pr
   const invalid = [400, "invalid_argument", "invalid_argument"];
   const cases: [() => Promise<Response>, unknown[]][] = [
     [() => api.post("/api/add", '{"n":', keyed), invalid],
-    [() => api.post("/api/add", new Uint8Array([0x22, 0xff, 0x22]), keyed), invalid],
+    [() => api.post("/api/add", new Uint8Array([0x81, 0xa1, 0x6e, 0x01]), keyed), invalid],
     [() => api.post("/api/add", "[".repeat(100) + "]".repeat(100), keyed), invalid],
     [() => api.post("/api/add", { n: 1 }), invalid],
     [() => api.post("/api/add", { n: 1 }, { ...keyed, "rayfold-deadline": "1e3" }), invalid],
@@ -82,6 +81,13 @@ test("a body with no end is read only up to the limit", async () => {
   const init = { method: "POST", headers: { "content-type": "application/json" }, body };
   const response = await api.service.httpHandler({ public: true })(new Request("http://127.0.0.1/api", init));
   assert.deepEqual([response.status, chunks < 20], [413, true]);
+});
+
+test("a body that is longer than it says is still too large", async () => {
+  await using api = await start({ maxRequestBytes: 1000 });
+  const headers = { ...keyed, "content-type": "application/json", "content-length": "7" };
+  const request = new Request("http://127.0.0.1/api/add", { method: "POST", headers, body: '{"n":1}'.padEnd(1001) });
+  assert.deepEqual([(await api.service.httpHandler({ public: true })(request)).status, api.state.total], [413, 0]);
 });
 
 test("If-Match is ifVersion, and VersionConflict is 412", async () => {
@@ -193,8 +199,7 @@ test("a plain upstream request is answered plainly, and its messageId is its key
 
 test("a plain request that fails gets upstream's status and code", async () => {
   await using api = await start();
-  await using mesh = await startMesh({ services: [api.service, unregisteredOperations] });
-  await using peer = await dialRaw(mesh.url);
+  await using peer = await dialRaw(api.server.urls[0]);
   const cases: [ReturnType<typeof plain>, string, string][] = [
     [plain("1", { n: 1 }, { operation: "nope" }), "unsupported", "operation-not-registered"],
     [plain("1", { n: 1 }, { serviceId: "nope" }), "unsupported", "operation-not-registered"],
@@ -238,10 +243,15 @@ test("the typed client calls an upstream server with plain requests", async () =
   const add = () =>
     operationClient(peer.client).attempt(Api.add, { n: 1 }, { plain: true, key: KEY, targetRuntimeId: "t" });
   assert.deepEqual(await add(), { data: { n: 5 }, errors: [], replayed: false, unread: ["Count.*"] });
-  const { payloadSchema, targetRuntimeId } = peer.received.at(-1)!;
-  assert.deepEqual([payloadSchema, targetRuntimeId, payloadOf(peer.received.at(-1)!)], ["api.add_request.v1", "t", {
-    n: 1,
-  }]);
+  const { messageId, payloadSchema, targetRuntimeId } = peer.received.at(-1)!;
+  assert.deepEqual([messageId, payloadSchema, targetRuntimeId, payloadOf(peer.received.at(-1)!)], [
+    KEY,
+    "api.add_request.v1",
+    "t",
+    {
+      n: 1,
+    },
+  ]);
   const { error } = await add();
   assert.deepEqual([error?.code, error?.cause], ["failed_precondition", { n: 6 }]);
   assert.deepEqual([(await add()).error?.code, (await add()).error?.code], ["unimplemented", "internal"]);
@@ -254,9 +264,8 @@ test("an answer too large for a frame is resource_exhausted, and two services sh
     services: [api.service, implementService(Other, { one: () => 1 })],
     maxFrameBytes: 4096,
   });
-  const { call } = operationClient(mesh.client);
-  await assert.rejects(call(Api.fill, 5000), { code: "resource_exhausted", retryable: false });
-  assert.equal(await call(Other.one, {}), 1);
+  await assert.rejects(mesh.client.call(Api.fill, 5000), { code: "resource_exhausted", retryable: false });
+  assert.equal(await mesh.client.call(Other.one, {}), 1);
 });
 
 test("the example shop works from the typed client and from curl", { timeout: 60_000 }, async () => {

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { c, defineService, operationClient } from "../mod.ts";
+import { c, defineService, dial, implementService, memoryStore, openCache, operationClient, serve } from "../mod.ts";
 import { aborted, BINDINGS, Count, startService } from "./support/operations.ts";
 
 const Api = defineService("api", {
@@ -93,12 +93,27 @@ for (const binding of BINDINGS) {
   });
 }
 
-test("a command whose answer is lost is retried, and has run once", async () => {
+test("http: a command whose answer is lost is retried, and has run once", async () => {
   await using api = await start(() => relay.cut());
   using relay = await relayTo(api.url);
   const outcome = await operationClient(relay.url).attempt(Api.add, {});
   assert.deepEqual([outcome.data, !outcome.error && outcome.replayed, api.state.added], [{ n: 1 }, true, 1]);
 });
+
+test(
+  "cultnet: a command whose answer is lost is retried on the new link, and has run once",
+  { timeout: 20_000 },
+  async () => {
+    let runs = 0;
+    const service = implementService({ add: Api.add }, { add: () => (relay.cut(), { n: ++runs }) });
+    await using cache = await openCache(memoryStore(), { documents: [] });
+    await using server = await serve(cache, { listen: ["cultnet+tcp://127.0.0.1:0"], services: [service] });
+    using relay = await relayTo(server.urls[0]);
+    await using client = await dial(relay.url.replace("http", "cultnet+tcp"));
+    const outcome = await client.attempt(Api.add, {});
+    assert.deepEqual([outcome.data, !outcome.error && outcome.replayed, runs], [{ n: 1 }, true, 1]);
+  },
+);
 
 test("the server keeps a deadline that comes in a header", async () => {
   await using api = await start();
