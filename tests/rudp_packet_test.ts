@@ -30,6 +30,10 @@ const anyPacket: fc.Arbitrary<RudpPacket> = fc.record({
   fragmentCount: uint16,
   channel: fc.oneof(fc.constantFrom("schema", "schemb", "\ufeffmedia"), fc.string({ unit: "binary", maxLength: 50 })),
   payload: fc.uint8Array({ maxLength: 200 }),
+  fastMode: fc.boolean(),
+  bundled: fc.boolean(),
+  cumulative: fc.boolean(),
+  moreFollows: fc.boolean(),
 }).map((fields) => ({ ...fields }));
 
 test("the requirement's packet encodes and decodes byte for byte", () => {

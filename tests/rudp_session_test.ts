@@ -1,11 +1,14 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import * as fc from "fast-check";
 import { encodeRudpPacket, type RudpPacket, RudpSession } from "../transport/mod.ts";
 import {
   ACCEPT_SEQUENCE,
   acknowledgedBy,
   CONNECT_SEQUENCE,
   data,
+  FIRST_IN,
+  FIRST_OUT,
   openServer,
   packet,
   takePackets,
@@ -13,7 +16,6 @@ import {
   utf8,
 } from "./support/rudp_packets.ts";
 
-const FIRST_IN = CONNECT_SEQUENCE + 1, FIRST_OUT = ACCEPT_SEQUENCE + 1;
 const UNRELIABLE = { reliable: false, ordered: false, channel: "realtime" };
 
 const range = (from: number, count: number): number[] => Array.from({ length: count }, (_, index) => from + index);
@@ -129,9 +131,9 @@ test("a frame that needs more than 65535 fragments, or more sequences than are l
 test("fragment ids return to 1 after 65535", () => {
   const session = openServer({ maxFragmentBytes: 1 });
   const payload = utf8("ab");
-  const ids = range(0, 65536).map(() => {
+  const ids = range(0, 65536).map((index) => {
     session.send("realtime", payload);
-    return takePackets(session, 0)[0].fragmentId;
+    return takePackets(session, index / 10)[0].fragmentId;
   });
   assert.deepEqual([ids[0], ...ids.slice(-2)], [1, 65535, 1]);
 });
@@ -263,4 +265,116 @@ test("a flood of Pings draws a bounded number of Pongs", () => {
   const session = openServer();
   for (const _ of range(0, 1000)) session.receive(packet("ping"), 1);
   assert.equal(takePackets(session, 1).length, 16);
+});
+
+test("a frame that would pass maxPendingReliablePackets is refused whole", () => {
+  const session = openServer({ maxPendingReliablePackets: 3, maxFragmentBytes: 1 });
+  session.send("schema", utf8("ab"));
+  assert.throws(() => session.send("media", utf8("cd")), { option: "maxPendingReliablePackets", limit: 3 });
+  assert.deepEqual(sequencesOf(takePackets(session, 0)), range(FIRST_OUT, 2));
+  assert.deepEqual(["c", "cd"].map((text) => session.fits("schema", utf8(text))), [true, false]);
+  session.receive(packet("ack", { ack: FIRST_OUT + 1 }), 1);
+  assert.ok(session.fits("schema", utf8("cd")));
+});
+
+test("uneven fragments join into the same frame in whatever order they come", async () => {
+  const pieces = fc.array(fc.tuple(fc.string({ size: "medium" }), fc.nat()), { minLength: 1, maxLength: 40 });
+  await fc.assert(
+    fc.property(pieces, (list) => {
+      const session = openServer();
+      for (const [index, [text]] of [...list.entries()].sort(([, a], [, b]) => a[1] - b[1])) {
+        session.receive(data(FIRST_IN + index, fragment(1, index, list.length, text)), 1);
+      }
+      assert.deepEqual(takeTexts(session), [list.map(([text]) => text).join("")]);
+    }),
+    { seed: 10, numRuns: 200 },
+  );
+});
+
+test("an idle older peer is kept alive without a Ping, which comes only when nothing else draws an answer", () => {
+  const client = RudpSession.connect(utf8(""), 0, { initialSequence: 7000 });
+  takePackets(client, 0);
+  client.receive(packet("accept", { sequence: 100, ack: 7000 }), 0);
+  takePackets(client, 0);
+  for (
+    const [session, type, sequence] of [[client, "data", 7000], [openServer(), "accept", ACCEPT_SEQUENCE]] as const
+  ) {
+    let now = 0;
+    while (now < 60_000) {
+      const sent = takePackets(session, now = session.wakeAt!);
+      assert.deepEqual([typesOf(sent), sequencesOf(sent)], [[type], [sequence]]);
+      session.receive(packet("ack", { ack: sequence }), now);
+    }
+    while (!typesOf(takePackets(session, session.wakeAt!)).includes("ping")) assert.ok(session.connected);
+  }
+});
+
+test("media that Rust abandons stalls nothing, and is never acknowledged if it comes after all", () => {
+  const first = 2 ** 30 + 1, session = openServer({ maxFrameBytes: 5000 }, first - 1);
+  const media = (index: number) =>
+    data(first + index, {
+      ordered: false,
+      channel: "media",
+      ...fragment((index >> 1) + 1, index % 2, 2, "x".repeat(2000)),
+    });
+  let frames = 0;
+  // Of every other frame one fragment is given up. That is more time, and more bytes, than a gap is allowed.
+  for (const index of range(0, 20_000).filter((index) => index % 4 > 0)) {
+    session.receive(media(index), index * 10);
+    takePackets(session, index * 10);
+    frames += takeTexts(session).length;
+  }
+  assert.deepEqual([frames, session.connected], [5000, true]);
+  session.receive(media(4), 200_000);
+  assert.deepEqual(takePackets(session, 200_000), []);
+});
+
+test("an ordered frame waits behind a gap until the peer has gone too far to be resending it", () => {
+  for (const [connect, released] of [[2 ** 30, ["held"]], [1, []]] as const) {
+    const session = openServer({}, connect);
+    const orderedAfter = (sequences: number[]) => {
+      for (const sequence of sequences) session.receive(data(sequence, { ordered: false, channel: "media" }), 1);
+      return takeTexts(session).filter(Boolean);
+    };
+    session.receive(data(connect + 2, { payload: utf8("held") }), 1);
+    assert.deepEqual(orderedAfter(range(connect + 3, 1022)), []);
+    assert.deepEqual(orderedAfter([connect + 1025]), released, "older revisions go any distance");
+    session.receive(data(connect + 1), 1);
+    assert.equal(session.ending?.error?.code, connect === 1 ? undefined : "protocol_violation");
+  }
+});
+
+test("no run of well-formed packets makes a session throw or outgrow its bounds", async () => {
+  const near = (base: number) => fc.oneof(fc.constant(0), fc.integer({ min: base - 2, max: base + 40 }));
+  const anyPacket = fc.record({
+    type: fc.constantFrom("data", "data", "data", "data", "connect", "accept", "ack", "ping", "pong"),
+    reliable: fc.boolean(),
+    ordered: fc.boolean(),
+    sequenced: fc.boolean(),
+    sequence: fc.oneof(near(100), fc.constant(0xffffffff)),
+    ack: near(5000),
+    ackMask: fc.nat(),
+    fragmentId: fc.integer({ min: 1, max: 20 }),
+    fragmentCount: fc.constantFrom(0, 0, 2),
+    fragmentIndex: fc.nat(1),
+    payload: fc.uint8Array({ max: 2 }),
+    bundled: fc.constantFrom(false, false, false, true),
+    cumulative: fc.boolean(),
+    moreFollows: fc.boolean(),
+  }).map((fields) => data(0, fields));
+  await fc.assert(
+    fc.property(fc.array(anyPacket, { maxLength: 60, size: "max" }), fc.boolean(), (packets, fastMode) => {
+      const session = openServer({ fastMode, maxFragmentBytes: 10, maxUnreadBytes: 1000 });
+      session.send("schema", new Uint8Array(400));
+      packets.forEach((each, index) => {
+        session.receive(each, index * 7);
+        assert.ok(takePackets(session, index * 7).length <= 45);
+        assert.ok((session.wakeAt ?? Infinity) > index * 7);
+      });
+      session.receive(packet("disconnect"), 1000);
+      while (session.takeFrame());
+      assert.deepEqual([session.stats.queuedBytes, session.stats.unreadBytes], [0, 0]);
+    }),
+    { seed: 6, numRuns: 300 },
+  );
 });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { decodeRudpPacket, type RudpPacket, RudpSession, type RudpSessionOptions } from "../transport/mod.ts";
-import { acknowledgedBy, takePackets, textOf } from "./support/rudp_packets.ts";
+import { acknowledgedBy, isPlain, takePackets, textOf } from "./support/rudp_packets.ts";
 
 interface Step {
   atMs: number;
@@ -32,11 +32,11 @@ const { scenarios }: { scenarios: Scenario[] } = JSON.parse(
 const fromHex = (hex: string): Uint8Array => Uint8Array.fromHex(hex);
 
 /** Replays the steps, checks what must match, and returns all that was sent. */
-function replay(scenario: Scenario, assumeCurrentPeer: boolean): RudpPacket[] {
+function replay(scenario: Scenario, settings: RudpSessionOptions): RudpPacket[] {
   const sent: RudpPacket[] = [];
   let session: RudpSession | undefined;
   let pong: string | undefined;
-  const options = { ...scenario, assumeCurrentPeer, onPong: (payload: Uint8Array) => pong = payload.toHex() };
+  const options = { ...scenario, ...settings, onPong: (payload: Uint8Array) => pong = payload.toHex() };
 
   for (const step of scenario.steps) {
     const wasEnded = session?.ending !== undefined;
@@ -76,10 +76,14 @@ function essence(packets: RudpPacket[]): string[] {
 test("the transcripts hold 19 scenarios", () => assert.equal(scenarios.length, 19));
 
 for (const scenario of scenarios) {
-  test(`the ${scenario.name} transcript replays`, () => void replay(scenario, false));
+  test(`the ${scenario.name} transcript replays, and shows no more of the fast mode than the offer`, () => {
+    assert.ok(
+      replay(scenario, {}).every((each) => isPlain({ ...each, fastMode: each.fastMode && each.type !== "connect" })),
+    );
+  });
 
   test(`in ${scenario.name}, a current peer is sent what upstream sent`, () => {
-    const ours = replay(scenario, true);
+    const ours = replay(scenario, { assumeCurrentPeer: true, fastMode: false });
     const theirs = scenario.steps.flatMap(({ out }) => out.map((hex) => decodeRudpPacket(fromHex(hex))!));
     assert.deepEqual(essence(ours), essence(theirs));
     // Upstream also answers sequenced counters (all below 100 here), and the straggler from the replaced session.

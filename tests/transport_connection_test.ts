@@ -182,7 +182,7 @@ test("a 2 MB frame and 2,000 answered requests from two clients cross 5% loss an
   assert.deepEqual((await next(bulkServer)).payload, large);
   await Promise.all([bulk, chatty, chattyServer].map((connection) => connection.flush()));
 
-  assert.ok(link.dropped > 100 && link.reordered > 100 && link.forwarded > 5000);
+  assert.ok(link.dropped > 100 && link.reordered > 100 && link.forwarded > 3500);
   const { packetsResent, bytesSent, framesSent, roundTripMs } = bulk.stats;
   assert.ok(packetsResent > 0 && bytesSent > large.length && framesSent === 1 && roundTripMs! > 0);
   assert.ok(bulkServer.stats.bytesReceived > large.length);

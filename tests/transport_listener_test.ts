@@ -41,6 +41,8 @@ test("an option out of range is refused by name", async () => {
     maxDatagramBytes: 65508,
     idleTimeoutMs: NaN,
     connectionKey: "",
+    fastMode: "no",
+    maxPendingReliablePackets: 0,
   };
   for (const [option, value] of Object.entries(wrong)) {
     await assert.rejects(listen(ANY_PORT, { [option]: value }), { code: "invalid_argument", option });

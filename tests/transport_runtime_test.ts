@@ -2,21 +2,21 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import process from "node:process";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
 import { bindBunUdp } from "../transport/udp_bun.ts";
 import type { UdpAddress, UdpSocket } from "../transport/udp_socket.ts";
+import { projectPath } from "./support/files.ts";
 import { until } from "./support/rudp_sockets.ts";
 
 const isDeno = "Deno" in globalThis;
-const PROGRAM = fileURLToPath(new URL("./support/rudp_program.ts", import.meta.url));
 const EXPECTED = { bytes: 300_000, secondBind: "bind_failed", framesAfterClose: 0, nobodyThere: "connect_timeout" };
 const PEER = { address: "127.0.0.1", port: 9 };
 
-async function runProgram(...flags: string[]): Promise<unknown> {
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, ["run", ...flags, PROGRAM], {
-    timeout: 20_000,
-  });
+const runProgram = (...flags: string[]) => run("rudp_program.ts", flags);
+
+async function run(name: string, flags: string[]) {
+  const args = ["run", ...flags, projectPath(`tests/support/${name}`)];
+  const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { timeout: 60_000 });
   assert.equal(stderr, "");
   return JSON.parse(stdout);
 }
@@ -34,6 +34,16 @@ test("Deno without net permission gives a typed error, with or without its flag"
   // Deno's node:child_process grants everything to a Deno that is started with no permission flag.
   for (const flags of [["--allow-read"], ["--allow-read", "--unstable-net"]]) {
     await assert.rejects(runProgram("--no-config", "--no-prompt", ...flags), /TransportError: Cannot open a socket/);
+  }
+});
+
+test("garbage, 4 GB lengths, endless fragments and a flood of Connects leave a listener serving, in bounded memory", {
+  timeout: 60_000,
+}, async () => {
+  const grownMiB = await run("rudp_siege.ts", isDeno ? ["-A", "--v8-flags=--expose-gc"] : []);
+  const limits = { garbage: 4, lengths: 4, unreliableFragments: 8, reliableFragments: 8, connects: 10 };
+  for (const [name, limit] of Object.entries(limits)) {
+    assert.ok(grownMiB[name] < limit, `${name}: ${grownMiB[name]} MiB`);
   }
 });
 

@@ -32,6 +32,8 @@ export interface ConnectionStats {
   readonly unreadBytes: number;
   /** The smoothed round-trip time in milliseconds; undefined until it has been measured. */
   readonly roundTripMs: number | undefined;
+  /** Whether the two ends negotiated RUDP's fast mode; absent on other transports. */
+  readonly fastMode?: boolean;
 }
 
 /**

@@ -1,6 +1,6 @@
 import { TransportError } from "../error/transport_error.ts";
 
-/** The limits of one connection. Each is a whole number; the two ends need not agree, except on `connectionId`. */
+/** The limits of one connection. Each number is whole; the two ends need not agree, except on `connectionId`. */
 export interface LinkOptions {
   /**
    * The service's 32-bit RUDP id. Packets with another id are dropped unanswered, so both ends must use the same.
@@ -8,6 +8,13 @@ export interface LinkOptions {
    * @default {0x43554c54}
    */
   connectionId?: number;
+  /**
+   * Whether to offer and accept RUDP's fast mode, which is used only when both ends do: small frames share datagrams,
+   * and the window follows congestion. Without it, the connection is plain `cultnet.transport.rudp.v0`.
+   *
+   * @default {true}
+   */
+  fastMode?: boolean;
   /**
    * The largest frame to send or receive, in bytes. A peer that sends more is disconnected. Each peer can make this
    * end hold about twice as much in fragments, so lower it when serving strangers.
@@ -29,6 +36,11 @@ export interface LinkOptions {
    * @default {1048576}
    */
   maxQueuedBytes?: number;
+  /**
+   * Reliable RUDP packets, in flight or queued, that `send` never exceeds: it waits until the whole frame fits, and
+   * refuses a frame that never could. By default only `maxQueuedBytes` bounds them.
+   */
+  maxPendingReliablePackets?: number;
   /**
    * Received but unread bytes at which the peer is made to wait, and unreliable frames are dropped. More rides out a
    * longer pause in reading, and costs that much memory (plus one frame) for each peer.
@@ -93,7 +105,7 @@ export interface ConnectOptions extends EndpointOptions {
 }
 
 /** Every numeric option, checked and with its default filled in. */
-export type Limits = Required<Omit<ListenOptions & ConnectOptions, "connectionKey" | "signal">>;
+export type Limits = Required<Omit<ListenOptions & ConnectOptions, "connectionKey" | "fastMode" | "signal">>;
 
 /** Timers fire at once when given more than this. */
 const MAX_INT32 = 2 ** 31 - 1;
@@ -104,6 +116,7 @@ const RANGES: Record<keyof Limits, readonly [fallback: number, min: number, max:
   maxFrameBytes: [64 * 2 ** 20, 1, MAX_INT32],
   maxDatagramBytes: [1232, 512, 65507],
   maxQueuedBytes: [2 ** 20, 1, MAX_INT32],
+  maxPendingReliablePackets: [MAX_INT32, 1, MAX_INT32],
   maxUnreadBytes: [4 * 2 ** 20, 1, MAX_INT32],
   idleTimeoutMs: [15_000, 1, MAX_INT32],
   stallTimeoutMs: [60_000, 1, MAX_INT32],
@@ -127,6 +140,12 @@ export function resolveLimits(options: Partial<Limits>): Limits {
     limits[option] = checkRange(option, options[option] ?? fallback, min, max);
   }
   return limits;
+}
+
+/** Whether to offer the fast mode. */
+export function resolveFastMode({ fastMode = true }: LinkOptions): boolean {
+  if (typeof fastMode === "boolean") return fastMode;
+  throw new TransportError("invalid_argument", "Cannot use fastMode: it must be true or false", { option: "fastMode" });
 }
 
 /** The key's bytes, if there is one. An empty key is refused: it is usually an unset variable, and guards nothing. */

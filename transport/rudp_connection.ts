@@ -1,10 +1,10 @@
 import { TransportError } from "../error/transport_error.ts";
 import type { Connection, ConnectionStats, Frame, WaitOptions } from "./connection.ts";
 import { unmapAddress } from "./endpoint.ts";
+import { Fifo } from "./fifo.ts";
 import type { RudpDriver } from "./rudp_driver.ts";
 import type { RudpSession } from "./rudp_session.ts";
 import { SendQueue } from "./send_queue.ts";
-import { Wakeup } from "./wait.ts";
 
 /** The connection port over a driven RUDP session. */
 export class RudpConnection implements Connection {
@@ -17,7 +17,8 @@ export class RudpConnection implements Connection {
   readonly #closeTimeoutMs: number;
   readonly #release: (() => Promise<void>) | undefined;
   readonly #sends: SendQueue;
-  readonly #readers = new Wakeup();
+  /** The calls of `next` that wait for a frame. */
+  readonly #readers = new Fifo<PromiseWithResolvers<IteratorResult<Frame, void>>>();
   #closing: Promise<void> | undefined;
 
   /** `release` frees whatever only this connection uses; `close` waits for it. */
@@ -33,7 +34,7 @@ export class RudpConnection implements Connection {
     driver.onChange = () => {
       if (this.#session.ending) this.#sends.end(this.#endError());
       else this.#sends.advance();
-      this.#readers.notify();
+      this.#serveReaders();
     };
   }
 
@@ -69,28 +70,48 @@ export class RudpConnection implements Connection {
     this.#driver.abort(reason);
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<Frame, void> {
-    while (true) {
-      const frame = this.#session.takeFrame();
-      if (frame) {
-        // Reading may have made room, which the peer has to be told.
-        this.#driver.schedule();
-        yield frame;
-      } else if (this.#session.ending) break;
-      else await this.#readers.wait();
-    }
-    if (this.#session.ending.error) throw this.#session.ending.error;
+  /** Written by hand, because a generator costs more per frame than all the rest of receiving. */
+  [Symbol.asyncIterator](): AsyncIterator<Frame, void> {
+    return {
+      next: () => {
+        const value = this.#readers.length === 0 ? this.#takeFrame() : undefined;
+        if (value) return Promise.resolve({ done: false, value });
+        const reader = Promise.withResolvers<IteratorResult<Frame, void>>();
+        this.#readers.push(reader);
+        if (this.#session.ending) this.#serveReaders();
+        return reader.promise;
+      },
+    };
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
+  #takeFrame(): Frame | undefined {
+    const frame = this.#session.takeFrame();
+    // Reading may have made room, which the peer has to be told.
+    if (frame) this.#driver.schedule();
+    return frame;
+  }
+
+  /** Hands frames over at once, so that a large one does not count as unread while the next packets come in. */
+  #serveReaders(): void {
+    const { ending } = this.#session;
+    for (let reader; (reader = this.#readers.first); this.#readers.shift()) {
+      const value = this.#takeFrame();
+      if (value) reader.resolve({ done: false, value });
+      else if (!ending) return;
+      else if (ending.error) reader.reject(ending.error);
+      else reader.resolve({ done: true, value: undefined });
+    }
+  }
+
   async #drainAndEnd(reason: string | undefined): Promise<void> {
-    const deadline = setTimeout(() => this.abort(reason), this.#closeTimeoutMs);
+    const cancelDeadline = this.#driver.host.after(this.#closeTimeoutMs, () => this.abort(reason));
     // A caller that needs to know whether everything arrived calls `flush` itself.
     await this.flush().catch(() => {});
-    clearTimeout(deadline);
+    cancelDeadline();
     this.abort(reason);
     await this.#release?.();
   }

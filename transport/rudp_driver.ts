@@ -1,18 +1,15 @@
-import { setImmediate } from "node:timers";
 import { TransportError } from "../error/transport_error.ts";
+import type { Host } from "./rudp_host.ts";
 import type { RudpPacket } from "./rudp_packet.ts";
 import type { RudpSession } from "./rudp_session.ts";
 import type { UdpAddress, UdpSocket } from "./udp_socket.ts";
-
-/** Half a window, so that the peer refills one half while the other is read, and one lost Ack stalls nothing. */
-const PACKETS_PER_ACK = 16;
-/** No window holds unreliable frames back, so this is what keeps one connection from taking the whole turn. */
-const DATAGRAMS_PER_TURN = 64;
 
 /** Gives a session its socket and its clock. */
 export class RudpDriver {
   /** The session being driven. */
   readonly session: RudpSession;
+  /** The machine that it runs on. */
+  readonly host: Host;
   /** Where its datagrams go. */
   readonly peer: UdpAddress;
   /** Bytes handed to the socket. */
@@ -24,14 +21,15 @@ export class RudpDriver {
 
   readonly #socket: UdpSocket;
   readonly #onFinished: () => void;
-  #timer: ReturnType<typeof setTimeout> | undefined;
+  #cancelTimer: (() => void) | undefined;
   #timerAt = Infinity;
   #isScheduled = false;
   #isFinished = false;
 
   /** `onFinished` is called once, when the session has ended and its last datagram is with the socket. */
-  constructor(session: RudpSession, socket: UdpSocket, peer: UdpAddress, onFinished: () => void) {
+  constructor(session: RudpSession, host: Host, socket: UdpSocket, peer: UdpAddress, onFinished: () => void) {
     this.session = session;
+    this.host = host;
     this.peer = peer;
     this.#socket = socket;
     this.#onFinished = onFinished;
@@ -40,17 +38,17 @@ export class RudpDriver {
   /** Takes a packet that came in a datagram of `datagramBytes`. */
   receive(packet: RudpPacket, datagramBytes: number): void {
     this.bytesReceived += datagramBytes;
-    this.session.receive(packet, performance.now());
-    if (this.session.ending || this.session.acksOwed >= PACKETS_PER_ACK) return this.transmit();
+    this.session.receive(packet, this.host.now());
+    if (this.session.ending || this.session.isAckUrgent) return this.transmit();
     this.schedule();
     this.onChange?.();
   }
 
-  /** Transmits at the end of this turn of the event loop, so that a burst shares an Ack and a reply can carry it. */
+  /** Transmits at the end of this turn of the event loop, so that frames share datagrams, and a reply carries the Ack. */
   schedule(): void {
     if (this.#isScheduled || this.#isFinished) return;
     this.#isScheduled = true;
-    setImmediate(() => {
+    this.host.soon(() => {
       this.#isScheduled = false;
       this.transmit();
     });
@@ -59,13 +57,11 @@ export class RudpDriver {
   /** Sends what the session has ready, and arranges to be called when it next has more. */
   transmit(): void {
     if (this.#isFinished) return;
-    const now = performance.now();
+    const now = this.host.now();
     const datagrams: Uint8Array[] = [];
     for (let datagram; (datagram = this.session.takeDatagram(now));) {
       this.bytesSent += datagram.length;
-      if (datagrams.push(datagram) < DATAGRAMS_PER_TURN || this.session.ending) continue;
-      this.schedule();
-      break;
+      datagrams.push(datagram);
     }
     if (datagrams.length > 0) this.#socket.send(datagrams, this.peer);
     const { wakeAt } = this.session;
@@ -94,18 +90,18 @@ export class RudpDriver {
 
   /** A timer that turns out early is left alone: waking for nothing is cheaper than moving it for every packet. */
   #setTimer(wakeAt: number, now: number): void {
-    clearTimeout(this.#timer);
+    this.#cancelTimer?.();
     this.#timerAt = wakeAt;
-    this.#timer = setTimeout(() => {
+    this.#cancelTimer = this.host.after(wakeAt - now, () => {
       this.#timerAt = Infinity;
       // Not at once: after a pause, the answer that seems overdue may be waiting in the socket.
       this.schedule();
-    }, Math.max(0, Math.ceil(wakeAt - now)));
+    });
   }
 
   #finish(): void {
     this.#isFinished = true;
-    clearTimeout(this.#timer);
+    this.#cancelTimer?.();
     this.#onFinished();
   }
 }

@@ -8,9 +8,14 @@ export const ATTEMPT_STEP = 4095;
 /** Accepts sent unasked. The address may be forged, and whoever owns it should not be flooded. */
 const MAX_UNASKED_ACCEPTS = 4;
 
-/** A first sequence in [2^30, 2^31): unguessable, and above the counters that revision B mistakes for sequences. */
-export function randomInitialSequence(): number {
-  return 2 ** 30 + (crypto.getRandomValues(new Uint32Array(1))[0] >>> 2);
+/** An unguessable 32-bit number. */
+export function randomUint32(): number {
+  return crypto.getRandomValues(new Uint32Array(1))[0];
+}
+
+/** A first sequence in [2^30, 2^31), which is above the counters that revision B mistakes for sequences. */
+export function initialSequenceFrom(random: number): number {
+  return 2 ** 30 + (random >>> 2);
 }
 
 /** A Connect or an Accept. */

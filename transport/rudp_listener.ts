@@ -1,30 +1,34 @@
 import { createHash, timingSafeEqual } from "node:crypto";
 import { TransportError } from "../error/transport_error.ts";
+import { BacklogListener } from "./backlog.ts";
 import type { Connection, Listener } from "./connection.ts";
-import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress, resolveHost } from "./endpoint.ts";
-import { Fifo } from "./fifo.ts";
-import { encodeConnectionKey, type Limits, type ListenOptions, resolveLimits } from "./options.ts";
+import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "./endpoint.ts";
+import { encodeConnectionKey, type Limits, type ListenOptions, resolveFastMode, resolveLimits } from "./options.ts";
 import { RudpConnection } from "./rudp_connection.ts";
 import { RudpDriver } from "./rudp_driver.ts";
+import { initialSequenceFrom } from "./rudp_handshake.ts";
+import { type Host, SYSTEM_HOST } from "./rudp_host.ts";
 import { createPacket, decodeRudpPacket, encodeRudpPacket, type RudpPacket } from "./rudp_packet.ts";
 import { RudpSession } from "./rudp_session.ts";
-import { bindUdp } from "./udp_bind.ts";
-import type { UdpAddress, UdpSocket } from "./udp_socket.ts";
-import { Wakeup } from "./wait.ts";
+import { type UdpAddress, udpKey, type UdpSocket } from "./udp_socket.ts";
 
 /** The oldest entry makes way, so a flood shuts a real client out only by filling the table within one round trip. */
 const MAX_HALF_OPEN = 1024;
 const WRONG_KEY = new TextEncoder().encode("wrong connection key");
 
 /** Binds an RUDP listener. */
-export async function listenRudp(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
+export async function listenRudp(
+  endpoint: Endpoint,
+  options: ListenOptions,
+  host: Host = SYSTEM_HOST,
+): Promise<Listener> {
   const { url, port } = endpoint;
   if (port === undefined) throw invalidUrl(url, "it needs a port, or 0 for any free one");
-  const limits = resolveLimits(options);
+  const limits = { ...resolveLimits(options), fastMode: resolveFastMode(options) };
   const key = encodeConnectionKey(options);
-  const address = await resolveHost(endpoint, options.signal);
+  const address = await host.resolve(endpoint, options.signal);
   let listener: RudpListener | undefined = undefined;
-  const socket = await bindUdp({ address, port }, url, {
+  const socket = await host.bind({ address, port }, url, {
     onDatagram: (datagram, from) => listener?.route(datagram, from),
     onUnsendable: (to, cause) => listener?.failToSend(to, cause),
   });
@@ -32,27 +36,28 @@ export async function listenRudp(endpoint: Endpoint, options: ListenOptions): Pr
     await socket.close();
     throw options.signal.reason;
   }
-  return listener = new RudpListener(socket, limits, key);
+  return listener = new RudpListener(host, socket, limits, key);
 }
 
 /** One socket, and a session for each address that connects to it. */
-class RudpListener implements Listener {
+class RudpListener extends BacklogListener {
   readonly url: string;
   readonly isLoopback: boolean;
 
+  readonly #host: Host;
   readonly #socket: UdpSocket;
-  readonly #limits: Limits;
+  readonly #limits: Limits & { fastMode: boolean };
   readonly #keyDigest: Uint8Array | undefined;
   /** Addresses that have sent a Connect, which anyone can forge, and nothing else yet. Oldest first. */
   readonly #halfOpen = new Map<string, RudpDriver>();
   readonly #peers = new Map<string, { driver: RudpDriver; connection: Connection }>();
-  readonly #unclaimed = new Fifo<Connection>();
-  readonly #acceptors = new Wakeup();
-  #closing: Promise<void> | undefined;
+  #isClosing = false;
 
-  constructor(socket: UdpSocket, limits: Limits, key: Uint8Array | undefined) {
+  constructor(host: Host, socket: UdpSocket, limits: Limits & { fastMode: boolean }, key: Uint8Array | undefined) {
+    super();
     this.url = formatUrl("rudp", socket.local.address, socket.local.port);
     this.isLoopback = isLoopbackAddress(socket.local.address);
+    this.#host = host;
     this.#socket = socket;
     this.#limits = limits;
     this.#keyDigest = key && digest(key);
@@ -61,7 +66,7 @@ class RudpListener implements Listener {
   route(datagram: Uint8Array, from: UdpAddress): void {
     const packet = decodeRudpPacket(datagram);
     if (packet?.connectionId !== this.#limits.connectionId) return;
-    const id = idOf(from);
+    const id = udpKey(from);
     const halfOpen = this.#halfOpen.get(id), open = this.#peers.get(id)?.driver;
     if (packet.type === "connect") {
       if (!this.#hasKey(packet)) return this.#reject(packet, from);
@@ -74,25 +79,8 @@ class RudpListener implements Listener {
   }
 
   failToSend(to: UdpAddress, cause: unknown): void {
-    this.#halfOpen.get(idOf(to))?.failToSend(cause);
-    this.#peers.get(idOf(to))?.driver.failToSend(cause);
-  }
-
-  close(): Promise<void> {
-    return this.#closing ??= this.#closeAll();
-  }
-
-  /** Connections opened before `close` still come out after it, since they may hold acknowledged frames. */
-  async *[Symbol.asyncIterator](): AsyncGenerator<Connection, void> {
-    while (this.#unclaimed.length > 0 || !this.#closing) {
-      const connection = this.#unclaimed.shift();
-      if (connection) yield connection;
-      else await this.#acceptors.wait();
-    }
-  }
-
-  [Symbol.asyncDispose](): Promise<void> {
-    return this.close();
+    this.#halfOpen.get(udpKey(to))?.failToSend(cause);
+    this.#peers.get(udpKey(to))?.driver.failToSend(cause);
   }
 
   /** Digests are compared, so the time taken reveals neither the key's bytes nor its length. */
@@ -107,7 +95,7 @@ class RudpListener implements Listener {
 
   #hasRoomFor(id: string): boolean {
     const { maxPeers } = this.#limits;
-    return !this.#closing && this.#unclaimed.length < maxPeers && (this.#peers.size < maxPeers || this.#peers.has(id));
+    return !this.#isClosing && this.unclaimed.size < maxPeers && (this.#peers.size < maxPeers || this.#peers.has(id));
   }
 
   /** An open session on the same address lives on until the new one is proven, so a forged Connect cannot end it. */
@@ -115,8 +103,9 @@ class RudpListener implements Listener {
     if (!this.#hasRoomFor(id)) return;
     this.#halfOpen.get(id)?.abort();
     if (this.#halfOpen.size >= MAX_HALF_OPEN) this.#halfOpen.values().next().value!.abort();
-    const session = RudpSession.accept(connect, performance.now(), this.#limits);
-    const driver = new RudpDriver(session, this.#socket, from, () => {
+    const initialSequence = initialSequenceFrom(this.#host.random());
+    const session = RudpSession.accept(connect, this.#host.now(), { ...this.#limits, initialSequence });
+    const driver = new RudpDriver(session, this.#host, this.#socket, from, () => {
       if (this.#halfOpen.get(id) === driver) this.#halfOpen.delete(id);
       if (this.#peers.get(id)?.driver === driver) this.#peers.delete(id);
     });
@@ -133,20 +122,15 @@ class RudpListener implements Listener {
     this.#peers.get(id)?.driver.fail(new TransportError("replaced", "Connection lost: the peer started a new one"));
     const connection = new RudpConnection(driver, this.#limits.closeTimeoutMs);
     if (!driver.session.ending) this.#peers.set(id, { driver, connection });
-    this.#unclaimed.push(connection);
-    this.#acceptors.notify();
+    this.offer(connection);
   }
 
-  async #closeAll(): Promise<void> {
-    this.#acceptors.notify();
+  protected async closeAll(): Promise<void> {
+    this.#isClosing = true;
     for (const driver of this.#halfOpen.values()) driver.abort();
     await Promise.all([...this.#peers.values()].map(({ connection }) => connection.close()));
     await this.#socket.close();
   }
-}
-
-function idOf({ address, port }: UdpAddress): string {
-  return `${port} ${address}`;
 }
 
 function digest(bytes: Uint8Array): Uint8Array {

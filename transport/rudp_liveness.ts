@@ -30,6 +30,11 @@ export class Liveness {
     return Math.max(quietAt, this.#pingedAt + this.#intervalMs / 5);
   }
 
+  /** Whether half the time that the peer may be silent has gone. */
+  isWorrying(now: number): boolean {
+    return now - this.heardAt >= this.#timeoutMs / 2;
+  }
+
   /** Whether to send a Ping now. */
   takePing(now: number): boolean {
     if (now < this.pingAt) return false;

@@ -32,6 +32,14 @@ export interface RudpPacket {
   channel: string;
   /** The bytes carried. */
   payload: Uint8Array;
+  /** On a Connect, that the fast mode is offered; on an Accept, that it is agreed. */
+  fastMode?: boolean;
+  /** Fast mode only: the payload is several frames, each after its 16-bit length. */
+  bundled?: boolean;
+  /** Fast mode only: every sequence below those that the mask covers has been received too. */
+  cumulative?: boolean;
+  /** Fast mode only: another reliable packet is right behind this one, so its acknowledgement may wait. */
+  moreFollows?: boolean;
 }
 
 /** The size of the header before the channel name. */
@@ -42,11 +50,16 @@ export const ACK_MASK_BITS = 32;
 export const MAX_FRAGMENTS = 0xffff;
 /** The last sequence that may be sent; nothing wraps. */
 export const MAX_SEQUENCE = 0xfffffffe;
+/** The size of the length before each frame in a bundle. */
+export const BUNDLE_LENGTH_BYTES = 2;
 
 const MAGIC = 0x434e5230; // "CNR0"
 const VERSION = 0;
 const TYPES: readonly RudpPacketType[] = ["connect", "accept", "data", "ack", "ping", "pong", "disconnect"];
 const RELIABLE = 1, ORDERED = 2, SEQUENCED = 4, FRAGMENTED = 8;
+const BUNDLED = 0x20, CUMULATIVE = 0x40, MORE_FOLLOWS = 0x80;
+/** In the byte that v0 reserves, which upstream ignores and never echoes. */
+const FAST_MODE_MARK = 0x46; // "F"
 /** The whole header's length has to fit in one byte. */
 const MAX_CHANNEL_BYTES = 0xff - FIXED_HEADER_BYTES;
 
@@ -70,7 +83,8 @@ export function encodeRudpPacket(packet: RudpPacket): Uint8Array {
   bytes[4] = VERSION;
   bytes[5] = TYPES.indexOf(packet.type) + 1;
   bytes[6] = (packet.reliable ? RELIABLE : 0) | (packet.ordered ? ORDERED : 0) | (packet.sequenced ? SEQUENCED : 0) |
-    (packet.fragmentCount > 0 ? FRAGMENTED : 0);
+    (packet.fragmentCount > 0 ? FRAGMENTED : 0) | (packet.bundled ? BUNDLED : 0) |
+    (packet.cumulative ? CUMULATIVE : 0) | (packet.moreFollows ? MORE_FOLLOWS : 0);
   bytes[7] = headerBytes;
   writeUint32(bytes, 8, packet.connectionId);
   writeUint32(bytes, 12, packet.sequence);
@@ -81,6 +95,7 @@ export function encodeRudpPacket(packet: RudpPacket): Uint8Array {
   writeUint16(bytes, 28, packet.fragmentCount);
   writeUint32(bytes, 30, packet.payload.length);
   bytes[34] = channel.length;
+  bytes[35] = packet.fastMode ? FAST_MODE_MARK : 0;
   bytes.set(channel, FIXED_HEADER_BYTES);
   bytes.set(packet.payload, headerBytes);
   return bytes;
@@ -107,6 +122,10 @@ export function decodeRudpPacket(bytes: Uint8Array): RudpPacket | undefined {
     fragmentCount: readUint16(bytes, 28),
     channel: decodeChannel(bytes, bytes[34]),
     payload: bytes.subarray(headerBytes),
+    fastMode: bytes[35] === FAST_MODE_MARK,
+    bundled: (bytes[6] & BUNDLED) !== 0,
+    cumulative: (bytes[6] & CUMULATIVE) !== 0,
+    moreFollows: (bytes[6] & MORE_FOLLOWS) !== 0,
   };
 }
 
@@ -126,6 +145,10 @@ export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY):
     fragmentCount: 0,
     channel: "control",
     payload,
+    fastMode: false,
+    bundled: false,
+    cumulative: false,
+    moreFollows: false,
   };
 }
 
@@ -158,8 +181,8 @@ function decodeChannel(datagram: Uint8Array, length: number): string {
   return decoder.decode(datagram.subarray(FIXED_HEADER_BYTES, FIXED_HEADER_BYTES + length));
 }
 
-// By hand, because a DataView for each datagram would cost more than the rest of the header.
-function readUint16(bytes: Uint8Array, at: number): number {
+/** Reads big-endian by hand, because a DataView for each datagram would cost more than the rest of the header. */
+export function readUint16(bytes: Uint8Array, at: number): number {
   return (bytes[at] << 8) | bytes[at + 1];
 }
 
@@ -167,7 +190,8 @@ function readUint32(bytes: Uint8Array, at: number): number {
   return ((readUint16(bytes, at) << 16) | readUint16(bytes, at + 2)) >>> 0;
 }
 
-function writeUint16(bytes: Uint8Array, at: number, value: number): void {
+/** Writes big-endian. */
+export function writeUint16(bytes: Uint8Array, at: number, value: number): void {
   bytes[at] = value >>> 8;
   bytes[at + 1] = value;
 }

@@ -1,12 +1,23 @@
-import { ENTRY_OVERHEAD_BYTES } from "./arena.ts";
+import { Arena, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
 import type { Frame } from "./connection.ts";
 import { Fifo } from "./fifo.ts";
 import type { Limits } from "./options.ts";
-import { History, MAX_AHEAD_BYTES } from "./rudp_history.ts";
-import type { RudpPacket } from "./rudp_packet.ts";
-import { Reassembly, violation } from "./rudp_reassembly.ts";
+import { History, MAX_AHEAD_BYTES, MAX_LEAD } from "./rudp_history.ts";
+import { BUNDLE_LENGTH_BYTES, readUint16, type RudpPacket } from "./rudp_packet.ts";
+import { checkFrameSize, Reassembly, violation } from "./rudp_reassembly.ts";
 
 const MAX_SEQUENCED_CHANNELS = 64;
+/** How long an Ack waits for the packet that was said to follow. */
+const ACK_DELAY_MS = 1;
+/** Revisions A and B start from a fixed sequence, 1 or 100; later ones from a random one. */
+const MAX_OLDER_INITIAL_SEQUENCE = 255;
+
+/** A frame or a bundle whose every packet has arrived. */
+interface Arrival extends Frame {
+  readonly bundled: boolean;
+  readonly firstSequence: number;
+  readonly lastSequence: number;
+}
 
 /** The receiving half of a session: turns packets into frames, each released when its delivery mode allows. */
 export class Receiver {
@@ -18,25 +29,37 @@ export class Receiver {
   framesDropped = 0;
   /** The memory held by frames that wait for `takeFrame`. */
   unreadBytes = 0;
-  /** Since when a gap has held the watermark still; Infinity while there is none. */
+  /** Since when ordered data has waited for a watermark that stands still; Infinity while none waits. */
   waitingSince = Infinity;
+  /** Whether the peer's first sequence suggests revision A or B. */
+  isPeerOlder = false;
+  /** Revision A numbers every packet from the reliable space, and shows it with the first that C would not number. */
+  peerNumbersEverything = false;
 
+  readonly #maxFrameBytes: number;
+  readonly #arena = new Arena();
   readonly #maxUnreadBytes: number;
   readonly #unread = new Fifo<Frame>();
   /** Whole ordered frames behind a gap, by first sequence. */
-  readonly #held = new Map<number, Frame>();
+  readonly #held = new Map<number, Arrival>();
   readonly #reliableFragments: Reassembly;
   readonly #lossyFragments: Reassembly;
   readonly #newestByChannel = new Map<string, number>();
-  /** Revision A numbers every packet from the reliable space, and shows it with the first that C would not number. */
-  #peerNumbersEverything = false;
   #hasRefused = false;
 
-  /** Creates a receiver. Its owner seeds `history` from the handshake. */
+  /** Creates a receiver. Its owner calls `open` once the handshake has told it about the peer. */
   constructor({ maxFrameBytes, maxUnreadBytes }: Limits) {
+    this.#maxFrameBytes = maxFrameBytes;
     this.#maxUnreadBytes = maxUnreadBytes;
     this.#reliableFragments = new Reassembly(maxFrameBytes);
     this.#lossyFragments = new Reassembly(maxFrameBytes);
+  }
+
+  /** Starts from the peer's Connect or Accept. */
+  open(opening: RudpPacket, isFast: boolean): void {
+    this.history.seed(opening.sequence);
+    this.history.isCumulative = isFast;
+    this.isPeerOlder = !isFast && opening.sequence <= MAX_OLDER_INITIAL_SEQUENCE;
   }
 
   /** Takes any packet of an open session. Throws a `TransportError` if the session has to end. */
@@ -44,14 +67,14 @@ export class Receiver {
     const { type, sequence } = packet;
     if (type === "data" && packet.reliable) return this.#receiveReliable(packet, now);
     if (type === "data") this.#receiveLossy(packet, now);
-    if (sequence === 0 || (packet.sequenced && !this.#peerNumbersEverything)) return;
+    if (sequence === 0 || (packet.sequenced && !this.peerNumbersEverything)) return;
     if (!this.history.has(sequence)) {
-      if (!this.history.admits(sequence, 0)) return;
-      this.#peerNumbersEverything ||= type !== "accept";
-      this.#record(sequence, 0, now);
+      if (!this.history.admits(packet)) return;
+      this.peerNumbersEverything ||= type !== "accept";
+      this.#record(packet, now);
     }
     // Older servers answer each repeated Connect with an Accept of its own, and resend it until it is acknowledged.
-    if (type === "accept") this.history.owe(sequence);
+    if (type === "accept") this.history.owe(sequence, now);
   }
 
   /** The oldest frame that has been delivered and not read. */
@@ -84,57 +107,93 @@ export class Receiver {
 
   /** What cannot be stored goes unacknowledged, which is all the flow control that the protocol has. */
   #receiveReliable(packet: RudpPacket, now: number): void {
-    const { sequence, channel } = packet;
-    if (this.history.has(sequence)) return this.history.owe(sequence);
+    const { history } = this, { sequence } = packet;
+    if (packet.ordered && history.abandoned?.has(sequence)) {
+      throw violation("an ordered packet that it had gone far past");
+    }
+    if (history.has(sequence)) return history.owe(sequence, now);
     if (this.#isFull) {
       this.#hasRefused = true;
       this.waitingSince = Infinity;
       return;
     }
-    if (!this.history.admits(sequence, packet.payload.length)) return;
-    const whole = this.#reliableFragments.add(packet, now);
+    if (!history.admits(packet)) return;
+    const whole = this.#take(packet, this.#reliableFragments, now);
     if (this.#reliableFragments.excessBytes > MAX_AHEAD_BYTES) throw violation("fragments that never complete");
-    if (whole) {
-      const frame = { channel, payload: whole.payload };
-      if (packet.ordered && whole.firstSequence > this.history.watermark + 1) {
-        this.#held.set(whole.firstSequence, frame);
-      } else this.#deliver(frame);
-    }
-    this.#record(sequence, packet.payload.length, now);
-    this.history.owe(sequence);
+    if (whole && packet.ordered && whole.firstSequence > history.watermark + 1) {
+      this.#held.set(whole.firstSequence, whole);
+    } else if (whole) this.#deliver(whole);
+    const canAckWait = packet.moreFollows && !history.hasGap && sequence === history.watermark + 1;
+    this.#record(packet, now);
+    history.owe(sequence, canAckWait ? now + ACK_DELAY_MS : now);
   }
 
-  #record(sequence: number, payloadBytes: number, now: number): void {
-    const before = this.history.watermark;
-    this.history.record(sequence, payloadBytes);
-    const { watermark, hasGap } = this.history;
-    if (!hasGap) this.waitingSince = Infinity;
+  #record(packet: RudpPacket, now: number): void {
+    const { history } = this, before = history.watermark;
+    history.record(packet);
+    if (history.hasGap && this.#provesAbandonment(packet)) {
+      // A little at a time, so that one packet cannot cause much work.
+      history.abandon(Math.min(packet.sequence - MAX_LEAD - 1, before + MAX_LEAD));
+    }
+    const { watermark } = history;
+    if (history.abandoned) this.#reliableFragments.abandon(watermark);
+    if (!history.isHoldingBack) this.waitingSince = Infinity;
     else if (watermark > before || this.waitingSince === Infinity) this.waitingSince = now;
     for (let passed = before + 1; passed <= watermark && this.#held.size > 0; passed++) {
-      const frame = this.#held.get(passed);
-      if (frame === undefined) continue;
+      const whole = this.#held.get(passed);
+      if (whole === undefined) continue;
       this.#held.delete(passed);
-      this.#deliver(frame);
+      this.#deliver(whole);
     }
+  }
+
+  /** Rust gives up late `media` packets without a word. Revision C goes this far past a packet only once it has. */
+  #provesAbandonment({ sequence, reliable, ordered }: RudpPacket): boolean {
+    const isRevisionC = !this.isPeerOlder && !this.peerNumbersEverything && !this.history.isCumulative;
+    return isRevisionC && reliable && !ordered && sequence > this.history.watermark + 1 + MAX_LEAD;
   }
 
   #receiveLossy(packet: RudpPacket, now: number): void {
     const { channel } = packet;
     if (packet.fragmentCount > 0) this.expire(now);
-    const whole = this.#lossyFragments.add(packet, now);
+    const whole = this.#take(packet, this.#lossyFragments, now);
     if (!whole) return;
     const newest = this.#newestByChannel.get(channel);
     if (packet.sequenced && whole.lastSequence <= (newest ?? 0)) return;
     const needsCounter = packet.sequenced && newest === undefined;
     if (this.#isFull || (needsCounter && this.#newestByChannel.size >= MAX_SEQUENCED_CHANNELS)) {
-      this.framesDropped++;
-      return;
+      return this.#deliver(whole, false);
     }
     if (packet.sequenced) this.#newestByChannel.set(channel, whole.lastSequence);
-    this.#deliver({ channel, payload: whole.payload });
+    this.#deliver(whole);
   }
 
-  #deliver(frame: Frame): void {
+  /** Copies the packet's payload, and returns what it completes. */
+  #take(packet: RudpPacket, fragments: Reassembly, now: number): Arrival | undefined {
+    const { channel, sequence, payload, bundled = false } = packet;
+    if (packet.fragmentCount === 0) {
+      if (!bundled) checkFrameSize(payload.length, this.#maxFrameBytes);
+      return { channel, payload: this.#arena.copy(payload), bundled, firstSequence: sequence, lastSequence: sequence };
+    }
+    if (bundled) throw violation("a bundle in fragments");
+    const set = fragments.add(packet, now);
+    return set &&
+      { channel, payload: set.payload, bundled, firstSequence: set.firstSequence, lastSequence: set.lastSequence };
+  }
+
+  #deliver({ channel, payload, bundled }: Arrival, hasRoom: boolean = true): void {
+    if (!bundled) return this.#deliverFrame({ channel, payload }, hasRoom);
+    const { buffer, byteOffset, length } = payload;
+    for (let at = 0; at < length;) {
+      const start = at + BUNDLE_LENGTH_BYTES, size = start <= length ? readUint16(payload, at) : 0;
+      if ((at = start + size) > length) throw violation("a bundle that is cut short");
+      checkFrameSize(size, this.#maxFrameBytes);
+      this.#deliverFrame({ channel, payload: new Uint8Array(buffer, byteOffset + start, size) }, hasRoom);
+    }
+  }
+
+  #deliverFrame(frame: Frame, hasRoom: boolean): void {
+    if (!hasRoom) return void this.framesDropped++;
     this.#unread.push(frame);
     this.unreadBytes += frame.payload.length + ENTRY_OVERHEAD_BYTES;
     this.framesReceived++;

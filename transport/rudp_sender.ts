@@ -1,9 +1,13 @@
 import { TransportError } from "../error/transport_error.ts";
-import { Arena, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
-import { Fifo } from "./fifo.ts";
+import { ENTRY_OVERHEAD_BYTES } from "./arena.ts";
+import type { Limits } from "./options.ts";
 import { Flight } from "./rudp_flight.ts";
+import { MAX_AHEAD_BYTES, MAX_LEAD } from "./rudp_history.ts";
+import { Lane } from "./rudp_lane.ts";
+import { MAX_BURST, Pacer } from "./rudp_pacer.ts";
 import {
   ACK_MASK_BITS,
+  BUNDLE_LENGTH_BYTES,
   createPacket,
   encodeChannel,
   FIXED_HEADER_BYTES,
@@ -12,7 +16,7 @@ import {
   type RudpPacket,
 } from "./rudp_packet.ts";
 
-/** How far a sender may run ahead of its acknowledgements. */
+/** What the peer can be sent. */
 export interface SendRules {
   /** The most unacknowledged packets. */
   readonly window: number;
@@ -20,200 +24,215 @@ export interface SendRules {
   readonly maxLead: number;
   /** Whether a fragmented ordered frame, or a change of reliable channel, waits for an empty flight. */
   readonly isolatesFrames: boolean;
+  /** Whether small frames share packets, and a congestion window limits the flight. */
+  readonly isFast: boolean;
 }
 
 /** What revision C does. */
-export const CURRENT_PEER_RULES: SendRules = { window: 32, maxLead: 1023, isolatesFrames: false };
+export const CURRENT_PEER_RULES: SendRules = { window: 32, maxLead: MAX_LEAD, isolatesFrames: false, isFast: false };
 
 /**
  * What revisions A and B need as well. Some never acknowledge a packet that has fallen behind their mask, and all lose
  * a frame that is partial when a neighbour completes, or that waits on another channel's packet.
  */
-export const ANY_PEER_RULES: SendRules = { window: 32, maxLead: ACK_MASK_BITS, isolatesFrames: true };
+export const ANY_PEER_RULES: SendRules = { ...CURRENT_PEER_RULES, maxLead: ACK_MASK_BITS, isolatesFrames: true };
 
-/** The sizes that frames are cut to. */
-export interface SendSizes {
-  /** The largest frame. */
-  readonly maxFrameBytes: number;
-  /** The largest datagram, header included. */
-  readonly maxDatagramBytes: number;
-  /** The largest payload in one packet. */
-  readonly maxFragmentBytes: number;
-}
+/** What two ends that negotiated the fast mode do. */
+export const FAST_PEER_RULES: SendRules = { ...CURRENT_PEER_RULES, window: MAX_LEAD + 1, isFast: true };
 
-interface QueuedFrame {
-  /** How many frames were queued before it. */
-  readonly ticket: number;
-  readonly channel: string;
-  readonly payload: Uint8Array;
-  readonly reliable: boolean;
-  readonly ordered: boolean;
-  readonly sequenced: boolean;
-  readonly firstSequence: number;
-  readonly fragmentId: number;
-  readonly pieceBytes: number;
-  readonly pieces: number;
-  piecesSent: number;
-}
+/** Nothing reports the loss of unreliable packets, so their pace is fixed: one that the slowest runtime can receive. */
+const UNRELIABLE_WEIGHT_PER_MS = 16;
 
 /** The sending half of a session: numbers frames, cuts them into packets, and lets those out as the window allows. */
 export class Sender {
   /** The packets that await acknowledgement. */
-  readonly flight: Flight = new Flight();
+  readonly flight: Flight;
+  /** What the peer can be sent. */
+  readonly rules: SendRules;
   /** The next unused number in the reliable space. */
-  nextSequence = 0;
+  nextSequence: number;
   /** Frames queued so far. */
   framesSent = 0;
-  /** The memory held by frames that are not settled. */
-  queuedBytes = 0;
 
-  readonly #sizes: SendSizes;
-  readonly #rules: SendRules;
-  readonly #arena = new Arena();
-  readonly #unreliable = new Fifo<QueuedFrame>();
-  readonly #reliable = new Fifo<QueuedFrame>();
-  /** Reliable frames whose every packet has left. */
-  readonly #unacknowledged = new Fifo<QueuedFrame>();
-  #previousReliable = { channel: "", isolated: false };
+  readonly #limits: Limits;
+  readonly #maxFragmentBytes: number;
+  readonly #reliable = new Lane();
+  readonly #unreliable = new Lane();
+  readonly #unreliablePacer = new Pacer(UNRELIABLE_WEIGHT_PER_MS, MAX_BURST / 2);
+  #previousChannel = "";
+  #previousWasIsolated = false;
   #nextCounter = 1;
   #lastFragmentId = 0;
   #settledWhenCleared = Infinity;
+  /** The channel that was last asked about, and the payload that one of its packets holds. */
+  #sized = { channel: "", pieceBytes: 0 };
 
-  /** Creates a sender. Its owner sets `nextSequence` once the handshake has fixed it. */
-  constructor(sizes: SendSizes, rules: SendRules) {
-    this.#sizes = sizes;
-    this.#rules = rules;
+  /** Creates a sender whose first reliable packet will be numbered `nextSequence`. */
+  constructor(limits: Limits, maxFragmentBytes: number, rules: SendRules, nextSequence: number) {
+    this.#limits = limits;
+    this.#maxFragmentBytes = maxFragmentBytes;
+    this.rules = rules;
+    this.nextSequence = nextSequence;
+    this.flight = new Flight(rules.isFast);
+  }
+
+  /** The memory held by frames that are not settled. */
+  get queuedBytes(): number {
+    return this.#reliable.bytes + this.#unreliable.bytes + this.flight.bytes;
   }
 
   /** How many frames, counted from the first, have all left and, if reliable, been acknowledged. */
   get framesSettled(): number {
-    const oldestReliable = this.#unacknowledged.first ?? this.#reliable.first;
     return Math.min(
-      oldestReliable?.ticket ?? this.framesSent,
+      (this.flight.oldest ?? this.#reliable.first)?.ticket ?? this.framesSent,
       this.#unreliable.first?.ticket ?? this.framesSent,
       this.#settledWhenCleared,
     );
   }
 
-  /** The largest frame that `channel` can carry. */
-  maxFrameBytes(channel: string): number {
-    return Math.min(this.#sizes.maxFrameBytes, MAX_FRAGMENTS * this.#pieceBytes(channel));
+  /** When `takePacket` next has something, unless an acknowledgement or a frame comes first. */
+  get wakeAt(): number {
+    return Math.min(
+      this.flight.wakeAt,
+      this.#windowAdmitsNext ? this.flight.readyAt : Infinity,
+      this.#unreliable.length > 0 ? this.#unreliablePacer.readyAt : Infinity,
+    );
   }
 
-  /** Throws unless the frame is one that `enqueue` could take. */
+  /** The largest frame that `channel` can carry. */
+  maxFrameBytes(channel: string): number {
+    const { maxFrameBytes, maxPendingReliablePackets } = this.#limits;
+    const pieces = isReliable(channel) ? Math.min(MAX_FRAGMENTS, maxPendingReliablePackets) : MAX_FRAGMENTS;
+    return Math.min(maxFrameBytes, pieces * this.#pieceBytes(channel));
+  }
+
+  /** Throws unless the frame is one that an empty queue would take. */
   check(channel: string, payload: Uint8Array): void {
     if (typeof channel !== "string" || !(payload instanceof Uint8Array)) {
       throw new TransportError("invalid_argument", "Cannot send: a frame is a channel name and a Uint8Array");
     }
     const size = payload.length, limit = this.maxFrameBytes(channel);
     if (size <= limit) return;
+    if (size <= this.#limits.maxFrameBytes && this.#piecesOf(channel, size) <= MAX_FRAGMENTS) {
+      throw this.#overPending(size);
+    }
     const message = `Cannot send a frame of ${size} bytes: it exceeds maxFrameBytes (${limit})`;
     throw new TransportError("frame_too_large", message, { option: "maxFrameBytes", size, limit });
   }
 
-  /** Queues a copy of the frame, whole or not at all. */
+  /** Whether a frame of `size` bytes keeps within `maxPendingReliablePackets`. */
+  fits(channel: string, size: number): boolean {
+    if (this.#reliable.canJoin(channel, size) || !isReliable(channel)) return true;
+    const pending = this.#reliable.length + this.flight.size;
+    return pending + this.#piecesOf(channel, size) <= this.#limits.maxPendingReliablePackets;
+  }
+
+  /** Queues a copy of a frame that has passed `check`, whole or not at all. */
   enqueue(channel: string, payload: Uint8Array): void {
-    this.check(channel, payload);
-    const ordered = channel === "schema", reliable = ordered || channel === "media", sequenced = channel === "latest";
-    const pieceBytes = this.#pieceBytes(channel);
-    const pieces = Math.max(1, Math.ceil(payload.length / pieceBytes));
-    const firstSequence = reliable ? this.nextSequence : sequenced ? this.#nextCounter : 0;
-    if (firstSequence + pieces - 1 > MAX_SEQUENCE) {
-      throw new TransportError("sequence_exhausted", "Cannot send: the session has no sequence numbers left");
-    }
-    if (reliable) this.nextSequence += pieces;
-    if (sequenced) this.#nextCounter += pieces;
-    if (pieces > 1) this.#lastFragmentId = this.#lastFragmentId % MAX_FRAGMENTS + 1;
-    (reliable ? this.#reliable : this.#unreliable).push({
-      ticket: this.framesSent++,
-      channel,
-      payload: this.#arena.copy(payload),
-      reliable,
-      ordered,
-      sequenced,
-      firstSequence,
-      fragmentId: pieces > 1 ? this.#lastFragmentId : 0,
-      pieceBytes,
-      pieces,
-      piecesSent: 0,
-    });
-    this.queuedBytes += payload.length + ENTRY_OVERHEAD_BYTES;
+    const lane = isReliable(channel) ? this.#reliable : this.#unreliable;
+    if (lane.canJoin(channel, payload.length)) lane.join(payload);
+    else this.#cut(channel, payload, lane);
+    this.framesSent++;
   }
 
-  /** Applies the acknowledgement fields of a received packet. */
-  acknowledge(carrier: RudpPacket, now: number): void {
-    if (!this.flight.acknowledge(carrier, now)) return;
-    const lowest = this.flight.lowest ?? Infinity;
-    for (let frame; (frame = this.#unacknowledged.first) && frame.firstSequence + frame.pieces <= lowest;) {
-      this.#release(this.#unacknowledged.shift()!);
-    }
-  }
-
-  /** The next Data packet. Frames leave in call order, except that unreliable ones never wait for the window. */
+  /** The next Data packet. Packets leave in call order, except that neither lane waits while the other is held up. */
   takePacket(now: number): RudpPacket | undefined {
     const resend = this.flight.takeResend(now);
-    if (resend) return resend;
-    const reliable = this.#reliable.first, unreliable = this.#unreliable.first;
-    if (reliable && reliable.ticket < (unreliable?.ticket ?? Infinity) && this.#windowAdmits(reliable)) {
-      const packet = cutNextPiece(reliable);
-      this.flight.add(packet, now);
-      if (reliable.piecesSent === reliable.pieces) {
-        this.#unacknowledged.push(this.#reliable.shift()!);
-        this.#previousReliable = { channel: reliable.channel, isolated: needsIsolation(reliable) };
-      }
+    if (resend) {
+      resend.moreFollows = false;
+      return resend;
+    }
+    const unreliable = now >= this.#unreliablePacer.readyAt ? this.#unreliable.first : undefined;
+    if (this.#canSendReliable(now) && this.#reliable.first!.ticket < (unreliable?.ticket ?? Infinity)) {
+      const parcel = this.#reliable.shift(), { packet } = parcel;
+      this.flight.add(parcel, now);
+      this.#previousChannel = packet.channel;
+      this.#previousWasIsolated = needsIsolation(packet);
+      packet.moreFollows = this.rules.isFast && this.#canSendReliable(now);
       return packet;
     }
     if (!unreliable) return undefined;
-    const packet = cutNextPiece(unreliable);
-    if (unreliable.piecesSent === unreliable.pieces) this.#release(this.#unreliable.shift()!);
+    const { packet } = this.#unreliable.shift();
+    this.#unreliablePacer.spend(packet, now);
     return packet;
+  }
+
+  /** Lets go of the memory that is kept ready for more frames. */
+  rest(): void {
+    this.#reliable.rest();
+    this.#unreliable.rest();
   }
 
   /** Discards every frame that is not settled. None of them counts as settled afterwards. */
   clear(): void {
     this.#settledWhenCleared = this.framesSettled;
-    for (const queue of [this.#unreliable, this.#reliable, this.#unacknowledged, this.flight]) queue.clear();
-    this.queuedBytes = 0;
+    for (const queue of [this.#unreliable, this.#reliable, this.flight]) queue.clear();
   }
 
-  #windowAdmits(frame: QueuedFrame): boolean {
-    const { window, maxLead, isolatesFrames } = this.#rules;
-    if (this.flight.size === 0) return true;
-    if (this.flight.size >= window || frame.firstSequence + frame.piecesSent > this.flight.lowest! + maxLead) {
-      return false;
+  #cut(channel: string, payload: Uint8Array, lane: Lane): void {
+    const size = payload.length, pieceBytes = this.#pieceBytes(channel), pieces = this.#piecesOf(channel, size);
+    const reliable = lane === this.#reliable, sequenced = channel === "latest";
+    if (!this.fits(channel, size)) throw this.#overPending(size);
+    if ((reliable || sequenced) && (reliable ? this.nextSequence : this.#nextCounter) + pieces - 1 > MAX_SEQUENCE) {
+      throw new TransportError("sequence_exhausted", "Cannot send: the session has no sequence numbers left");
     }
-    if (!isolatesFrames || frame.piecesSent > 0) return true;
-    const previous = this.#previousReliable;
-    return !needsIsolation(frame) && !previous.isolated && frame.channel === previous.channel;
+    if (pieces > 1) this.#lastFragmentId = this.#lastFragmentId % MAX_FRAGMENTS + 1;
+    for (let index = 0; index < pieces; index++) {
+      const packet = createPacket("data"), parcel = { packet, ticket: this.framesSent };
+      packet.channel = channel;
+      packet.reliable = reliable;
+      packet.ordered = channel === "schema";
+      packet.sequenced = sequenced;
+      packet.sequence = reliable ? this.nextSequence++ : sequenced ? this.#nextCounter++ : 0;
+      if (pieces > 1) {
+        packet.fragmentId = this.#lastFragmentId;
+        packet.fragmentIndex = index;
+        packet.fragmentCount = pieces;
+        lane.push(parcel, payload.subarray(index * pieceBytes, (index + 1) * pieceBytes));
+      } else if (this.rules.isFast && size + 2 * BUNDLE_LENGTH_BYTES <= pieceBytes) {
+        lane.pushBundle(parcel, pieceBytes);
+        lane.join(payload);
+      } else lane.push(parcel, payload);
+    }
+  }
+
+  #canSendReliable(now: number): boolean {
+    return this.#windowAdmitsNext && now >= this.flight.readyAt;
+  }
+
+  get #windowAdmitsNext(): boolean {
+    const { flight } = this, next = this.#reliable.first?.packet, oldest = flight.oldest?.packet;
+    if (!next || !oldest) return next !== undefined;
+    const { window, maxLead, isolatesFrames } = this.rules;
+    if (flight.size >= window || flight.isFull || next.sequence > oldest.sequence + maxLead) return false;
+    if (flight.bytes + this.#limits.maxDatagramBytes + ENTRY_OVERHEAD_BYTES > MAX_AHEAD_BYTES) return false;
+    if (!isolatesFrames || next.fragmentIndex > 0) return true;
+    return !needsIsolation(next) && !this.#previousWasIsolated && next.channel === this.#previousChannel;
   }
 
   #pieceBytes(channel: string): number {
-    const room = this.#sizes.maxDatagramBytes - FIXED_HEADER_BYTES - encodeChannel(channel).length;
-    return Math.min(room, this.#sizes.maxFragmentBytes);
+    if (this.#sized.channel !== channel || this.#sized.pieceBytes === 0) {
+      const room = this.#limits.maxDatagramBytes - FIXED_HEADER_BYTES - encodeChannel(channel).length;
+      this.#sized = { channel, pieceBytes: Math.min(room, this.#maxFragmentBytes) };
+    }
+    return this.#sized.pieceBytes;
   }
 
-  #release(frame: QueuedFrame): void {
-    this.queuedBytes -= frame.payload.length + ENTRY_OVERHEAD_BYTES;
+  #piecesOf(channel: string, size: number): number {
+    return Math.max(1, Math.ceil(size / this.#pieceBytes(channel)));
+  }
+
+  #overPending(size: number): TransportError {
+    const option = "maxPendingReliablePackets", limit = this.#limits[option];
+    const message = `Cannot send a frame of ${size} bytes: its packets would exceed ${option} (${limit})`;
+    return new TransportError("frame_too_large", message, { option, size, limit });
   }
 }
 
-function needsIsolation(frame: QueuedFrame): boolean {
-  return frame.ordered && frame.pieces > 1;
+function isReliable(channel: string): boolean {
+  return channel === "schema" || channel === "media";
 }
 
-function cutNextPiece(frame: QueuedFrame): RudpPacket {
-  const index = frame.piecesSent++;
-  const packet = createPacket("data", frame.payload);
-  packet.channel = frame.channel;
-  packet.reliable = frame.reliable;
-  packet.ordered = frame.ordered;
-  packet.sequenced = frame.sequenced;
-  if (frame.reliable || frame.sequenced) packet.sequence = frame.firstSequence + index;
-  if (frame.pieces > 1) {
-    packet.payload = frame.payload.subarray(index * frame.pieceBytes, (index + 1) * frame.pieceBytes);
-    packet.fragmentId = frame.fragmentId;
-    packet.fragmentIndex = index;
-    packet.fragmentCount = frame.pieces;
-  }
-  return packet;
+function needsIsolation({ ordered, fragmentCount }: RudpPacket): boolean {
+  return ordered && fragmentCount > 0;
 }

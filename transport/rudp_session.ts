@@ -1,9 +1,9 @@
 import { TransportError } from "../error/transport_error.ts";
 import { EMPTY } from "./arena.ts";
 import type { ConnectionStats, Frame } from "./connection.ts";
-import { checkRange, type Limits, type LinkOptions, resolveLimits } from "./options.ts";
+import { checkRange, type Limits, type LinkOptions, resolveFastMode, resolveLimits } from "./options.ts";
 import { endingOfDisconnect, endingOfFailure, type RudpEnding } from "./rudp_ending.ts";
-import { ATTEMPT_STEP, createOpening, Handshake, randomInitialSequence } from "./rudp_handshake.ts";
+import { ATTEMPT_STEP, createOpening, Handshake, initialSequenceFrom, randomUint32 } from "./rudp_handshake.ts";
 import type { History } from "./rudp_history.ts";
 import { Liveness } from "./rudp_liveness.ts";
 import {
@@ -15,7 +15,7 @@ import {
   type RudpPacket,
 } from "./rudp_packet.ts";
 import { Receiver } from "./rudp_receiver.ts";
-import { ANY_PEER_RULES, CURRENT_PEER_RULES, Sender } from "./rudp_sender.ts";
+import { ANY_PEER_RULES, CURRENT_PEER_RULES, FAST_PEER_RULES, Sender, type SendRules } from "./rudp_sender.ts";
 
 /** Options of a {@linkcode RudpSession}. */
 export interface RudpSessionOptions extends Omit<LinkOptions, "closeTimeoutMs"> {
@@ -37,10 +37,10 @@ const CONTROL_HEADER_BYTES = FIXED_HEADER_BYTES + "control".length;
 const MAX_QUEUED_CONTROL_PACKETS = 16;
 /** Disconnect is never acknowledged, and a peer that misses it waits out its whole idle timeout. */
 const DISCONNECT_COPIES = 3;
-/** Asking has a risk (see `#askForAcks`), so a plain resend gets the first try. */
+/** Asking has a risk (see `#askForAnswer`), so a plain resend gets the first try. */
 const TIMEOUTS_BEFORE_ASKING = 2;
-/** The sequence that revisions A and B start from, unless configured otherwise. */
-const OLDER_INITIAL_SEQUENCE = 1;
+/** An older server that has ignored this many timeouts' worth of asking answers only a Ping. */
+const TIMEOUTS_BEFORE_RISKING_PING = 4;
 /** Revisions A and B always start from the same sequence, so only persistence tells a restart from a late copy. */
 const REPEATS_THAT_MEAN_RESTART = 3;
 const MAX_HALF_OPEN_MS = 10_000;
@@ -52,10 +52,16 @@ const MAX_HALF_OPEN_MS = 10_000;
 export class RudpSession {
   readonly #limits: Limits;
   readonly #onPong: RudpSessionOptions["onPong"];
-  readonly #sender: Sender;
+  readonly #maxFragmentBytes: number;
+  /** The rules toward a peer that does not agree to the fast mode. */
+  readonly #plainRules: SendRules;
+  /** A client's is replaced when the Accept settles the mode, before which it takes no frames. */
+  #sender: Sender;
   readonly #receiver: Receiver;
   readonly #liveness: Liveness;
   readonly #initialSequence: number;
+  /** The Connect or Accept of this end. Each new attempt raises its sequence. */
+  readonly #opening: RudpPacket;
   readonly #startedAt: number;
   /** The sequence of the Connect that a server session answers. */
   readonly #peerConnect: number | undefined;
@@ -73,25 +79,25 @@ export class RudpSession {
 
   /** Starts the server session that answers `connect`. */
   static accept(connect: RudpPacket, now: number, options: RudpSessionOptions = {}): RudpSession {
-    return new RudpSession(connect.sequence, EMPTY, now, options);
+    return new RudpSession(connect, EMPTY, now, options);
   }
 
-  private constructor(peerConnect: number | undefined, payload: Uint8Array, now: number, options: RudpSessionOptions) {
+  private constructor(connect: RudpPacket | undefined, payload: Uint8Array, now: number, options: RudpSessionOptions) {
     const limits = this.#limits = resolveLimits(options);
-    const { initialSequence = randomInitialSequence(), maxFragmentBytes = limits.maxDatagramBytes } = options;
-    checkRange("maxFragmentBytes", maxFragmentBytes, 1, limits.maxDatagramBytes);
+    const { initialSequence = initialSequenceFrom(randomUint32()), maxFragmentBytes = limits.maxDatagramBytes } =
+      options;
     this.#initialSequence = checkRange("initialSequence", initialSequence, 1, MAX_SEQUENCE);
+    this.#maxFragmentBytes = checkRange("maxFragmentBytes", maxFragmentBytes, 1, limits.maxDatagramBytes);
+    this.#plainRules = options.assumeCurrentPeer ? CURRENT_PEER_RULES : ANY_PEER_RULES;
     this.#startedAt = now;
-    this.#peerConnect = peerConnect;
+    this.#peerConnect = connect?.sequence;
     this.#onPong = options.onPong;
-    const rules = options.assumeCurrentPeer ? CURRENT_PEER_RULES : ANY_PEER_RULES;
-    this.#sender = new Sender({ ...limits, maxFragmentBytes }, rules);
-    this.#sender.nextSequence = initialSequence + 1;
     this.#receiver = new Receiver(limits);
     this.#liveness = new Liveness(limits.idleTimeoutMs, now);
-    const type = peerConnect === undefined ? "connect" : "accept";
-    this.#handshake = new Handshake(createOpening(type, initialSequence, Uint8Array.from(payload)), now);
-    if (peerConnect !== undefined) this.#receiver.history.seed(peerConnect);
+    this.#opening = createOpening(connect ? "accept" : "connect", initialSequence, Uint8Array.from(payload));
+    this.#opening.fastMode = resolveFastMode(options) && (!connect || connect.fastMode);
+    this.#handshake = new Handshake(this.#opening, now);
+    this.#sender = this.#agreeWith(connect);
   }
 
   /** Whether `send` may be called: from the start for a server, from the Accept for a client, and until the end. */
@@ -109,9 +115,9 @@ export class RudpSession {
     return this.#ending;
   }
 
-  /** The largest frame that `send` accepts on the four named channels. */
+  /** The largest frame that `send` accepts on all four named channels. */
   get maxFrameBytes(): number {
-    return this.#sender.maxFrameBytes("realtime");
+    return Math.min(this.#sender.maxFrameBytes("realtime"), this.#sender.maxFrameBytes("schema"));
   }
 
   /** Whether less than `maxQueuedBytes` is queued. `send` does not enforce it; callers wait for it. */
@@ -129,24 +135,34 @@ export class RudpSession {
     return this.#sender.framesSettled;
   }
 
-  /** Received packets that the peer has not been told about. They share Acks until `takeDatagram` is called. */
-  get acksOwed(): number {
-    return this.#receiver.history.acksOwed;
+  /** Whether `takeDatagram` should be called now, and not after the rest of a burst, because the peer needs an Ack. */
+  get isAckUrgent(): boolean {
+    return this.#receiver.history.isAckUrgent;
   }
 
   /** The counters as they are now. */
   get stats(): Omit<ConnectionStats, "bytesSent" | "bytesReceived"> {
     const { framesSent, queuedBytes, flight: { packetsResent, roundTrip } } = this.#sender;
     const { framesReceived, framesDropped, unreadBytes } = this.#receiver;
-    const roundTripMs = roundTrip.smoothedMs;
-    return { framesSent, framesReceived, framesDropped, packetsResent, queuedBytes, unreadBytes, roundTripMs };
+    const roundTripMs = roundTrip.smoothedMs, fastMode = this.#sender.rules.isFast;
+    return {
+      framesSent,
+      framesReceived,
+      framesDropped,
+      packetsResent,
+      queuedBytes,
+      unreadBytes,
+      roundTripMs,
+      fastMode,
+    };
   }
 
   /** When to call `takeDatagram` again if nothing else happens first; undefined after the end. */
   get wakeAt(): number | undefined {
     if (this.#ending) return undefined;
     if (this.#handshake) return Math.min(this.#handshake.wakeAt, this.#halfOpenUntil);
-    return Math.min(this.#sender.flight.wakeAt, this.#liveness.pingAt, this.#liveness.expiresAt, this.#stalledAt);
+    const { pingAt, expiresAt } = this.#liveness;
+    return Math.min(this.#sender.wakeAt, this.#receiver.history.ackAt, pingAt, expiresAt, this.#stalledAt);
   }
 
   /** Whether `packet` is a Connect from a client that has started again, and so needs a session of its own. */
@@ -165,13 +181,18 @@ export class RudpSession {
     if (packet.ack !== 0 && (packet.ack < this.#initialSequence || packet.ack >= this.#sender.nextSequence)) return;
     this.#liveness.heardAt = now;
     this.#connectRepeats = 0;
-    this.#sender.acknowledge(packet, now);
+    const { flight, rules } = this.#sender;
+    // Plain v0 gives these flags no meaning, and a peer may set them.
+    if (!rules.isFast && (packet.bundled || packet.cumulative || packet.moreFollows)) {
+      packet = { ...packet, bundled: false, cumulative: false, moreFollows: false };
+    }
+    flight.acknowledge(packet, now);
     if (packet.type === "disconnect") return this.#end(endingOfDisconnect(packet, false));
     if (packet.type === "pong") this.#onPong?.(packet.payload);
     if (packet.type === "ping") {
       this.#queueControl(this.#createEcho("pong", packet.payload));
       // The path is back, or the peer has room again: do not wait out the backoff.
-      if (this.#sender.flight.timeouts > 0) this.#sender.flight.probe(now);
+      if (flight.timeouts > 0 || rules.isFast) flight.probe(now);
     }
     try {
       this.#receiver.receive(packet, now);
@@ -186,9 +207,15 @@ export class RudpSession {
     this.#sender.check(channel, payload);
   }
 
+  /** Whether `send` would take this frame now, and keep within `maxPendingReliablePackets`. */
+  fits(channel: string, payload: Uint8Array): boolean {
+    return this.#sender.fits(channel, payload.length);
+  }
+
   /** Queues a copy of a frame, in the delivery mode that the channel's name selects. If it throws, nothing is queued. */
   send(channel: string, payload: Uint8Array): void {
     if (!this.connected) throw new TransportError("closed", "Cannot send: the session is not connected");
+    this.#sender.check(channel, payload);
     this.#sender.enqueue(channel, payload);
   }
 
@@ -245,6 +272,14 @@ export class RudpSession {
     else if (packet.sequence === this.#peerConnect) this.#connectRepeats++;
   }
 
+  /** Settles the mode from the peer's Connect or Accept, if that has come, and returns a sender for it. */
+  #agreeWith(opening: RudpPacket | undefined): Sender {
+    const isFast = Boolean(this.#opening.fastMode && opening?.fastMode);
+    if (opening) this.#receiver.open(opening, isFast);
+    const rules = isFast ? FAST_PEER_RULES : this.#plainRules;
+    return new Sender(this.#limits, this.#maxFragmentBytes, rules, this.#opening.sequence + 1);
+  }
+
   /** Returns whether `packet` opened the session. Until one does, nothing else is kept or answered. */
   #finishHandshake(handshake: Handshake, packet: RudpPacket, now: number): boolean {
     const { type, sequence } = handshake.packet;
@@ -252,8 +287,7 @@ export class RudpSession {
     if (type === "connect") {
       if (packet.type === "disconnect") this.#end(endingOfDisconnect(packet, true));
       if (packet.type !== "accept") return false;
-      this.#sender.nextSequence = sequence + 1;
-      this.#receiver.history.seed(packet.sequence);
+      this.#sender = this.#agreeWith(packet);
     } else if (packet.ack !== sequence) return false; // A full mask would give a forger 33 guesses in one.
     const roundTripMs = handshake.roundTripMs(now);
     if (roundTripMs !== undefined) this.#sender.flight.roundTrip.sample(roundTripMs);
@@ -270,21 +304,34 @@ export class RudpSession {
       this.#timeOut("stalled", "stallTimeoutMs", "no data got through");
     } else {
       const { flight } = this.#sender;
-      if (flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_ASKING) this.#askForAcks();
-      if (this.#liveness.takePing(now)) this.ping();
+      if (flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_ASKING) {
+        this.#askForAnswer(flight.timeouts >= TIMEOUTS_BEFORE_RISKING_PING && !this.#answersAccept);
+      }
+      if (this.#liveness.takePing(now)) {
+        this.#askForAnswer(this.#liveness.isWorrying(now));
+        this.#sender.rest();
+      }
       this.#receiver.expire(now);
     }
   }
 
+  /** Whether the peer is known to take a repeated Accept in its stride: any client, and a revision A server. */
+  get #answersAccept(): boolean {
+    return this.#peerConnect !== undefined || this.#receiver.peerNumbersEverything;
+  }
+
   /**
-   * Revision A acknowledges no fragment or repeat unless asked. A Ping does that, but A spends a reliable sequence on
-   * the Pong and never resends it, so one lost Pong stalls the session for good. Its clients also answer a repeated
-   * Accept, which spends nothing; if one does not, its silence brings on the idle Ping.
+   * Draws an answer, with the peer's acknowledgements in it. A Ping does that, but revision A spends a reliable
+   * sequence on the Pong and never resends it, so one lost Pong stalls the session for good. An older peer is therefore
+   * first sent this end's opening sequence again, which costs it nothing: some answer that as Data, some as an Accept.
    */
-  #askForAcks(): void {
-    if (this.#peerConnect !== OLDER_INITIAL_SEQUENCE) return this.ping();
+  #askForAnswer(isLastResort: boolean): void {
+    const { isPeerOlder, peerNumbersEverything } = this.#receiver;
+    if (isLastResort || !(isPeerOlder || peerNumbersEverything)) return this.ping();
     this.#sender.flight.hasAskedForAcks = true;
-    this.#queueControl(createOpening("accept", this.#initialSequence));
+    const repeat = createOpening("accept", this.#opening.sequence);
+    if (this.#answersAccept) this.#queueControl(repeat);
+    if (this.#peerConnect === undefined) this.#queueControl({ ...repeat, type: "data" });
   }
 
   #timeOut(code: "timeout" | "stalled", option: keyof Limits, what: string): void {
@@ -298,8 +345,7 @@ export class RudpSession {
     const data = this.#handshake ? this.#handshake.takePacket(now) : this.#sender.takePacket(now);
     if (data) return history.stamp(data);
     if (this.#handshake) return undefined;
-    const ack = history.takeAck();
-    if (ack) return ack;
+    if (now >= history.ackAt) return history.takeAck();
     const control = this.#control.shift();
     return control && history.stamp(control);
   }

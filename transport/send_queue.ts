@@ -1,5 +1,4 @@
 import { Fifo } from "./fifo.ts";
-import { abortable } from "./wait.ts";
 
 /** Where frames go once there is room for them. */
 export interface FrameSink {
@@ -9,17 +8,21 @@ export interface FrameSink {
   readonly framesSent: number;
   /** How many of those, counted from the first, need nothing more done. */
   readonly framesSettled: number;
+  /** Whether this frame in particular can be taken now, where that depends on its size. */
+  fits?(channel: string, payload: Uint8Array): boolean;
   /** Takes a copy of a frame, or throws and takes nothing. */
   send(channel: string, payload: Uint8Array): void;
 }
 
-interface Call {
+/** A `send` or a `flush` that has to wait. There may be a great many, so each is one object and one promise. */
+interface Call extends PromiseWithResolvers<void> {
+  readonly channel: string;
   /** What a `send` waits to queue; a `flush` has none. */
-  frame?: { channel: string; payload: Uint8Array };
+  payload: Uint8Array | undefined;
   isAbandoned: boolean;
-  resolve(): void;
-  reject(error: unknown): void;
 }
+
+const DONE = Promise.resolve();
 
 /** Keeps `send` and `flush` calls in order while they wait for room or for delivery. */
 export class SendQueue {
@@ -39,10 +42,10 @@ export class SendQueue {
 
   /** Hands the frame to the sink after every earlier one, once there is room. It may throw instead of rejecting. */
   send(channel: string, payload: Uint8Array, signal: AbortSignal | undefined): Promise<void> {
-    if (this.#calls.length > 0 || !this.#sink.hasRoom) return quietly(this.#wait({ channel, payload }, signal));
+    if (this.#calls.length > 0 || !this.#takes(channel, payload)) return this.#wait(channel, payload, signal);
     this.#sink.send(channel, payload);
     this.#onSend();
-    return Promise.resolve();
+    return DONE;
   }
 
   /** Rejects a `send` that comes too late. A later `flush` rejects too, in case nobody awaits this. */
@@ -52,13 +55,14 @@ export class SendQueue {
 
   /** Resolves once every frame of an earlier `send` has settled. */
   flush(signal: AbortSignal | undefined): Promise<void> {
-    return this.#failure ? Promise.reject(this.#failure) : this.#wait(undefined, signal);
+    return this.#failure ? Promise.reject(this.#failure) : this.#wait("", undefined, signal);
   }
 
   /** Moves on the calls that the sink's present state allows. */
   advance(): void {
-    for (let call; (call = this.#calls.first) && (!call.frame || this.#sink.hasRoom); this.#calls.shift()) {
-      if (call.frame) this.#admit(call, call.frame);
+    for (let call; (call = this.#calls.first); this.#calls.shift()) {
+      if (call.payload && !this.#takes(call.channel, call.payload)) break;
+      if (call.payload) this.#admit(call, call.payload);
       else if (!call.isAbandoned) this.#flushes.push({ call, frames: this.#sink.framesSent });
     }
     this.#resolveFlushes();
@@ -69,28 +73,42 @@ export class SendQueue {
     this.#resolveFlushes();
     if (this.#sink.framesSettled < this.#sink.framesSent || this.#calls.length > 0) this.#failure = error;
     for (let flush; (flush = this.#flushes.shift());) flush.call.reject(error);
-    for (let call; (call = this.#calls.shift());) call.reject(error);
+    for (let call; (call = this.#calls.shift());) reject(call, error);
   }
 
-  #wait(frame: Call["frame"], signal: AbortSignal | undefined): Promise<void> {
-    let call: Call;
-    return abortable<void>(signal, (resolve, reject) => {
-      this.#calls.push(call = { frame, isAbandoned: false, resolve, reject });
-      this.advance();
-    }, () => {
-      call.frame = undefined;
+  #takes(channel: string, payload: Uint8Array): boolean {
+    return this.#sink.hasRoom && (this.#sink.fits?.(channel, payload) ?? true);
+  }
+
+  #wait(channel: string, payload: Uint8Array | undefined, signal: AbortSignal | undefined): Promise<void> {
+    if (signal?.aborted) return Promise.reject(signal.reason);
+    const { promise, resolve, reject } = Promise.withResolvers<void>();
+    const call = { channel, payload, isAbandoned: false, promise, resolve, reject };
+    if (signal) this.#abandonOnAbort(call, signal);
+    this.#calls.push(call);
+    this.advance();
+    return promise;
+  }
+
+  #abandonOnAbort(call: Call, signal: AbortSignal): void {
+    const abandon = (): void => {
+      reject(call, signal.reason);
+      call.payload = undefined;
       call.isAbandoned = true;
       this.advance();
-    });
+    };
+    signal.addEventListener("abort", abandon, { once: true });
+    const unlisten = (): void => signal.removeEventListener("abort", abandon);
+    call.promise.then(unlisten, unlisten);
   }
 
-  #admit(call: Call, { channel, payload }: NonNullable<Call["frame"]>): void {
+  #admit(call: Call, payload: Uint8Array): void {
     try {
-      this.#sink.send(channel, payload);
+      this.#sink.send(call.channel, payload);
       this.#onSend();
       call.resolve();
     } catch (error) {
-      call.reject(error);
+      reject(call, error);
     }
   }
 
@@ -100,6 +118,11 @@ export class SendQueue {
       flush.call.resolve();
     }
   }
+}
+
+function reject(call: Call, error: unknown): void {
+  if (call.payload) quietly(call.promise);
+  call.reject(error);
 }
 
 /** Marks a rejection as handled: a peer that goes away must not end a process that did not await its `send`. */

@@ -6,6 +6,11 @@ export interface UdpAddress {
   readonly port: number;
 }
 
+/** Text that two addresses share only if they are the same. */
+export function udpKey({ address, port }: UdpAddress): string {
+  return `${port} ${address}`;
+}
+
 /** What a socket tells its owner. */
 export interface UdpHandlers {
   /** A datagram arrived. Its bytes are valid only during the call. */

@@ -3,6 +3,15 @@ import { decodeRudpPacket, type RudpPacket, RudpSession, type RudpSessionOptions
 
 /** The sequences of the Connect and the Accept in {@linkcode openServer}. */
 export const CONNECT_SEQUENCE = 100, ACCEPT_SEQUENCE = 5000;
+/** The first sequences of the Data that it receives and sends. */
+export const FIRST_IN = CONNECT_SEQUENCE + 1, FIRST_OUT = ACCEPT_SEQUENCE + 1;
+
+const PLAIN = { fastMode: false, bundled: false, cumulative: false, moreFollows: false };
+
+/** Whether a packet shows nothing of the fast mode. */
+export function isPlain(packet: RudpPacket): boolean {
+  return Object.keys(PLAIN).every((field) => !packet[field as keyof typeof PLAIN]);
+}
 
 /** UTF-8 bytes. */
 export function utf8(text: string): Uint8Array {
@@ -18,7 +27,7 @@ export function textOf(bytes: Uint8Array): string {
 export function packet(type: RudpPacket["type"], fields: Partial<RudpPacket> = {}): RudpPacket {
   const reliable = type === "connect" || type === "accept";
   const numbers = { sequence: 0, ack: 0, ackMask: 0, fragmentId: 0, fragmentIndex: 0, fragmentCount: 0 };
-  const flags = { reliable, ordered: reliable, sequenced: false };
+  const flags = { reliable, ordered: reliable, sequenced: false, ...PLAIN };
   return { type, connectionId: 0x43554c54, channel: "control", payload: utf8(""), ...flags, ...numbers, ...fields };
 }
 
@@ -52,10 +61,10 @@ export function acknowledgedBy(packets: RudpPacket[]): number[] {
   return [...new Set(named)].sort((a, b) => a - b);
 }
 
-/** A server session whose handshake finished at time 0, for a test to play the client against. */
-export function openServer(options: RudpSessionOptions = {}): RudpSession {
+/** A server session whose handshake finished at time 0, for a test to play the client against. It is plain by default. */
+export function openServer(options: RudpSessionOptions = {}, sequence: number = CONNECT_SEQUENCE): RudpSession {
   const { initialSequence = ACCEPT_SEQUENCE } = options;
-  const connect = packet("connect", { sequence: CONNECT_SEQUENCE });
+  const connect = packet("connect", { sequence, fastMode: options.fastMode });
   const session = RudpSession.accept(connect, 0, { ...options, initialSequence });
   takePackets(session, 0);
   session.receive(packet("ack", { ack: initialSequence }), 0);
