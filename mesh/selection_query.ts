@@ -178,3 +178,11 @@ export function compileSelection(selection: Selection, names: DocumentNames): Qu
       .reduce((size, texts) => size + sizeOfTexts(texts), 0),
   };
 }
+
+/** The same for a subscription, which can neither follow references nor start from an earlier page. */
+export function compileLiveSelection(selection: Selection, names: DocumentNames): Query {
+  const query = compileSelection(selection, names);
+  const unusable = (["cites", "cited", "cursor"] as const).find((field) => selection[field] !== null);
+  if (unusable) throw invalidSelection(unusable, null, "A subscription cannot use this");
+  return query;
+}

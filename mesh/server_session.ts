@@ -14,7 +14,7 @@ import { answerSelection } from "./selection_page.ts";
 import type { ServerCatalogs } from "./server_catalogs.ts";
 import { answerShardLog, answerSnapshot, type ReadContext } from "./server_reads.ts";
 import type { ServerState } from "./server_state.ts";
-import { PeerSubscriptions } from "./server_subscriptions.ts";
+import { PeerSubscriptions } from "./peer_subscriptions.ts";
 import { admitWrite, isUnconfirmed } from "./server_writes.ts";
 import { SnapshotBounds } from "./snapshot_bounds.ts";
 import { fromInline } from "./wire_documents.ts";

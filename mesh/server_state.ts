@@ -3,9 +3,9 @@ import type { AnyDocument, RawRecord } from "../cache/document.ts";
 import { storedRecord, storedRecords } from "../cache/stored_access.ts";
 import type { Commit } from "../cache/watchers.ts";
 import { resolveDialOptions } from "./client_options.ts";
+import { FanOut } from "./fan_out.ts";
 import { FORWARDER_ROLE } from "./identity.ts";
 import { LinkKeeper } from "./link_keeper.ts";
-import { Notice } from "./notice.ts";
 import { Cursors } from "./selection_cursor.ts";
 import { SelectionIndex } from "./selection_index.ts";
 import type { ServerSettings } from "./server_options.ts";
@@ -26,11 +26,10 @@ export class ServerState {
   readonly shards: Shards;
   readonly index: SelectionIndex;
   readonly cursors = new Cursors();
-  readonly subscribers = new Set<{ committed(notices: readonly Notice[]): void }>();
+  readonly subscribers = new FanOut();
   /** The links to the primaries of the shards that are followed or forwarded to. */
   readonly primaries = new Map<Shard, LinkKeeper>();
   readonly #watch: Disposable;
-  #noticeCount = 0;
 
   constructor(readonly cache: Cache, readonly settings: ServerSettings) {
     const { shards = [{ shardId: "primary" }], runtimeId, maxHistoryBytes, onError } = settings;
@@ -66,6 +65,7 @@ export class ServerState {
   /** Stops following the cache, and closes the links to primaries. */
   async close(): Promise<void> {
     this.#watch[Symbol.dispose]();
+    this.subscribers.flush();
     await Promise.all([...this.primaries.values()].map((keeper) => keeper.close()));
   }
 
@@ -73,9 +73,7 @@ export class ServerState {
     const changes = commit.changes.filter(({ document }) => document) as ServedChange[];
     const now = Date.now();
     for (const change of changes) this.shards.owner(change.document, change.key)?.log.append(change, now);
+    this.subscribers.publish(changes);
     this.index.apply(changes);
-    if (this.subscribers.size === 0) return;
-    const notices = changes.map((change) => new Notice(change, `change-${++this.#noticeCount}`));
-    for (const subscriber of this.subscribers) subscriber.committed(notices);
   }
 }

@@ -48,7 +48,9 @@ export class ShardLog {
 
   /** Adds a write. */
   append({ kind, document, key, record }: ServedChange, committedAtMs: number): void {
-    this.#changes.push({ kind, document, key, record, committedAtMs }, sizeOf(key, record));
+    // A small payload shares its buffer with whatever was encoded around it, and would keep all of that in memory.
+    const kept = record && { ...record, payload: record.payload.slice() };
+    this.#changes.push({ kind, document, key, record: kept, committedAtMs }, sizeOf(key, record));
     highest = Math.max(highest, this.latest);
   }
 

@@ -11,6 +11,11 @@ import { Refused } from "./refused.ts";
 /** More than an answer takes besides its records, and than a record takes besides its names and payload. */
 const ENVELOPE_BYTES = 1024;
 
+/** The most that a record can take in an answer. */
+function mostBytes(schemaId: string, name: string, key: string, payload: Uint8Array | undefined): number {
+  return ENVELOPE_BYTES + 3 * (schemaId.length + name.length + key.length) + (payload?.length ?? 0);
+}
+
 /** The size of a response, without holding it all at once. */
 function measure(response: SnapshotResponseMessage): number {
   const { documents } = response;
@@ -50,7 +55,7 @@ export class SnapshotBounds {
   countFitting(records: readonly (RecordName & { readonly record: RawRecord | undefined })[]): number {
     let room = this.maxSnapshotBytes - ENVELOPE_BYTES;
     const firstOver = records.findIndex(({ document: { schemaId, name }, key, record }) => {
-      room -= ENVELOPE_BYTES + 3 * (schemaId.length + name.length + key.length) + (record?.payload.length ?? 0);
+      room -= mostBytes(schemaId, name, key, record?.payload);
       return room < 0;
     });
     return Math.min(firstOver < 0 ? records.length : Math.max(firstOver, 1), this.maxSnapshotDocuments);
@@ -59,12 +64,14 @@ export class SnapshotBounds {
   /** Refuses a record that no snapshot could return. */
   checkServable(record: RawDocumentRecord): void {
     const { maxSnapshotBytes } = this;
+    const { schemaId, schemaName = "", recordKey, payload } = record;
+    if (ENVELOPE_BYTES + mostBytes(schemaId, schemaName, recordKey, payload) <= maxSnapshotBytes) return;
     const schemaVersion = "cultnet.snapshot_response_raw.v0";
     const responseBytes = encodeCultNetMessage({ schemaVersion, messageId: "0", documents: [record] }).length;
     if (responseBytes <= maxSnapshotBytes) return;
     const reason = `it takes ${responseBytes} bytes, over maxSnapshotBytes (${maxSnapshotBytes})`;
     throw new Refused(
-      `No snapshot could return ${quoted(record.recordKey)}: ${reason}`,
+      `No snapshot could return ${quoted(recordKey)}: ${reason}`,
       refusals.documentUnservable({ responseBytes, maxSnapshotBytes }),
     );
   }

@@ -79,6 +79,26 @@ test("whenever a client joins, with or without a slow hook, it sees each later w
   );
 });
 
+test("a crowd of subscribers, joining between writes, each get every later change once", async () => {
+  await using cache = await openCache(memoryStore(), { documents: [Counter] });
+  await using server = await serve(cache, { listen: ["memory://crowd"] });
+  await using client = await dial(server.urls[0]);
+  const readers = [];
+  for (let count = 0; count < 140; count++) {
+    await cache.put(Counter, "k", { count });
+    const changes = client.subscribe(Counter);
+    await changes.next();
+    readers.push(Array.fromAsync(changes, (event) => "record" in event && event.record.value.count));
+  }
+  for (const count of [140, 141, 142]) await cache.put(Counter, "k", { count });
+  await server.close();
+  await until(() => client.url === undefined);
+  await client.close();
+  for (const [joined, seen] of (await Promise.all(readers)).entries()) {
+    assert.deepEqual(seen, Array.from({ length: 142 - joined }, (_, index) => joined + 1 + index));
+  }
+});
+
 test("a peer hears nothing of a record that it may not read, and loses one that it no longer may", async () => {
   const allowed = new Set(["open", "later"]);
   const actions = new Set();
@@ -103,6 +123,8 @@ test("on the wire: no snapshot if none is wanted, an id is replaced by reuse, an
   assert.deepEqual((await raw.ask(subscribe({ ...v1, includeSnapshot: false }))).headers, []);
   assert.match((await raw.ask(subscribe({ messageId: "second" }))).error, /maxSubscriptions \(1\)/);
   assert.equal((await raw.ask(subscribe({ messageId: "" }))).details.field, "subscriptionId");
+  const resumed = subscribe({ ...v1, subscriptionId: "other", selection: { cursor: "c" } });
+  assert.equal((await raw.ask(resumed)).details.field, "cursor");
   await mesh.cache.put(Note, "n", note("y"));
   await mesh.cache.batch((batch) => ["a", "b"].forEach((key) => batch.put(Counter, key, { count: 1 })));
   const [first, second] = [await raw.receive(), await raw.receive()];
