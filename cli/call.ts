@@ -1,0 +1,29 @@
+import { operationClient } from "../mesh/operation_client.ts";
+import type { Run } from "./commands.ts";
+import { Failure, reportFailure } from "./failure.ts";
+import { readTypedJson } from "./json_input.ts";
+import { dialOptions } from "./link_options.ts";
+import { milliseconds } from "./options.ts";
+
+/** `cultwire call` */
+export const run: Run = async ([url, service, operation, json = "{}"], options, terminal) => {
+  const args = await readTypedJson(json);
+  const isHttp = /^https?:/i.test(url);
+  if (isHttp && !URL.canParse(url)) throw new Failure("usage", "Cannot use this URL: it must look like http://host/");
+  if (isHttp && options.ca) throw new Failure("usage", "Cannot use --ca with HTTP, which trusts what the runtime does");
+  const settings = await dialOptions(options);
+  await using mesh = isHttp ? undefined : await (await import("../mesh/dial.ts")).dial(url, settings);
+  const outcomes = operationClient(mesh ?? url, settings).callByName(service, operation, args, {
+    key: options["idempotency-key"],
+    ifVersion: options["if-version"],
+    // A stream may run for ever, and only HTTP has streams.
+    timeoutMs: isHttp ? milliseconds(options, "timeout") : settings.timeoutMs,
+    signal: terminal.catchInterrupt(),
+  });
+  for await (const outcome of outcomes) {
+    if (outcome.error) throw outcome.error;
+    await terminal.printJson(outcome.data, !options.json);
+    for (const partial of outcome.errors) reportFailure(terminal, partial, options.json);
+    if (terminal.isOutputClosed) return;
+  }
+};

@@ -1,0 +1,94 @@
+/** The commands. Each one's code is loaded only when it is run. */
+
+import type { OptionName, Options } from "./options.ts";
+import type { Terminal } from "./terminal.ts";
+
+/** Runs a command whose operands have been counted, and gives its exit code if that is not 0. */
+export type Run = (operands: string[], options: Options, terminal: Terminal) => Promise<number | void>;
+
+/** One command. */
+export interface Command {
+  /** Its operands as the help shows them. Brackets mark those that may be left out, and dots one that may repeat. */
+  readonly operands: string;
+  readonly summary: string;
+  readonly options: readonly OptionName[];
+  readonly load: () => Promise<{ run: Run }>;
+}
+
+const DIALLING = ["key-file", "connection-id", "header", "ca", "timeout"] as const;
+
+/** The commands by name. */
+export const COMMANDS: Readonly<Record<string, Command>> = {
+  inspect: {
+    operands: "STORE [TYPE] [KEY]",
+    summary: "Show a store's catalog and records, or a MessagePack file",
+    options: ["limit", "all"],
+    load: () => import("./inspect.ts"),
+  },
+  verify: {
+    operands: "STORE",
+    summary: "Check a store and every payload in it",
+    options: [],
+    load: () => import("./verify.ts"),
+  },
+  diff: {
+    operands: "STORE OTHER",
+    summary: "List what differs between two stores",
+    options: ["stamps"],
+    load: () => import("./diff.ts"),
+  },
+  copy: {
+    operands: "STORE TARGET",
+    summary: "Copy every record, byte for byte, into an empty store",
+    options: [],
+    load: () => import("./copy.ts"),
+  },
+  serve: {
+    operands: "STORE",
+    summary: "Serve a store's records as they are, until Ctrl-C",
+    options: ["listen", "write", "type", "public", "key-file", "connection-id", "origin", "tls-cert", "tls-key"],
+    load: () => import("./serve.ts"),
+  },
+  get: {
+    operands: "URL [TYPE] [KEY]",
+    summary: "Print one value, or list a server's records",
+    options: DIALLING,
+    load: () => import("./get.ts"),
+  },
+  put: {
+    operands: "URL TYPE KEY [JSON]",
+    summary: "Store a value, keeping the stored record's slots and number types",
+    options: ["shrink", "force", ...DIALLING],
+    load: () => import("./put.ts"),
+  },
+  delete: {
+    operands: "URL TYPE KEY",
+    summary: "Remove a record",
+    options: DIALLING,
+    load: () => import("./delete.ts"),
+  },
+  watch: {
+    operands: "URL TYPE [KEY...]",
+    summary: "Print the records, and then each change",
+    options: ["count", ...DIALLING],
+    load: () => import("./watch.ts"),
+  },
+  call: {
+    operands: "URL SERVICE OPERATION [JSON]",
+    summary: "Call an operation over CultNet or HTTP",
+    options: ["idempotency-key", "if-version", ...DIALLING],
+    load: () => import("./call.ts"),
+  },
+  ping: {
+    operands: "URL",
+    summary: "Measure the round trip and loss, and show the negotiated mode",
+    options: ["count", "interval", ...DIALLING],
+    load: () => import("./ping.ts"),
+  },
+  decode: {
+    operands: "[HEX...]",
+    summary: "Explain a RUDP packet, a message or a payload",
+    options: [],
+    load: () => import("./decode.ts"),
+  },
+};

@@ -1,0 +1,12 @@
+import { quoted } from "../cache/printable.ts";
+import type { Run } from "./commands.ts";
+import { dialServer, requireRecord } from "./remote.ts";
+
+/** `cultwire delete` */
+export const run: Run = async ([url, type, key], options, terminal) => {
+  await using client = await dialServer(url, options);
+  const { schemaId } = await requireRecord(client, type, key);
+  await client.delete(schemaId, key, { signal: terminal.catchInterrupt() });
+  if (options.json) await terminal.printJson({ kind: "removed", key, schemaId });
+  else await terminal.print([`Removed ${type} ${quoted(key)}`]);
+};

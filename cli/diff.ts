@@ -1,0 +1,111 @@
+import type { StoreContents } from "../cache/backing_store.ts";
+import { entriesById } from "../cache/catalog.ts";
+import type { JsonValue } from "../cache/json_form.ts";
+import { quoted } from "../cache/printable.ts";
+import { compareRecords, writtenFormat } from "../cache/store_format.ts";
+import type { StoredRecord } from "../cache/stored_record.ts";
+import type { Run } from "./commands.ts";
+import { EXIT } from "./failure.ts";
+import { isSamePayload, payloadToJson } from "./payload.ts";
+import { loadStore, memberName } from "./stores.ts";
+import { jsonListing, shortened } from "./text.ts";
+
+/** The records under one key and schema id. At least one side is set. */
+interface Difference {
+  readonly kind: "added" | "removed" | "changed";
+  readonly before?: StoredRecord;
+  readonly after?: StoredRecord;
+}
+
+const MARKS = { added: "+", removed: "-", changed: "~" };
+const MAX_PLACES_SHOWN = 10;
+
+/** Walks both lists once, since they are in the same order. */
+function compare(first: Iterable<StoredRecord>, second: readonly StoredRecord[], stamps: boolean): Difference[] {
+  const differences: Difference[] = [];
+  let next = 0;
+  for (const before of first) {
+    let order = 1;
+    while (next < second.length && (order = compareRecords(second[next], before)) < 0) {
+      differences.push({ kind: "added", after: second[next++] });
+    }
+    const after = order === 0 ? second[next++] : undefined;
+    if (!after) differences.push({ kind: "removed", before });
+    else if (!isSamePayload(before.payload, after.payload) || (stamps && before.storedAt !== after.storedAt)) {
+      differences.push({ kind: "changed", before, after });
+    }
+  }
+  return differences.concat(second.slice(next).map((after) => ({ kind: "added", after })));
+}
+
+/** The ids that both catalogs have and describe differently. */
+function changedSchemas(first: StoreContents, second: StoreContents): string[] {
+  const others = entriesById(second.catalog);
+  return first.catalog
+    .filter(({ schemaId, encoded }) => !isSamePayload(encoded, others.get(schemaId)?.encoded ?? encoded))
+    .map(({ schemaId }) => schemaId);
+}
+
+/** Each place where two values differ. `name` gives the name of one of their slots. */
+function* changedPlaces(
+  before: JsonValue | undefined,
+  after: JsonValue | undefined,
+  path: string,
+  name?: (slot: number) => string | undefined,
+): Generator<string> {
+  const [was, is] = [before, after].map((value) => JSON.stringify(value) ?? "nothing");
+  if (was === is) return;
+  if (Array.isArray(before) && Array.isArray(after)) {
+    for (let at = 0; at < Math.max(before.length, after.length); at++) {
+      yield* changedPlaces(before[at], after[at], name?.(at) ?? `${path}[${at}]`);
+    }
+  } else if (isMap(before) && isMap(after)) {
+    const [old, now] = [before, after].map((map) => new Map(Object.entries(map)));
+    for (const key of new Set([...old.keys(), ...now.keys()])) {
+      yield* changedPlaces(old.get(key), now.get(key), `${path}[${quoted(key)}]`);
+    }
+  } else yield `${path}: ${shortened(was, 60)} -> ${shortened(is, 60)}`;
+}
+
+function isMap(value: JsonValue | undefined): value is Record<string, JsonValue> {
+  return typeof value === "object" && value !== null && !Array.isArray(value) &&
+    !Object.keys(value)[0]?.startsWith("$");
+}
+
+function describe({ kind, before, after }: Difference): string[] {
+  const { key, entry } = (after ?? before)!;
+  const heading = `${MARKS[kind]} ${entry.schemaName} ${quoted(key)}`;
+  if (!before || !after) return [heading];
+  if (isSamePayload(before.payload, after.payload)) {
+    return [heading, `    storedAt: ${before.storedAt} -> ${after.storedAt}`];
+  }
+  const [was, is] = [before, after].map(({ payload }) => payloadToJson(payload));
+  const places = [...changedPlaces(was, is, "value", (slot) => memberName(entry, slot)).take(MAX_PLACES_SHOWN + 1)];
+  if (places.length > MAX_PLACES_SHOWN) places[MAX_PLACES_SHOWN] = "… and more";
+  if (places.length === 0) places.push("the same value, in other bytes");
+  return [heading, ...places.map((place) => `    ${place}`)];
+}
+
+function differenceToJson({ kind, before, after }: Difference): unknown {
+  const { key, schemaId } = (after ?? before)!;
+  const side = (record?: StoredRecord) => record && { storedAt: record.storedAt, value: payloadToJson(record.payload) };
+  return { kind, key, schemaId, before: side(before), after: side(after) };
+}
+
+/** `cultwire diff` */
+export const run: Run = async ([store, other], { json, stamps = false }, terminal) => {
+  const [first, second] = [await loadStore(store, terminal), await loadStore(other, terminal)];
+  const differences = compare(terminal.track("Comparing", first.records), second.records, stamps);
+  const schemas = changedSchemas(first, second);
+  const formats = [first.format, second.format];
+  const isSameFormat = writtenFormat(first.format) === writtenFormat(second.format);
+  const same = isSameFormat && schemas.length === 0 && differences.length === 0;
+  const listed = terminal.track("Listing", differences);
+  if (json) await terminal.print(jsonListing({ same, formats, schemas }, listed.map(differenceToJson)));
+  else {
+    if (!isSameFormat) await terminal.print([`~ format: ${formats.join(" -> ")}`]);
+    await terminal.print(schemas.map((id) => `~ catalog entry ${quoted(id)}`));
+    await terminal.print(listed.flatMap(describe));
+  }
+  if (!same) return EXIT.no;
+};

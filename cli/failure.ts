@@ -1,0 +1,84 @@
+/** How a command fails: one line, and an exit code that tells scripts what kind of failure it was. */
+
+import type { Terminal } from "./terminal.ts";
+
+/** The exit codes. */
+export const EXIT = {
+  no: 1,
+  usage: 2,
+  store: 3,
+  unreachable: 4,
+  refused: 5,
+  unconfirmed: 6,
+  interrupted: 130,
+} as const;
+
+/** An error that nothing here expects, which is `EX_SOFTWARE` in sysexits.h. */
+const EXIT_INTERNAL = 70;
+
+/** A failure that a command itself finds. */
+export class Failure extends Error {
+  constructor(readonly code: keyof typeof EXIT, message: string) {
+    super(message);
+  }
+}
+
+/** The parts of the library's errors that are reported. They are told by name, so that none is loaded for this. */
+interface Described extends Error {
+  readonly code?: string;
+  readonly type?: string;
+  readonly data?: unknown;
+  readonly response?: { readonly code: string | null; readonly details?: unknown };
+}
+
+function exitCodeOf(error: Described): number {
+  if (error instanceof Failure) return EXIT[error.code];
+  const { name, code = "" } = error;
+  switch (name) {
+    case "AbortError":
+      return EXIT.interrupted;
+    case "CodecError":
+    case "NotCapable":
+    case "RangeError":
+      return EXIT.usage;
+    case "CacheError":
+      return code === "not_durable" ? EXIT.unconfirmed : EXIT.store;
+    case "TransportError":
+      if (["invalid_url", "unsupported_scheme", "invalid_argument"].includes(code)) return EXIT.usage;
+      return ["rejected", "frame_too_large"].includes(code) ? EXIT.refused : EXIT.unreachable;
+    case "RequestTimeoutError":
+    case "CultNetMessageError":
+      return EXIT.unreachable;
+    case "CultNetPeerError":
+      return EXIT.refused;
+    case "UnconfirmedWriteError":
+      return EXIT.unconfirmed;
+    case "OperationError":
+      if (code === "canceled") return EXIT.interrupted;
+      return ["unavailable", "deadline_exceeded"].includes(code) ? EXIT.unreachable : EXIT.refused;
+    default:
+      return EXIT_INTERNAL;
+  }
+}
+
+/** An error may repeat a URL that was given in the wrong place, with a password before its host or in its query. */
+function withoutSecrets(message: string): string {
+  return message.replace(/:\/\/.*@/s, "://").replace(/(:\/\/[^\s?]*)\?[^\s"]*/g, "$1");
+}
+
+/** Says what went wrong on standard error, and gives the exit code. */
+export function reportFailure(terminal: Terminal, thrown: unknown, asJson = false): number {
+  const error: Described = thrown instanceof Error ? thrown : new Error(String(thrown));
+  const exitCode = exitCodeOf(error);
+  if (exitCode === EXIT.interrupted) return exitCode;
+  const { name, type, response } = error;
+  const message = withoutSecrets(error.message);
+  const code = (response ? response.code : error.code) ?? undefined;
+  const data = response?.details ?? error.data;
+  const toText = (value: unknown): string =>
+    JSON.stringify(value, (_, part) => typeof part === "bigint" ? String(part) : part);
+  const label = response || name === "OperationError" ? type ?? code : undefined;
+  const suffix = label ? ` (${label}${data ? ` ${toText(data)}` : ""})` : "";
+  terminal.warn(asJson ? toText({ error: { code, type, message, data } }) : `cultwire: ${message}${suffix}`);
+  return exitCode;
+}

@@ -1,0 +1,102 @@
+import type { StoreContents } from "../cache/backing_store.ts";
+import { CacheError } from "../cache/cache_error.ts";
+import { quoted } from "../cache/printable.ts";
+import { decodeStore } from "../cache/store_format.ts";
+import type { StoredRecord } from "../cache/stored_record.ts";
+import type { Run } from "./commands.ts";
+import { Failure } from "./failure.ts";
+import { readBytes } from "./input.ts";
+import { wholeNumber } from "./options.ts";
+import { isAsBytes, payloadToJson, recordToJson } from "./payload.ts";
+import { isUrl, loadStore, memberName } from "./stores.ts";
+import type { Terminal } from "./terminal.ts";
+import { byteSize, columns, counted, jsonListing, shortened } from "./text.ts";
+
+const DEFAULT_LIMIT = 50;
+
+function asJson({ format, catalog }: StoreContents, records: Generator<StoredRecord>): Iterable<string> {
+  return jsonListing({ format, catalog: catalog.map(({ encoded: _, ...entry }) => entry) }, records.map(recordToJson));
+}
+
+function* describeCatalog({ format, catalog, records }: StoreContents): Generator<string> {
+  const usage = new Map(catalog.map(({ schemaId }) => [schemaId, { count: 0, bytes: 0 }]));
+  let totalBytes = 0;
+  for (const { entry, start, end } of records) {
+    const used = usage.get(entry.schemaId)!;
+    used.count++;
+    used.bytes += end - start;
+    totalBytes += end - start;
+  }
+  yield `${format}: ${counted(catalog.length, "schema")}, ${counted(records.length, "record")}, ${
+    byteSize(totalBytes)
+  }`;
+  for (const { schemaId, schemaName, schemaVersion, members } of catalog) {
+    const { count, bytes } = usage.get(schemaId)!;
+    yield "";
+    yield `${schemaName}: ${counted(count, "record")}, ${byteSize(bytes)}`;
+    yield `  id ${schemaId}${schemaVersion ? `, version ${schemaVersion}` : ""}`;
+    yield* columns(members.map(({ slot, memberName, typeName }) => [String(slot), memberName, typeName]));
+  }
+}
+
+function* describeRecord({ key, entry, storedAt, payload }: StoredRecord, inFull: boolean): Generator<string> {
+  yield `${quoted(key)}  ${entry.schemaName}  ${byteSize(payload.length)}  ${storedAt}`;
+  const value = payloadToJson(payload);
+  if (Array.isArray(value) && (inFull || entry.members.length > 0)) {
+    const slots = value.map((part, slot) => `${memberName(entry, slot) ?? `[${slot}]`}: ${JSON.stringify(part)}`);
+    for (const line of inFull ? slots : [shortened(slots.join(", "))]) yield `  ${line}`;
+  } else yield `  ${inFull ? JSON.stringify(value) : shortened(JSON.stringify(value))}`;
+}
+
+function* asText(
+  contents: StoreContents,
+  records: Iterable<StoredRecord>,
+  unlisted: number,
+  inFull: boolean,
+): Generator<string> {
+  if (!inFull) yield* [...describeCatalog(contents), ""];
+  for (const record of records) yield* describeRecord(record, inFull);
+  if (unlisted > 0) yield `… and ${unlisted} more; --all lists them`;
+}
+
+/** Shows a file that is no store. One that claims to be a store, or is not MessagePack, keeps the store's error. */
+async function showPayload(file: Uint8Array, error: unknown, json: boolean, terminal: Terminal): Promise<void> {
+  if (!(error instanceof CacheError)) throw error;
+  const value = payloadToJson(file);
+  if (isAsBytes(value) || (Array.isArray(value) && String(value[0]).startsWith("cultcache."))) throw error;
+  const records = [{ key: null, schemaId: null, storedAt: null, value }];
+  if (json) return await terminal.printJson({ format: "messagepack", catalog: [], records });
+  await terminal.print([`One MessagePack value, not a store: ${byteSize(file.length)}`]);
+  await terminal.printJson(value, true);
+}
+
+function narrow(contents: StoreContents, type: string, key: string | undefined): StoreContents {
+  const catalog = contents.catalog.filter(({ schemaId, schemaName, compatibleSchemaIds }) =>
+    [schemaId, schemaName, ...compatibleSchemaIds].includes(type)
+  );
+  if (catalog.length === 0) throw new Failure("no", `The store has no type ${quoted(type)}`);
+  const ids = new Set(catalog.map(({ schemaId }) => schemaId));
+  const records = contents.records.filter((record) =>
+    record.key === (key ?? record.key) && ids.has(record.entry.schemaId)
+  );
+  if (key && records.length === 0) throw new Failure("no", `The store has no ${quoted(type)} under ${quoted(key)}`);
+  return { format: contents.format, catalog, records };
+}
+
+/** `cultwire inspect` */
+export const run: Run = async ([store, type, key], options, terminal) => {
+  const { json = false, all } = options;
+  const limit = wholeNumber(options, "limit") ?? (json || all ? Infinity : DEFAULT_LIMIT);
+  const file = isUrl(store) ? undefined : await readBytes(store, "store");
+  let contents: StoreContents;
+  try {
+    contents = file ? decodeStore(file, store) : await loadStore(store, terminal);
+  } catch (error) {
+    if (!file || type) throw error;
+    return await showPayload(file, error, json, terminal);
+  }
+  if (type) contents = narrow(contents, type, key);
+  const records = terminal.track("Listing", contents.records.slice(0, limit));
+  const unlisted = contents.records.length - limit;
+  await terminal.print(json ? asJson(contents, records) : asText(contents, records, unlisted, key !== undefined));
+};

@@ -1,0 +1,22 @@
+/**
+ * The `cultwire` command, for stores, servers and captured bytes. Run this module, or call {@linkcode main}.
+ *
+ * @module
+ */
+
+import process from "node:process";
+import { parseCommandLine } from "./command_line.ts";
+import { reportFailure } from "./failure.ts";
+import { Terminal } from "./terminal.ts";
+
+/** Runs one command line, such as `["inspect", "save.cc"]`, on the process's own streams, and gives its exit code. */
+export async function main(args: readonly string[]): Promise<number> {
+  using terminal = new Terminal();
+  try {
+    return await parseCommandLine(args)(terminal) ?? 0;
+  } catch (error) {
+    return reportFailure(terminal, error, args.includes("--json"));
+  }
+}
+
+if (import.meta.main) process.exitCode = await main(process.argv.slice(2));

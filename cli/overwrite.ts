@@ -1,0 +1,69 @@
+/** What a put with no schema may do to a stored record: change its values, but not their types or their number. */
+
+import { type AnyValue, Float, isAnyObject } from "../cache/any.ts";
+import { DateTime } from "../cache/date_time.ts";
+import { toJson } from "../cache/json_form.ts";
+import { any } from "../cache/leaves.ts";
+import { Failure } from "./failure.ts";
+import { isAsBytes, isSamePayload, payloadToJson, survivesJson } from "./payload.ts";
+import { shortened } from "./text.ts";
+
+/** Each type, and how JSON spells one. */
+const SPELLINGS = {
+  "a bool": "true",
+  "a string": '"text"',
+  "an integer": "2",
+  "a float32": '{"$float32": 2}',
+  "a float64": "2.0",
+  "bytes": '{"$bytes": "base64"}',
+  "a time": '{"$dateTime": "2030-01-31T12:00:00Z"}',
+  "an array": "[…]",
+  "a map": "{…}",
+};
+
+function typeOf(value: AnyValue): keyof typeof SPELLINGS {
+  if (typeof value === "boolean") return "a bool";
+  if (typeof value === "string") return "a string";
+  if (typeof value === "bigint" || (Number.isSafeInteger(value) && !Object.is(value, -0))) return "an integer";
+  if (typeof value === "number") return "a float64";
+  if (value instanceof Float) return `a float${value.bits}`;
+  if (value instanceof Uint8Array) return "bytes";
+  if (value instanceof DateTime) return "a time";
+  return Array.isArray(value) ? "an array" : "a map";
+}
+
+/** What a value holds, by position or by the JSON of its key. */
+function partsOf(value: AnyValue): Map<string | number, AnyValue> | undefined {
+  if (Array.isArray(value)) return new Map(value.entries());
+  const entries = value instanceof Map ? [...value] : isAnyObject(value) ? Object.entries(value) : undefined;
+  return entries && new Map(entries.map(([key, part]) => [JSON.stringify(toJson(any, key)), part]));
+}
+
+function refusal(reason: string): Failure {
+  return new Failure("refused", `Cannot put: ${reason}`);
+}
+
+function checkValue(stored: AnyValue, given: AnyValue, path: string, mayShrink: boolean): void {
+  // Any member may be nullable, but a nil in place of the record would drop every slot.
+  if (stored === null || (given === null && path !== "")) return;
+  const [was, is] = [typeOf(stored), given === null ? "null" : typeOf(given)];
+  if (was !== is) {
+    throw refusal(`value${path} is stored as ${was}, not ${is}; write it like ${SPELLINGS[was]}, or pass --force`);
+  }
+  const parts = partsOf(given);
+  for (const [step, part] of partsOf(stored) ?? []) {
+    const place = `${path}[${shortened(String(step))}]`;
+    if (parts!.has(step)) checkValue(part, parts!.get(step)!, place, mayShrink);
+    else if (!mayShrink) throw refusal(`the stored value${place} would be dropped; pass --shrink if that is meant`);
+  }
+}
+
+/** Throws unless `given` may replace `stored`. A list cannot be told from a record's slots, so both must stay whole. */
+export function checkOverwrite(stored: Uint8Array, given: Uint8Array, mayShrink: boolean): void {
+  if (isSamePayload(stored, given)) return;
+  if (!survivesJson(stored)) {
+    throw refusal("JSON cannot repeat the stored payload byte for byte; pass --force to replace it");
+  }
+  if (isAsBytes(payloadToJson(given))) throw refusal("the new payload is not a MessagePack value; pass --force");
+  checkValue(any.decode(stored).value, any.decode(given).value, "", mayShrink);
+}

@@ -1,0 +1,49 @@
+/** Payloads as JSON and back, with no schema. */
+
+import { Buffer } from "node:buffer";
+import { isAnyObject } from "../cache/any.ts";
+import { CodecError } from "../cache/codec_error.ts";
+import type { RawRecord } from "../cache/document.ts";
+import { fromJson, type JsonValue, toJson } from "../cache/json_form.ts";
+import { any, bytes } from "../cache/leaves.ts";
+
+/** The form that holds any payload's bytes. The JSON form of a value never has this tag. */
+export function asBytes(payload: Uint8Array): JsonValue {
+  return { $payload: payload.toBase64() };
+}
+
+/** Whether some JSON is in that form. */
+export function isAsBytes(json: JsonValue): json is { $payload: JsonValue } {
+  return isAnyObject(json) && "$payload" in json && Object.keys(json).length === 1;
+}
+
+/** The JSON form of a payload's value, or its bytes if it has none. */
+export function payloadToJson(payload: Uint8Array): JsonValue {
+  try {
+    return toJson(any, any.decode(payload).value);
+  } catch (error) {
+    if (error instanceof CodecError) return asBytes(payload);
+    throw error;
+  }
+}
+
+/** The payload that either form stands for. */
+export function payloadFromJson(json: JsonValue): Uint8Array {
+  return isAsBytes(json) ? fromJson(bytes, json.$payload) : any.encode(fromJson(any, json));
+}
+
+/** Whether two payloads are the same bytes. */
+export function isSamePayload(a: Uint8Array, b: Uint8Array): boolean {
+  return Buffer.compare(a, b) === 0;
+}
+
+/** Whether a payload is a value that JSON gives back byte for byte. A padded integer or bad UTF-8 is not. */
+export function survivesJson(payload: Uint8Array): boolean {
+  const json = payloadToJson(payload);
+  return !isAsBytes(json) && isSamePayload(payloadFromJson(json), payload);
+}
+
+/** A record as every command's JSON has it. */
+export function recordToJson({ key, schemaId, storedAt, payload }: RawRecord): Record<string, JsonValue> {
+  return { key, schemaId, storedAt, value: payloadToJson(payload) };
+}

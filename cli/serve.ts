@@ -1,0 +1,69 @@
+import { once } from "node:events";
+import { existsSync } from "node:fs";
+import { openCache } from "../cache/cache.ts";
+import { opaqueDocuments, readStore } from "../cache/whole_store.ts";
+import { serve } from "../mesh/server.ts";
+import { TransportError } from "../error/transport_error.ts";
+import type { TlsIdentity } from "../transport/open_options.ts";
+import type { Run } from "./commands.ts";
+import { Failure, reportFailure } from "./failure.ts";
+import { readText } from "./input.ts";
+import { rudpOptions } from "./link_options.ts";
+import { namedType } from "./named_type.ts";
+import type { Options } from "./options.ts";
+import { isUrl, storeAt } from "./stores.ts";
+import { counted } from "./text.ts";
+
+/** How soon another process's commit to the file reaches subscribers. A database tells of its own. */
+const REFRESH_EVERY_MS = 250;
+
+async function tlsOf({ "tls-cert": cert, "tls-key": key }: Options): Promise<TlsIdentity | undefined> {
+  if (cert && key) return { cert: await readText(cert), key: await readText(key) };
+  if (cert || key) throw new Failure("usage", "Cannot serve: --tls-cert and --tls-key go together");
+}
+
+/** `cultwire serve` */
+export const run: Run = async ([operand], options, terminal) => {
+  const { json, listen, write: canWrite = false, type: types = [] } = options;
+  const link = { ...await rudpOptions(options), tls: await tlsOf(options), allowedOrigins: options.origin };
+  const hasKey = link.connectionKey !== undefined;
+  if (hasKey && !options.public && listen?.some((url) => !/^rudp:/i.test(url))) {
+    throw new Failure("usage", "Cannot serve: a connection key guards rudp:// alone; --public leaves the rest open");
+  }
+  const store = await storeAt(operand);
+  if (types.length === 0 && !isUrl(operand) && !existsSync(operand)) {
+    throw new Failure("store", `Cannot serve ${operand}: there is no such file; to start one, pass --write and --type`);
+  }
+  const documents = opaqueDocuments((await terminal.during("Reading", readStore(store))).catalog);
+  for (const type of types) {
+    const isKnown = documents.some((known) =>
+      [known.name, known.schemaId, ...known.compatibleSchemaIds].includes(type)
+    );
+    if (!isKnown) documents.push(namedType(type));
+  }
+
+  let lastFault: string | undefined;
+  function onError(error: unknown): void {
+    // A file that stays unreadable fails every refresh in the same way.
+    if (lastFault !== (lastFault = String(error))) reportFailure(terminal, error, json);
+  }
+  const refreshEveryMs = isUrl(operand) ? undefined : REFRESH_EVERY_MS;
+  await using cache = await terminal.during("Reading", openCache(store, { documents, refreshEveryMs, onError }));
+  await using server = await serve(cache, { ...link, listen, canWrite, public: options.public, onError }).catch(
+    (error) => {
+      if (!(error instanceof TransportError && error.option === "listen")) throw error;
+      const remedy = "give a connection key (for rudp://) or pass --public";
+      throw new Failure("usage", `Cannot serve on ${error.url}: other machines can reach it, so ${remedy}`);
+    },
+  );
+  const interrupted = once(terminal.catchInterrupt(), "abort");
+  const { urls } = server;
+  const records = cache.schemas().reduce((sum, { recordCount }) => sum + recordCount, 0);
+  if (json) await terminal.printJson({ urls, records, types: documents.map(({ name }) => name), canWrite, hasKey });
+  else {
+    await terminal.print(urls);
+    const terms = `${canWrite ? "writable" : "read-only"}, ${hasKey ? "with a" : "with no"} connection key`;
+    terminal.warn(`Serving ${counted(records, "record")} of ${counted(documents.length, "type")}, ${terms}`);
+  }
+  await interrupted;
+};

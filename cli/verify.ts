@@ -1,0 +1,65 @@
+import type { StoreContents } from "../cache/backing_store.ts";
+import { CacheError } from "../cache/cache_error.ts";
+import { quoted } from "../cache/printable.ts";
+import { type Reader, readWhole } from "../cache/reader.ts";
+import { isStamp } from "../cache/stamp.ts";
+import type { Run } from "./commands.ts";
+import { EXIT } from "./failure.ts";
+import { loadStore } from "./stores.ts";
+import type { Terminal } from "./terminal.ts";
+import { counted } from "./text.ts";
+
+/** An error is damage. A warning is something that Cultwire reads and some other runtime may not. */
+interface Problem {
+  readonly severity: "error" | "warning";
+  readonly key?: string;
+  readonly schemaId?: string;
+  readonly message: string;
+}
+
+const skipValue = (reader: Reader): void => reader.skip(1);
+
+function findProblems({ records }: StoreContents, terminal: Terminal): Problem[] {
+  const problems: Problem[] = [];
+  let previousKey: string | undefined;
+  for (const { key, schemaId, storedAt, payload } of terminal.track("Checking", records)) {
+    const note = (severity: Problem["severity"], message: string) =>
+      problems.push({ severity, key, schemaId, message });
+    try {
+      readWhole("the payload", skipValue, payload);
+    } catch (error) {
+      note("error", (error as Error).message);
+    }
+    if (key === "") note("warning", "The key is empty, so the record cannot be served");
+    if (key === previousKey) note("warning", "Another schema has this key too, which newer upstream readers refuse");
+    if (!isStamp(storedAt)) note("warning", `storedAt is ${quoted(storedAt)}, which is not an RFC 3339 time`);
+    previousKey = key;
+  }
+  return problems;
+}
+
+/** `cultwire verify` */
+export const run: Run = async ([store], { json }, terminal) => {
+  let contents: StoreContents | undefined;
+  let problems: Problem[];
+  try {
+    contents = await loadStore(store, terminal);
+    problems = findProblems(contents, terminal);
+  } catch (error) {
+    if (!(error instanceof CacheError && error.code === "damaged")) throw error;
+    problems = [{ severity: "error", message: error.message }];
+  }
+  const errors = problems.filter(({ severity }) => severity === "error").length;
+  const records = contents?.records.length ?? 0;
+  if (json) await terminal.printJson({ ok: errors === 0, format: contents?.format ?? null, records, problems });
+  else {
+    const counts = [counted(records, "record"), counted(errors, "error"), counted(problems.length - errors, "warning")];
+    await terminal.print([
+      ...problems.map(({ severity, key, schemaId, message }) =>
+        `${severity}: ${key === undefined ? "" : `${schemaId} ${quoted(key)}: `}${message}`
+      ),
+      ...contents ? [`${errors === 0 ? "OK" : "Damaged"}: ${counts.join(", ")}`] : [],
+    ]);
+  }
+  if (errors > 0) return EXIT.no;
+};

@@ -1,0 +1,41 @@
+import type { DocumentRecord } from "../cache/document.ts";
+import { quoted } from "../cache/printable.ts";
+import type { SubscriptionEvent } from "../mesh/subscription.ts";
+import type { Run } from "./commands.ts";
+import { namedType } from "./named_type.ts";
+import { wholeNumber } from "./options.ts";
+import { payloadToJson } from "./payload.ts";
+import { dialServer } from "./remote.ts";
+
+/** One line of output. A snapshot is a line that counts its records, and then a line for each. */
+type Line =
+  | { kind: "snapshot"; reason: string; count: number }
+  | { kind: string; key: string; storedAt?: string; value?: unknown };
+
+function recordLine(kind: string, { key, storedAt, value }: DocumentRecord<Uint8Array>): Line {
+  return { kind, key, storedAt, value: payloadToJson(value) };
+}
+
+function* linesOf(event: SubscriptionEvent<Uint8Array>): Generator<Line> {
+  if (event.kind !== "snapshot") return yield event.kind === "removed" ? event : recordLine(event.kind, event.record);
+  yield { kind: "snapshot", reason: event.reason, count: event.records.length };
+  for (const record of event.records) yield recordLine("record", record);
+}
+
+function describe(line: Line): string {
+  if ("reason" in line) return `snapshot of ${line.count} (${line.reason})`;
+  return `${line.kind} ${quoted(line.key)} ${JSON.stringify(line.value) ?? ""}`.trimEnd();
+}
+
+/** `cultwire watch` */
+export const run: Run = async ([url, type, ...keys], options, terminal) => {
+  let changesLeft = wholeNumber(options, "count") ?? Infinity;
+  await using client = await dialServer(url, options, { reconnect: {} });
+  using events = client.subscribe(namedType(type), { keys: keys.length > 0 ? keys : undefined });
+  terminal.catchInterrupt().addEventListener("abort", () => events.close());
+  for await (const event of events) {
+    await terminal.print(linesOf(event).map((line) => options.json ? JSON.stringify(line) : describe(line)));
+    if (event.kind !== "snapshot") changesLeft--;
+    if (changesLeft === 0 || terminal.isOutputClosed) return;
+  }
+};
