@@ -7,7 +7,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import process from "node:process";
 import postgres from "postgres";
-import { temporaryFolder } from "./files.ts";
+import { projectPath, runtimeCommand, temporaryFolder } from "./files.ts";
 
 const DEBIAN_VERSIONS = "/usr/lib/postgresql";
 
@@ -33,7 +33,7 @@ function unprivileged() {
 }
 
 /** A loopback port that nothing was listening on a moment ago. */
-export async function freePort() {
+async function freePort() {
   const server = createServer().listen(0, "127.0.0.1");
   await once(server, "listening");
   const { port } = server.address() as AddressInfo;
@@ -108,3 +108,21 @@ export async function startPostgres() {
 
 /** What {@linkcode startPostgres} gives. */
 export type PostgresServer = Awaited<ReturnType<typeof startPostgres>>;
+
+/** Starts a Cultwire server of counters on a database, in a process of its own. Disposing kills it with SIGKILL. */
+export async function startServerProcess(database: PostgresServer, ...listen: string[]) {
+  const child = spawn(...runtimeCommand(projectPath("tests/support/postgres_serve.ts"), ...listen), {
+    env: { ...process.env, DATABASE_URL: database.url },
+    stdio: ["pipe", "pipe", "inherit"],
+  });
+  const ended = once(child, "close");
+  const [output] = await Promise.race([once(child.stdout, "data"), ended.then(() => [undefined])]);
+  if (!output) throw new Error("The server process ended before it listened");
+  return {
+    urls: String(output).trim().split(" "),
+    async [Symbol.asyncDispose]() {
+      child.kill("SIGKILL");
+      await ended;
+    },
+  };
+}
