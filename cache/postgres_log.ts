@@ -29,7 +29,17 @@ export interface Piece {
 
 /** A piece ends with the change that takes it past this, so that no statement grows with the size of a commit. */
 const PIECE_BYTES = 1024 * 1024;
+/** A piece is sent as one string of hex, and V8's strings end at 512 MiB. */
+const MAX_RECORD_BYTES = 128 * 1024 * 1024;
 const NIL = 0xc0;
+
+function checkSize({ key, start, end }: StoredRecord): void {
+  if (end - start <= MAX_RECORD_BYTES) return;
+  throw new CacheError(
+    "io",
+    `the record ${quoted(key)} has ${end - start} bytes, and the limit is ${MAX_RECORD_BYTES}`,
+  );
+}
 
 /** Encodes a commit, and brings `known` up to date with it. No changes make one empty piece. */
 export function* encodeCommit(changes: readonly StoreChange[], known: Schemas): Generator<Piece> {
@@ -40,6 +50,7 @@ export function* encodeCommit(changes: readonly StoreChange[], known: Schemas): 
     const bytes = writeWhole("commit", (writer) => {
       while (next < changes.length && writer.pos < PIECE_BYTES) {
         const { key, schemaId, record } = changes[next++];
+        if (record) checkSize(record);
         if (record && known.get(schemaId)?.entry !== record.entry) {
           const before = known.get(schemaId)?.entry;
           const schema = { schemaId, entry: record.entry };

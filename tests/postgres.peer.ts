@@ -204,6 +204,17 @@ scenario("a commit that the database refuses changes nothing, the catalog includ
   assert.deepEqual([keysOf(cache), keysOf(await open())], [["fits"], ["fits"]]);
 });
 
+scenario("a record past the limit is refused by name", async ({ open }) => {
+  const cache = await open();
+  const record = { payload: new Uint8Array(128 << 20), storedAt: "2026-06-12T12:20:02Z" };
+  await assert.rejects(cache.replicate([{ document: "blob", key: "big", record }]), {
+    code: "io",
+    message: /"big" has/,
+  });
+  await cache.put(Counter, "k", one);
+  assert.deepEqual(keysOf(await open()), ["k"]);
+});
+
 scenario("a write gives up on a held lock, which delays no reader", async ({ open, schema }) => {
   const cache = await open({ lockTimeoutMs: 50 });
   await database.sql.begin(async (sql) => {
