@@ -54,13 +54,13 @@ export interface Connection extends AsyncIterable<Frame>, AsyncDisposable {
 
   /**
    * Queues a frame, waiting while the queue is full. The channel's name picks the delivery mode: `schema` is reliable
-   * and ordered, `media` reliable, `latest` sequenced, and any other unreliable.
+   * and ordered, `media` reliable, `latest` sequenced, and any other unreliable. TCP and WebSocket carry only `schema`.
    *
    * Frames go out in call order, awaited or not. `payload` may be changed once the promise resolves. If it rejects,
    * nothing of the frame was sent.
    */
   send(channel: string, payload: Uint8Array, options?: WaitOptions): Promise<void>;
-  /** Waits until every frame of an earlier `send` has left and, if reliable, has been acknowledged by the peer. */
+  /** Waits until every frame of an earlier `send` has left and, if reliable over RUDP, has been acknowledged. */
   flush(options?: WaitOptions): Promise<void>;
   /** Delivers what was sent, for up to `closeTimeoutMs`, then tells the peer `reason` and ends. Never rejects. */
   close(reason?: string): Promise<void>;

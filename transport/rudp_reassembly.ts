@@ -1,5 +1,6 @@
 import { TransportError } from "../error/transport_error.ts";
 import { Arena, EMPTY, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
+import { frameTooLarge } from "./ordered_connection.ts";
 import { MAX_FRAGMENTS, type RudpPacket } from "./rudp_packet.ts";
 
 /** A lossy set is given up after this many newer ones, long before its id can come round again. */
@@ -11,13 +12,6 @@ const GROWTH = 4;
 /** The error that ends a session whose peer broke the rules. */
 export function violation(what: string): TransportError {
   return new TransportError("protocol_violation", `Connection ended: the peer sent ${what}`);
-}
-
-/** Throws the error that ends a session whose peer sends a frame of `size` bytes, if that is over `limit`. */
-export function checkFrameSize(size: number, limit: number): void {
-  if (size <= limit) return;
-  const message = `Connection ended: the peer sent a frame that exceeds maxFrameBytes (${limit})`;
-  throw new TransportError("frame_too_large", message, { option: "maxFrameBytes", size, limit });
 }
 
 /** The fragments of one frame. Those that come in order go straight to their place in it. */
@@ -131,12 +125,17 @@ export class Reassembly {
       if (packet.reliable) throw violation("one fragment under two sequences");
       return undefined;
     }
-    checkFrameSize(set.payloadBytes + payload.length, this.#maxFrameBytes);
+    this.checkSize(set.payloadBytes + payload.length);
     set.add(packet, now);
     this.#storedBytes += payload.length + ENTRY_OVERHEAD_BYTES;
     if (set.arrived < set.count) return undefined;
     this.#remove(set);
     return set;
+  }
+
+  /** Throws the error that ends the session if a frame of `size` bytes is too large. */
+  checkSize(size: number): void {
+    if (size > this.#maxFrameBytes) throw frameTooLarge("receive", size, this.#maxFrameBytes);
   }
 
   /** Gives up sets that are old or crowd out newer ones. Only for fragments that were never acknowledged. */

@@ -4,7 +4,7 @@ import { Fifo } from "./fifo.ts";
 import type { Limits } from "./options.ts";
 import { History, MAX_AHEAD_BYTES, MAX_LEAD } from "./rudp_history.ts";
 import { BUNDLE_LENGTH_BYTES, readUint16, type RudpPacket } from "./rudp_packet.ts";
-import { checkFrameSize, Reassembly, violation } from "./rudp_reassembly.ts";
+import { Reassembly, violation } from "./rudp_reassembly.ts";
 
 const MAX_SEQUENCED_CHANNELS = 64;
 /** How long an Ack waits for the packet that was said to follow. */
@@ -36,7 +36,6 @@ export class Receiver {
   /** Revision A numbers every packet from the reliable space, and shows it with the first that C would not number. */
   peerNumbersEverything = false;
 
-  readonly #maxFrameBytes: number;
   readonly #arena = new Arena();
   readonly #maxUnreadBytes: number;
   readonly #unread = new Fifo<Frame>();
@@ -49,7 +48,6 @@ export class Receiver {
 
   /** Creates a receiver. Its owner calls `open` once the handshake has told it about the peer. */
   constructor({ maxFrameBytes, maxUnreadBytes }: Limits) {
-    this.#maxFrameBytes = maxFrameBytes;
     this.#maxUnreadBytes = maxUnreadBytes;
     this.#reliableFragments = new Reassembly(maxFrameBytes);
     this.#lossyFragments = new Reassembly(maxFrameBytes);
@@ -172,7 +170,7 @@ export class Receiver {
   #take(packet: RudpPacket, fragments: Reassembly, now: number): Arrival | undefined {
     const { channel, sequence, payload, bundled = false } = packet;
     if (packet.fragmentCount === 0) {
-      if (!bundled) checkFrameSize(payload.length, this.#maxFrameBytes);
+      if (!bundled) fragments.checkSize(payload.length);
       return { channel, payload: this.#arena.copy(payload), bundled, firstSequence: sequence, lastSequence: sequence };
     }
     if (bundled) throw violation("a bundle in fragments");
@@ -187,7 +185,7 @@ export class Receiver {
     for (let at = 0; at < length;) {
       const start = at + BUNDLE_LENGTH_BYTES, size = start <= length ? readUint16(payload, at) : 0;
       if ((at = start + size) > length) throw violation("a bundle that is cut short");
-      checkFrameSize(size, this.#maxFrameBytes);
+      this.#reliableFragments.checkSize(size);
       this.#deliverFrame({ channel, payload: new Uint8Array(buffer, byteOffset + start, size) }, hasRoom);
     }
   }

@@ -1,6 +1,7 @@
 import { TransportError } from "../error/transport_error.ts";
 import { ENTRY_OVERHEAD_BYTES } from "./arena.ts";
 import type { Limits } from "./options.ts";
+import { frameTooLarge } from "./ordered_connection.ts";
 import { Flight } from "./rudp_flight.ts";
 import { MAX_AHEAD_BYTES, MAX_LEAD } from "./rudp_history.ts";
 import { Lane } from "./rudp_lane.ts";
@@ -116,8 +117,7 @@ export class Sender {
     if (size <= this.#limits.maxFrameBytes && this.#piecesOf(channel, size) <= MAX_FRAGMENTS) {
       throw this.#overPending(size);
     }
-    const message = `Cannot send a frame of ${size} bytes: it exceeds maxFrameBytes (${limit})`;
-    throw new TransportError("frame_too_large", message, { option: "maxFrameBytes", size, limit });
+    throw frameTooLarge("send", size, limit);
   }
 
   /** Whether a frame of `size` bytes keeps within `maxPendingReliablePackets`. */

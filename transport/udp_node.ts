@@ -2,15 +2,12 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { isIPv6 } from "node:net";
 import { promisify } from "node:util";
+import { requireNetAccess } from "./net_permission.ts";
 import { sendOneByOne, type UdpAddress, type UdpHandlers, type UdpSocket } from "./udp_socket.ts";
 
 /** Binds a socket with `node:dgram`, which is slower than Deno's own API but needs no unstable flag. */
 export async function bindNodeUdp(local: UdpAddress, handlers: UdpHandlers): Promise<UdpSocket> {
-  // Deno's `node:dgram` throws a missing permission where nothing can catch it.
-  const host = `${isIPv6(local.address) ? `[${local.address}]` : local.address}:${local.port}`;
-  if (Deno.permissions.requestSync({ name: "net", host }).state !== "granted") {
-    throw new Error(`it requires net access to ${host}; run with --allow-net`);
-  }
+  requireNetAccess(local);
   const socket = createSocket(isIPv6(local.address) ? "udp6" : "udp4");
   const close = (): Promise<void> => new Promise((resolve) => socket.close(resolve));
   // Without a listener, an ICMP error would end the process.
