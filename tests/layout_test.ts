@@ -3,7 +3,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { projectPath } from "./support/files.ts";
 
-const FOLDERS = ["cache", "contracts", "error", "transport", "mesh"];
+const FOLDERS = ["cache", "contracts", "error", "transport", "mesh", "cli"];
 const read = (path: string) => readFileSync(projectPath(path), "utf8");
 
 function importsOf(folder: string) {
@@ -38,6 +38,7 @@ test("both manifests export the root and every source folder, at one version", (
   const expected = {
     ".": "./mod.ts",
     ...Object.fromEntries(FOLDERS.map((folder) => [`./${folder}`, `./${folder}/mod.ts`])),
+    "./postgres": "./cache/postgres.ts",
   };
   assert.deepEqual([deno.exports, npm.exports, npm.version], [expected, expected, deno.version]);
 });

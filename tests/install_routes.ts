@@ -1,0 +1,89 @@
+/** Installs the package outside the checkout by each route that the README gives, and uses it there. */
+
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import process from "node:process";
+import { after, test } from "node:test";
+import { pathToFileURL } from "node:url";
+import { projectPath, temporaryFolder } from "./support/files.ts";
+
+const DENO = [process.execPath];
+const BUN = ["npx", "-y", "bun@1.5.0"];
+const DENO_RUN = [...DENO, "run", "--no-prompt", "--allow-read", "--allow-write", "--allow-net"];
+const { version } = JSON.parse(readFileSync(projectPath("deno.json"), "utf8"));
+
+function run(cwd: string, [command, ...args]: string[]) {
+  return execFileSync(command, args, { cwd, encoding: "utf8", stdio: "pipe" });
+}
+
+// A repository of the files as they are now, so that uncommitted changes are tried too.
+const folder = temporaryFolder();
+after(() => folder[Symbol.dispose]());
+const clone = folder.file("cultwire");
+for (const path of run(projectPath(), ["git", "ls-files", "-co", "--exclude-standard"]).trim().split("\n")) {
+  if (existsSync(projectPath(path))) cpSync(projectPath(path), join(clone, path));
+}
+run(clone, ["git", "init"]);
+run(clone, ["git", "add", "."]);
+run(clone, ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit", "-m", "Install me"]);
+const tarball = folder.file("cultwire.tgz");
+run(clone, [...DENO, "pack", "--allow-dirty", "--output", tarball]);
+
+/** Besides the README's program, what loads a package or a file of its own on first use. */
+const EXTRAS = `
+import { defineSchemaDocument } from "@cultwire/core/cache";
+import { encodeCultNetMessage, validateCultNetMessage } from "@cultwire/core/contracts";
+import { postgresStore } from "@cultwire/core/postgres";
+import { main } from "@cultwire/core/cli";
+const frame = encodeCultNetMessage({ schemaVersion: "cultnet.snapshot_request.v0", messageId: "1" });
+const { name } = await defineSchemaDocument("demo.any", { type: "object" });
+console.log(name, (await validateCultNetMessage(frame)).length, typeof postgresStore);
+await main(["--version"]);
+await main(["inspect", "notes.cc", "--json"]);
+`;
+
+function tryRoute(name: string, manifest: string, install: string[], runner: string[]) {
+  const project = folder.file(name);
+  mkdirSync(project);
+  writeFileSync(join(project, manifest), manifest === "package.json" ? '{ "type": "module" }' : "{}");
+  run(project, install);
+  cpSync(projectPath("examples/notes.ts"), join(project, "notes.ts"));
+  writeFileSync(join(project, "extras.ts"), EXTRAS);
+  assert.equal(run(project, [...runner, "notes.ts"]), "Hello\ndocument_unservable\n");
+  const [extras, printedVersion, ...store] = run(project, [...runner, "extras.ts"]).split("\n");
+  assert.deepEqual([extras, printedVersion.includes(version)], ["demo.any 0 function", true]);
+  assert.deepEqual(JSON.parse(store.join("\n")).records[0].value, ["Hello", ["first"]]);
+  return project;
+}
+
+test("Bun installs it from a git URL, with its command", () => {
+  const project = tryRoute("bun-git", "package.json", [...BUN, "add", `git+${pathToFileURL(clone)}`], BUN);
+  assert.match(run(project, [...BUN, "run", "cultwire", "inspect", "notes.cc"]), /demo\.note/);
+});
+
+test("Bun installs the tarball", () => {
+  tryRoute("bun-tarball", "package.json", [...BUN, "add", tarball], BUN);
+});
+
+test("Deno installs the tarball, and checks a program against its types", () => {
+  const project = tryRoute("deno-tarball", "package.json", ["npm", "install", tarball], DENO_RUN);
+  run(project, [...DENO, "check", "notes.ts"]);
+});
+
+test("Deno links a clone, and checks a program against its types", () => {
+  const project = tryRoute("deno-link", "deno.json", [...DENO, "link", clone], DENO_RUN);
+  run(project, [...DENO, "check", "notes.ts"]);
+});
+
+test("the package can be published, and holds no tests, benchmarks or corpora", () => {
+  const { stderr } = spawnSync(DENO[0], ["publish", "--dry-run", "--allow-dirty"], { cwd: clone, encoding: "utf8" });
+  assert.match(stderr, /Dry run complete/);
+  const published = [...stderr.matchAll(/\/cultwire\/([^/\s]+)\S* \(/g)].map(([, top]) => top);
+  const shipped = ["cache", "cli", "contracts", "docs", "error", "mesh", "transport"];
+  const files = ["CHANGELOG.md", "LICENSE", "README.md", "deno.json", "mod.ts"];
+  assert.deepEqual([...new Set(published)].sort(), [...shipped, ...files].sort());
+  const packed = run(clone, ["tar", "-tzf", tarball]).trim().split("\n").map((path) => path.split("/"));
+  assert.deepEqual(packed.filter((path) => path.length > 2 && !shipped.includes(path[1])), []);
+});
