@@ -35,7 +35,8 @@ export function copyOut(source: Uint8Array, start: number, end: number): Uint8Ar
   const length = end - start;
   const copy = allocate(length);
   if (length <= LOOP_COPY_BYTES) { for (let i = 0; i < length; i++) copy[i] = source[start + i]; }
-  else copy.set(new Uint8Array(source.buffer, source.byteOffset + start, length));
+  else if (ON_DENO) copy.set(new Uint8Array(source.buffer, source.byteOffset + start, length));
+  else Buffer.prototype.copy.call(source, copy, 0, start, end);
   return copy;
 }
 

@@ -4,7 +4,7 @@
  */
 
 import { readAny } from "./any.ts";
-import { asTextBuffer } from "./buffers.ts";
+import { asTextBuffer, type TextBuffer } from "./buffers.ts";
 import { Fault } from "./codec_error.ts";
 import { writerFor } from "./compile_writer.ts";
 import { readDecimal } from "./decimal.ts";
@@ -123,7 +123,8 @@ class ReaderSource extends FunctionSource {
       case "string":
         return call(`${to}=r.string()`);
       case "literal":
-        return call(`${to}=${this.constant(readLiteral)}(r,${this.constant(shape.values)})`);
+        return shape.values.map((value) => ifString(value, `${to}=${quote(value)}`) + "else ").join("") +
+          call(`${to}=${this.constant(readLiteral)}(r,${this.constant(shape.values)})`);
     }
     const leaf = LEAVES[shape.kind];
     const general = call(
@@ -219,12 +220,14 @@ class ReaderSource extends FunctionSource {
 
   #keyed(shape: KeyedShape & RecordShape): string {
     const { name, members } = shape;
-    const matches = members.map((member, index) => {
+    const reads = members.map((member, index) => {
       const nilIsAbsent = member.optional ? `if(b[p]===0xc0){p++;x${index}=undefined}else ` : "";
-      return `if(${keyMatch(member.key)}){at=${quote(member.name)};
-        ${nilIsAbsent}${this.#value(member.shape, `x${index}`)}continue}`;
+      return `at=${quote(member.name)};${nilIsAbsent}${this.#value(member.shape, `x${index}`)}`;
     });
-    const loop = `for(let i=0;i<n;i++){at=undefined;let size;
+    // Keys mostly come in their declared order, and then the loop has nothing left to do.
+    const inOrder = members.map(({ key }, index) => `if(i<n)${ifString(key, `i++;${reads[index]}`)}`);
+    const matches = members.map(({ key }, index) => `if(${keyMatch(key)}){${reads[index]}continue}`);
+    const loop = `let i=0;${inOrder.join("")}for(;i<n;i++){at=undefined;let size;
       if(((t=b[p])&0xe0)===0xa0&&p+(t&31)<e){p++;size=t&31}else ${call(`size=r.stringHeader("a string key")`)}
       const q=p;p+=size;
       ${matches.join("")}
@@ -281,9 +284,18 @@ function mayBeLeftOut(member: Member): boolean {
 /** A test of whether the `size` bytes at `q` are this key, which makes no string. */
 function keyMatch(key: string): string {
   const bytes = asTextBuffer(new TextEncoder().encode(key));
-  const tests = [`size===${bytes.length}`];
-  let at = 0;
-  for (; at + 4 <= bytes.length; at += 4) tests.push(`v.getInt32(q+${at},true)===${bytes.readInt32LE(at)}`);
-  for (; at < bytes.length; at++) tests.push(`b[q+${at}]===${bytes[at]}`);
-  return tests.join("&&");
+  return [`size===${bytes.length}`, ...bytesMatch(bytes, "q")].join("&&");
+}
+
+/** Passes this string and runs `then`, if it is next in its shortest form. */
+function ifString(text: string, then: string): string {
+  const bytes = asTextBuffer(writeWhole("string", (writer) => writer.string(text), undefined));
+  return `if(p+${bytes.length}<=e&&${bytesMatch(bytes, "p").join("&&")}){p+=${bytes.length};${then}}`;
+}
+
+function bytesMatch(bytes: TextBuffer, start: string): string[] {
+  if (bytes.length < 4) return Array.from(bytes, (byte, at) => `b[${start}+${at}]===${byte}`);
+  // The last word overlaps the one before it.
+  return Array.from({ length: bytes.length + 3 >> 2 }, (_, word) => Math.min(word * 4, bytes.length - 4))
+    .map((at) => `v.getInt32(${start}+${at},true)===${bytes.readInt32LE(at)}`);
 }

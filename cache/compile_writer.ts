@@ -61,10 +61,14 @@ function fixedBytes(bytes: Uint8Array): string {
   padded.set(bytes);
   let stores = "";
   for (let at = 0; at < bytes.length; at += 4) {
-    stores += `w.view.setInt32(p+${at},${viewOf(padded).getInt32(at, true)},true);`;
+    stores += `v.setInt32(p+${at},${viewOf(padded).getInt32(at, true)},true);`;
   }
   const beyond = Math.max(padded.length - HEADROOM, 0);
-  return `if((p=w.pos)+${beyond}>=w.limit)w.reserve(${beyond});${stores}w.pos=p+${bytes.length};`;
+  return `if((p=w.pos)+${beyond}>=w.limit)w.reserve(${beyond});v=w.view;${stores}w.pos=p+${bytes.length};`;
+}
+
+function fixedString(text: string): string {
+  return fixedBytes(writeWhole("string", (writer) => writer.string(text), undefined));
 }
 
 /** Loads every member into `x0`, `x1` and so on before any is written, so that their cache misses overlap. */
@@ -81,7 +85,7 @@ function checkMendedKeys(map: Map<unknown, unknown>): Set<unknown> {
 
 class WriterSource extends FunctionSource {
   writer(shape: Shape): Write {
-    return this.build(`write ${shape.name}`, "w,x,d", `let p;${this.#body(shape)}`);
+    return this.build(`write ${shape.name}`, "w,x,d", `let p,v;${this.#body(shape)}`);
   }
 
   #body(shape: Shape): string {
@@ -132,7 +136,8 @@ class WriterSource extends FunctionSource {
       case "bytes":
         return `{w.binary(${from})}`;
       case "literal":
-        return `{${this.constant(writeLiteral)}(w,${from},${this.constant(shape.values)})}`;
+        return shape.values.map((value) => `if(${from}===${quote(value)}){${fixedString(value)}}else`).join(" ") +
+          `{${this.constant(writeLiteral)}(w,${from},${this.constant(shape.values)})}`;
     }
     const leaf = LEAVES[shape.kind];
     return `{${leaf ? this.constant(leaf) : this.link(shape, () => writerFor(shape))}(w,${from},${depth})}`;
@@ -186,9 +191,8 @@ class WriterSource extends FunctionSource {
   #keyed({ members }: KeyedShape): string {
     const counts = members.map(({ optional }, index) => optional ? `+(x${index}===undefined?0:1)` : "+1");
     const writes = members.map(({ name, key, shape, optional }, index) => {
-      const encodedKey = writeWhole(name, (writer) => writer.string(key), undefined);
       return `${optional ? `if(x${index}!==undefined)` : ""}{
-        at=${quote(name)};${fixedBytes(encodedKey)}${this.#value(shape, `x${index}`)}}`;
+        at=${quote(name)};${fixedString(key)}${this.#value(shape, `x${index}`)}}`;
     });
     return `${loadMembers(members)}const n=0${counts.join("")};${header("map", "n")}
       let at;${this.withPath(writes.join(""), "at")}`;
