@@ -5,6 +5,7 @@ import type { Terminal } from "./terminal.ts";
 /** The exit codes. */
 export const EXIT = {
   no: 1,
+  not_found: 1,
   usage: 2,
   store: 3,
   unreachable: 4,
@@ -63,7 +64,7 @@ function exitCodeOf(error: Described): number {
 
 /** An error may repeat a URL that was given in the wrong place, with a password before its host or in its query. */
 function withoutSecrets(message: string): string {
-  return message.replace(/:\/\/.*@/s, "://").replace(/(:\/\/[^\s?]*)\?[^\s"]*/g, "$1");
+  return message.replace(/:\/\/(?:\\.|[^"\\])*@/gs, "://").replace(/(:\/\/[^\s?]*)\?[^\s"]*/g, "$1");
 }
 
 /** Says what went wrong on standard error, and gives the exit code. */

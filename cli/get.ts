@@ -1,7 +1,7 @@
 import { quoted } from "../cache/printable.ts";
 import { fromWire } from "../mesh/wire_documents.ts";
 import type { Run } from "./commands.ts";
-import { asBytes, isAsBytes, payloadToJson, recordToJson, survivesJson } from "./payload.ts";
+import { exactJson, isAsBytes, payloadToJson, recordToJson } from "./payload.ts";
 import { dialServer, requireRecord } from "./remote.ts";
 import { jsonListing } from "./text.ts";
 
@@ -10,10 +10,13 @@ export const run: Run = async ([url, type, key], options, terminal) => {
   await using client = await dialServer(url, options);
   if (key) {
     const { payload } = await requireRecord(client, type, key);
-    const value = payloadToJson(payload);
-    if (isAsBytes(value) || survivesJson(payload)) return await terminal.printJson(value, !options.json);
-    terminal.warn(`cultwire: JSON cannot repeat this payload byte for byte. It reads as ${JSON.stringify(value)}`);
-    return await terminal.printJson(asBytes(payload), !options.json);
+    const exact = exactJson(payload);
+    if (isAsBytes(exact) && !isAsBytes(payloadToJson(payload))) {
+      terminal.warn(
+        `cultwire: JSON cannot repeat these bytes, which read as ${JSON.stringify(payloadToJson(payload))}`,
+      );
+    }
+    return await terminal.printJson(exact, !options.json);
   }
   const snapshot = client.rawSnapshot({ schemaIds: type ? [type] : undefined });
   const records = terminal.track("Listing", await terminal.during("Fetching", snapshot));

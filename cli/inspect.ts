@@ -74,12 +74,14 @@ function narrow(contents: StoreContents, type: string, key: string | undefined):
   const catalog = contents.catalog.filter(({ schemaId, schemaName, compatibleSchemaIds }) =>
     [schemaId, schemaName, ...compatibleSchemaIds].includes(type)
   );
-  if (catalog.length === 0) throw new Failure("no", `The store has no type ${quoted(type)}`);
+  if (catalog.length === 0) throw new Failure("not_found", `The store has no type ${quoted(type)}`);
   const ids = new Set(catalog.map(({ schemaId }) => schemaId));
   const records = contents.records.filter((record) =>
     record.key === (key ?? record.key) && ids.has(record.entry.schemaId)
   );
-  if (key && records.length === 0) throw new Failure("no", `The store has no ${quoted(type)} under ${quoted(key)}`);
+  if (key && records.length === 0) {
+    throw new Failure("not_found", `The store has no ${quoted(type)} under ${quoted(key)}`);
+  }
   return { format: contents.format, catalog, records };
 }
 

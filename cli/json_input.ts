@@ -22,6 +22,7 @@ function parse(text: string, keep: Keep): JsonValue {
     if (typeof value !== "number") return value;
     if (!Number.isFinite(value)) throw badJson(`${shortened(source)} is too large for a float`);
     const isFloat = /[.e]/i.test(source);
+    if (source === "-0") return 0;
     if (isFloat ? !Number.isInteger(value) : Number.isSafeInteger(value)) return value;
     return keep({ source, isFloat, tag: key.startsWith("$") && Object.keys(this).length === 1 ? key : undefined });
   }

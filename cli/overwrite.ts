@@ -5,7 +5,7 @@ import { DateTime } from "../cache/date_time.ts";
 import { toJson } from "../cache/json_form.ts";
 import { any } from "../cache/leaves.ts";
 import { Failure } from "./failure.ts";
-import { isAsBytes, isSamePayload, payloadToJson, survivesJson } from "./payload.ts";
+import { exactJson, isAsBytes, isSamePayload, payloadToJson } from "./payload.ts";
 import { shortened } from "./text.ts";
 
 /** Each type, and how JSON spells one. */
@@ -61,7 +61,7 @@ function checkValue(stored: AnyValue, given: AnyValue, path: string, mayShrink: 
 /** Throws unless `given` may replace `stored`. A list cannot be told from a record's slots, so both must stay whole. */
 export function checkOverwrite(stored: Uint8Array, given: Uint8Array, mayShrink: boolean): void {
   if (isSamePayload(stored, given)) return;
-  if (!survivesJson(stored)) {
+  if (isAsBytes(exactJson(stored))) {
     throw refusal("JSON cannot repeat the stored payload byte for byte; pass --force to replace it");
   }
   if (isAsBytes(payloadToJson(given))) throw refusal("the new payload is not a MessagePack value; pass --force");

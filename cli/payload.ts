@@ -37,10 +37,10 @@ export function isSamePayload(a: Uint8Array, b: Uint8Array): boolean {
   return Buffer.compare(a, b) === 0;
 }
 
-/** Whether a payload is a value that JSON gives back byte for byte. A padded integer or bad UTF-8 is not. */
-export function survivesJson(payload: Uint8Array): boolean {
+/** JSON that gives a payload back byte for byte. Its value would not, if it has a padded integer or bad UTF-8. */
+export function exactJson(payload: Uint8Array): JsonValue {
   const json = payloadToJson(payload);
-  return !isAsBytes(json) && isSamePayload(payloadFromJson(json), payload);
+  return isSamePayload(payloadFromJson(json), payload) ? json : asBytes(payload);
 }
 
 /** A record as every command's JSON has it. */

@@ -27,5 +27,5 @@ export async function findRecord(client: Client, type: string, key: string): Pro
 export async function requireRecord(client: Client, type: string, key: string): Promise<RawDocumentRecord> {
   const record = await findRecord(client, type, key);
   if (record) return record;
-  throw new Failure("no", `The server has no ${quoted(type)} under ${quoted(key)}`);
+  throw new Failure("not_found", `The server has no ${quoted(type)} under ${quoted(key)}`);
 }

@@ -7,9 +7,9 @@ import { Failure } from "./failure.ts";
 import { readBytes } from "./input.ts";
 import type { Terminal } from "./terminal.ts";
 
-/** Whether an operand is a URL, and so no file. */
+/** Whether an operand is a URL, and so no file. A mistyped one counts, since a path is printed with its password. */
 export function isUrl(operand: string): boolean {
-  return operand.includes("://");
+  return /^postgres(ql)?:|:\/\//i.test(operand);
 }
 
 /** The store at a path, or at a `postgres://` URL whose fragment names the schema. */
