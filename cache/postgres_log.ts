@@ -29,7 +29,7 @@ export interface Piece {
 
 /** A piece ends with the change that takes it past this, so that no statement grows with the size of a commit. */
 const PIECE_BYTES = 1024 * 1024;
-/** A piece is sent as one string of hex, and V8's strings end at 512 MiB. */
+/** A piece is sent as one string, and V8's strings end at 512 MiB. */
 const MAX_RECORD_BYTES = 128 * 1024 * 1024;
 const NIL = 0xc0;
 

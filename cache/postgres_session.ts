@@ -173,6 +173,8 @@ export class PostgresSession implements StoreSession {
   /** Readies a new connection. Plans are made once, so they must use the indexes however small the tables are yet. */
   async #listen({ sql, schema }: Tables): Promise<void> {
     const { lockTimeoutMs, stallTimeoutMs } = this.#settings;
+    // It is set first, so that a close at any later moment unsets it.
+    this.#isListening = true;
     await sql.batch([
       sql`
         select set_config('lock_timeout', ${lockTimeoutMs}, false),
@@ -182,7 +184,9 @@ export class PostgresSession implements StoreSession {
           set_config('enable_seqscan', 'off', false),
           set_config('jit', 'off', false)`,
       sql`listen ${sql.identifier(schema)}`,
-    ]);
-    this.#isListening = true;
+    ]).catch((error) => {
+      this.#isListening = false;
+      throw error;
+    });
   }
 }

@@ -33,6 +33,9 @@ const ROWS_PER_FETCH = 2000;
 /** The advisory lock under which tables are created: "cultwire" in ASCII. */
 const CREATION_LOCK = "7166753629505417829";
 
+/** An array as PostgreSQL reads it. The client would quote and escape each number. */
+const listOf = (numbers: readonly number[]): string => `{${numbers.join()}}`;
+
 function checkFormat([store]: readonly Row[]): StoreFormat {
   if (!store) throw new CacheError("damaged", "its table named store is empty");
   const { layout, format } = store;
@@ -87,20 +90,19 @@ export class Tables {
     return [sql`begin isolation level read committed`, sql`lock table ${this.#in}.store in exclusive mode`];
   }
 
-  /** Runs `first`, and reads the commits after `head` in the same round trip. Undefined if the log lacks `head`. */
+  /** Runs `first`, and reads the commits after `head` in the same round trip. Undefined if only `load` can go on. */
   async follow(head: Head, first: Statement[]): Promise<{ head: Head; commits: StoreChange[][] } | undefined> {
     const { sql } = this;
     let { position, commit } = head;
     const results = await sql.batch([
       ...first,
-      sql`select layout, format from ${this.#in}.store`,
       sql`
         select position, commit, case when position > ${position} then changes end as changes from ${this.#in}.log
         where position >= ${position}
           and exists (select from ${this.#in}.log where position = ${position} and commit = ${commit})
+          and exists (select from ${this.#in}.store where layout = ${LAYOUT} and format in (${V1}, ${V3}))
         order by position`,
     ]);
-    checkFormat(results.at(-2)!);
     const [anchor, ...rows] = results.at(-1)!;
     if (!anchor) return undefined;
     const schemas = new Map(head.schemas);
@@ -172,11 +174,12 @@ export class Tables {
   /** An index refuses long values, so a long key is filed under its hash, behind a byte that MessagePack never uses. */
   #apply({ bytes, starts, splits, ends }: Piece, position: number, commit: string): Statement {
     return this.sql`
-      with piece as (select ${bytes}::bytea as bytes),
+      with piece as (select decode(${bytes.toBase64()}, 'base64') as bytes),
       change as (
         select case when length(id) <= 256 then id else decode('c1', 'hex') || sha256(id) end as id,
           nullif(substr(bytes, split + 1, stop - split), decode('c0', 'hex')) as record
-        from piece, unnest(${starts}::integer[], ${splits}::integer[], ${ends}::integer[]) as cut (start, split, stop),
+        from piece, unnest(${listOf(starts)}::integer[], ${listOf(splits)}::integer[], ${listOf(ends)}::integer[])
+          as cut (start, split, stop),
           lateral (select substr(bytes, start + 1, split - start) as id) as named
       ),
       stored as (

@@ -91,7 +91,7 @@ scenario("a cache that was cut off fails its writes, then catches up commit by c
 });
 
 scenario("a link that falls silent is given up and made again", async ({ open, relay }) => {
-  const [writer, follower] = [await open(), await open({ lockTimeoutMs: 1, stallTimeoutMs: 1000 }, relay.url)];
+  const [writer, follower] = [await open(), await open({ lockTimeoutMs: 1, stallTimeoutMs: 2000 }, relay.url)];
   const heard = new Promise((resolve) => follower.watch(resolve));
   relay.silence();
   await writer.put(Counter, "a", one);
@@ -226,7 +226,7 @@ scenario("a write gives up on a held lock, which delays no reader", async ({ ope
 });
 
 scenario("a server that stalls while it has the lock loses it", async ({ open, relay }) => {
-  const [stalled, other] = [await open({ stallTimeoutMs: 1000 }, relay.url), await open()];
+  const [stalled, other] = [await open({ stallTimeoutMs: 2000 }, relay.url), await open()];
   const write = stalled.batch((batch) => {
     batch.put(Counter, "stalled", one);
     relay.dropsRequests = true;
