@@ -1,12 +1,13 @@
 /** The dialling end of the interop flow. */
 
-import type { DocumentType } from "../cache/mod.ts";
+import { CodecError, type DocumentType } from "../cache/mod.ts";
 import { quoted } from "../cache/printable.ts";
 import type { CultNetMessage, DocumentPutMessage, SchemaDescriptor } from "../contracts/mod.ts";
 import { expectAnswer } from "../mesh/client_link.ts";
 import { recordsIn, snapshotRequest } from "../mesh/client_reads.ts";
 import { startDeadline, within } from "../mesh/deadline.ts";
 import { type Client, dial, type DialOptions } from "../mesh/mod.ts";
+import { Failure } from "./failure.ts";
 import {
   type IdBase,
   intentDocuments,
@@ -33,11 +34,14 @@ function baseOf(catalog: SchemaDescriptor[]): IdBase {
   return catalog.some(({ schemaId }) => schemaId === OLDER_HELLO_ID) ? "cultnet-ts" : "cultlib";
 }
 
+/** Names the step in its failure. That keeps its class, which picks the exit code. */
 async function step<T>(name: string, work: Promise<T>): Promise<T> {
   try {
     return await work;
-  } catch (cause) {
-    throw new Error(`Cannot get ${name}: ${(cause as Error).message}`, { cause });
+  } catch (thrown) {
+    // A payload that cannot be read is the server's fault, not the user's.
+    const error = thrown instanceof CodecError ? new Failure("unreachable", thrown.message) : thrown as Error;
+    throw Object.assign(error, { message: `Cannot get ${name}: ${error.message}` });
   }
 }
 
@@ -72,7 +76,7 @@ function submit(client: Client, put: DocumentPutMessage, timeoutMs: number) {
 
 /** Upstream's lines leave `error` out of an accepted receipt. */
 function accepted<Receipt extends { accepted: boolean; error: string | null }>({ error, ...receipt }: Receipt) {
-  if (!receipt.accepted) throw new Error(`the server did not accept the intent: ${quoted(error ?? "")}`);
+  if (!receipt.accepted) throw new Failure("refused", `the server did not accept the intent: ${quoted(error ?? "")}`);
   return receipt;
 }
 
@@ -109,7 +113,7 @@ export async function dialInterop(identity: InteropIdentity, url: string, option
       (answer) => {
         const record = recordsIn(answer).find(({ recordKey }) => recordKey === key);
         if (!record) {
-          throw new Error(`the server has none under ${quoted(Note.schemaId)}; give both ends one schema file`);
+          throw new Failure("no", `the server has none under ${quoted(Note.schemaId)}; give both ends one schema file`);
         }
         return Note.codec.decode(record.payload).value;
       },

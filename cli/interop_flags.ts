@@ -3,11 +3,12 @@
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { quoted } from "../cache/printable.ts";
+import { Failure } from "./failure.ts";
 import { ID_BASES, type IdBase, type InteropIdentity } from "./interop_documents.ts";
 import shippedSchema from "./interop_note.schema.json" with { type: "json" };
 
 /** What `--help` prints. */
-export const USAGE = `Usage: interop MODE --runtime-id ID [flags]
+export const USAGE = `Usage: cultwire interop MODE --runtime-id ID [flags]
 
 CultNet's standard interop peer. Each mode prints one line of JSON.
 
@@ -59,8 +60,10 @@ export type Flags =
   & Partial<Record<(typeof TEXT_FLAGS)[number], string> & Record<keyof typeof NUMBER_RANGES, number>>
   & { "id-base"?: IdBase; public?: boolean; help?: boolean };
 
-/** The command line cannot be used. */
-export class InteropUsageError extends Error {}
+/** The failure for a command line that cannot be used. */
+export function misuse(reason: string): Failure {
+  return new Failure("usage", `${reason}; see cultwire interop --help`);
+}
 
 /** Takes the command line apart. A mode passes over the others' flags, since harnesses give one list to all. */
 export function parseFlags(args: string[]): { modes: string[]; flags: Flags } {
@@ -70,22 +73,22 @@ export function parseFlags(args: string[]): { modes: string[]; flags: Flags } {
   try {
     parsed = parseArgs({ args, options, allowPositionals: true });
   } catch (error) {
-    throw new InteropUsageError((error as Error).message.split(/\.\s/)[0]);
+    throw misuse((error as Error).message.split(/\.\s/)[0]);
   }
   const flags: Record<string, unknown> = parsed.values;
   for (const name of TEXT_FLAGS) {
-    if ((flags[name] as string | undefined)?.trim() === "") throw new InteropUsageError(`--${name} must not be blank`);
+    if ((flags[name] as string | undefined)?.trim() === "") throw misuse(`--${name} must not be blank`);
   }
   for (const [name, [min, max]] of Object.entries(NUMBER_RANGES)) {
     const text = flags[name] as string | undefined;
     if (text === undefined) continue;
     if (!/^\d+$/.test(text) || Number(text) < min || Number(text) > max) {
-      throw new InteropUsageError(`--${name} must be a whole number from ${min} to ${max}, not ${quoted(text)}`);
+      throw misuse(`--${name} must be a whole number from ${min} to ${max}, not ${quoted(text)}`);
     }
     flags[name] = Number(text);
   }
   if (!Object.hasOwn(ID_BASES, flags["id-base"] as string ?? "cultlib")) {
-    throw new InteropUsageError(`--id-base must be ${Object.keys(ID_BASES).join(" or ")}`);
+    throw misuse(`--id-base must be ${Object.keys(ID_BASES).join(" or ")}`);
   }
   return { modes: parsed.positionals, flags };
 }
@@ -93,7 +96,7 @@ export function parseFlags(args: string[]): { modes: string[]; flags: Flags } {
 /** The value of a flag that has no default. */
 export function required<Name extends keyof Flags>(flags: Flags, name: Name): NonNullable<Flags[Name]> {
   const value = flags[name];
-  if (value === undefined) throw new InteropUsageError(`--${name} is required`);
+  if (value === undefined) throw misuse(`--${name} is required`);
   return value!;
 }
 
@@ -116,6 +119,6 @@ function readSchema(path: string): InteropIdentity["schema"] {
     if (typeof schema?.$id !== "string" || !schema.$id.trim()) throw new Error("it has no $id");
     return schema;
   } catch (cause) {
-    throw new Error(`Cannot use the schema file ${quoted(path)}: ${(cause as Error).message}`, { cause });
+    throw new Failure("usage", `Cannot use the schema file ${quoted(path)}: ${(cause as Error).message}`);
   }
 }

@@ -4,8 +4,8 @@
  * @module
  */
 
+import { once } from "node:events";
 import process from "node:process";
-import { printable } from "../cache/printable.ts";
 import { formatUrl, parseEndpoint } from "../transport/endpoint.ts";
 import {
   answerProbes,
@@ -14,23 +14,20 @@ import {
   probePeers,
   TransportError,
 } from "../transport/mod.ts";
+import { reportFailure } from "./failure.ts";
 import { dialInterop } from "./interop_dial.ts";
 import { noteDocument } from "./interop_documents.ts";
-import { type Flags, identityOf, InteropUsageError, parseFlags, required, USAGE } from "./interop_flags.ts";
+import { type Flags, identityOf, misuse, parseFlags, required, USAGE } from "./interop_flags.ts";
 import { MAX_FRAME_BYTES, serveInterop, TRANSPORT_IDS } from "./interop_serve.ts";
+import { Terminal } from "./terminal.ts";
 
 const LOOPBACK = "127.0.0.1";
-const STOP_SIGNALS = ["SIGTERM", "SIGINT"] as const;
-
-function printLine(line: object): void {
-  console.log(printable(JSON.stringify(line)));
-}
 
 function groupOf(flags: Flags): DiscoveryGroup {
   return { group: required(flags, "discovery-group"), port: required(flags, "discovery-port") };
 }
 
-async function runServe(flags: Flags): Promise<void> {
+async function runServe(flags: Flags, terminal: Terminal): Promise<void> {
   const identity = identityOf(flags);
   const { runtimeId, runtimeKind, displayName, agentId } = identity;
   const { "bind-host": host = LOOPBACK, "advertise-host": advertiseHost, "tcp-port": port = 0 } = flags;
@@ -42,7 +39,7 @@ async function runServe(flags: Flags): Promise<void> {
   const { urls } = held.use(
     await serving.catch((error) => {
       if (!(error instanceof TransportError && error.option === "listen")) throw error;
-      throw new InteropUsageError(`Other machines can reach --bind-host ${host}, so it needs --public`);
+      throw misuse(`Other machines can reach --bind-host ${host}, so it needs --public`);
     }),
   );
   const [tcpPort, rudpPort] = urls.map((url) => parseEndpoint(url).port!);
@@ -63,13 +60,9 @@ async function runServe(flags: Flags): Promise<void> {
     held.use(await answerProbes(announcement, discovery));
   }
 
-  const stopped = Promise.withResolvers<unknown>();
-  for (const signal of STOP_SIGNALS) {
-    process.on(signal, stopped.resolve);
-    held.defer(() => void process.off(signal, stopped.resolve));
-  }
+  const stopped = once(terminal.catchInterrupt(), "abort");
   const { port: discoveryPort, group: discoveryGroup } = discovery ?? {};
-  printLine({
+  await terminal.printJson({
     status: "ready",
     mode: "serve",
     runtimeId,
@@ -79,40 +72,46 @@ async function runServe(flags: Flags): Promise<void> {
     discoveryPort,
     discoveryGroup,
   });
-  await stopped.promise;
+  await stopped;
 }
 
-async function runDial(flags: Flags): Promise<void> {
+async function runDial(flags: Flags, terminal: Terminal): Promise<void> {
   const identity = identityOf(flags);
   const { "target-host": targetHost = LOOPBACK, "timeout-ms": timeoutMs = 4000, "id-base": idBase } = flags;
   const [scheme, transport] = flags["target-rudp-port"] ? ["rudp", "rudp"] : ["cultnet+tcp", "tcp_framed"];
   const targetPort = flags["target-rudp-port"] ?? flags["target-port"];
-  if (!targetPort) throw new InteropUsageError("--target-port or --target-rudp-port is required");
+  if (!targetPort) throw misuse("--target-port or --target-rudp-port is required");
   const answers = await dialInterop(identity, formatUrl(scheme, targetHost, targetPort), { timeoutMs, idBase });
-  printLine({ mode: "dial", runtimeId: identity.runtimeId, targetHost, targetPort, transport, ...answers });
+  await terminal.printJson({
+    mode: "dial",
+    runtimeId: identity.runtimeId,
+    targetHost,
+    targetPort,
+    transport,
+    ...answers,
+  });
 }
 
-async function runProbe(flags: Flags): Promise<void> {
+async function runProbe(flags: Flags, terminal: Terminal): Promise<void> {
   const runtimeId = required(flags, "runtime-id");
   const peers = await probePeers(runtimeId, { ...groupOf(flags), timeoutMs: flags["timeout-ms"] });
-  printLine({ mode: "probe", runtimeId, peers });
+  await terminal.printJson({ mode: "probe", runtimeId, peers });
 }
 
 const MODES = new Map([["serve", runServe], ["dial", runDial], ["probe", runProbe]]);
 
-/** Runs the peer with a command line, and gives the exit code: 0, 1 if it failed, or 2 if the line cannot be used. */
+/** Runs the peer with a command line, and gives its exit code. */
 export async function runInteropPeer(args: string[]): Promise<number> {
+  using terminal = new Terminal();
   try {
     const { modes, flags } = parseFlags(args);
     const run = modes.length === 1 ? MODES.get(modes[0]) : undefined;
-    if (flags.help) console.log(USAGE);
-    else if (run) await run(flags);
-    else throw new InteropUsageError("Give one mode: serve, dial or probe");
+    if (flags.help) await terminal.print(USAGE.split("\n"));
+    else if (run) await run(flags, terminal);
+    else throw misuse("Give one mode: serve, dial or probe");
     return 0;
   } catch (error) {
-    const isUsage = error instanceof InteropUsageError;
-    console.error(printable((error as Error).message) + (isUsage ? ". See --help" : ""));
-    return isUsage ? 2 : 1;
+    return reportFailure(terminal, error);
   }
 }
 

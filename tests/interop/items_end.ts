@@ -1,10 +1,11 @@
-/** One end of the interop run: `serve STORE`, `fetch URL` or `reopen STORE`. Each line that it prints is JSON. */
+/** One end of the items' exchange: `serve STORE`, `fetch URL` or `reopen STORE`. Each line that it prints is JSON. */
 
 import assert from "node:assert/strict";
 import process from "node:process";
 import { text } from "node:stream/consumers";
 import { CacheError, CultNetPeerError, defineDocument, dial, openCache, serve } from "../../mod.ts";
 import { GameItem, NEWER_INDEXES, readCorpus } from "../support/game_item.ts";
+import { outcomeOf } from "./report.ts";
 
 const Item = defineDocument("game.item", GameItem);
 const MAX_SNAPSHOT_BYTES = 2 * 1024 * 1024;
@@ -15,13 +16,8 @@ const items = new Map(readCorpus("game-items").map((payload, index) => [`item/${
 const newerPayload = readCorpus("game-items-newer")[NEWER_INDEXES[0]];
 const edited = { ...GameItem.decode(items.get(EDITED_KEY)!).value, name: "Édition spéciale", price: 70_000 };
 
-/** Runs a check and reports what it saw, or why it failed. */
-async function check(name: string, run: () => Promise<string> | string) {
-  try {
-    console.log(JSON.stringify({ name, ok: true, result: await run() }));
-  } catch (error) {
-    console.log(JSON.stringify({ name, ok: false, result: (error as Error).message }));
-  }
+async function check(name: string, run: () => Promise<string>) {
+  console.log(JSON.stringify(await outcomeOf(name, run)));
 }
 
 async function refusalOf(write: Promise<void>) {
@@ -37,7 +33,7 @@ async function serveStore(path: string) {
   });
   await using cache = await openCache(path, { documents: [Item] });
   await using server = await serve(cache, { canWrite: true, maxSnapshotBytes: MAX_SNAPSHOT_BYTES });
-  console.log(JSON.stringify({ url: server.urls[0] }));
+  console.log(JSON.stringify({ urls: server.urls }));
   await text(process.stdin);
 }
 
@@ -96,4 +92,5 @@ async function reopen(path: string) {
 }
 
 const [mode, argument] = process.argv.slice(2);
-await { serve: serveStore, fetch: fetchFrom, reopen }[mode]!(argument);
+const run = { serve: serveStore, fetch: fetchFrom, reopen }[mode]!;
+await run(argument);
