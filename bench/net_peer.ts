@@ -24,7 +24,7 @@ export interface Job {
 }
 
 const ROUNDS = 3, ROUND_MS = 400;
-const IDLE_PEERS = 1000, IDLE_MS = 6000;
+const IDLE_PEERS = 1000, IDLE_MS = 10_000;
 const END = new Uint8Array(0);
 
 const job: Job = JSON.parse(process.argv[2]), address = process.argv[3];
@@ -129,7 +129,7 @@ const CLIENTS: Record<Job["kind"], () => Promise<number[]>> = {
   async idle() {
     let connection;
     for (let peer = 0; peer < IDLE_PEERS; peer++) await ask(connection = await open(), payload);
-    await sleep(IDLE_MS);
+    await sleep(IDLE_MS / 2);
     return decode(await ask(connection!, END));
   },
   async rawStream() {

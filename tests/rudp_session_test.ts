@@ -181,6 +181,18 @@ test("a second Accept from an older server is acknowledged and leaves no gap", (
   assert.deepEqual(acknowledgedBy(takePackets(session, 1)), [100, 101, 102]);
 });
 
+test("a restarted server that answers a stray Connect is acknowledged nothing, wherever its sequences start", () => {
+  for (const sequence of [2 ** 30, 2 ** 30 + 2000]) {
+    const session = RudpSession.connect(utf8(""), 0, { initialSequence: 7 });
+    takePackets(session, 0);
+    session.receive(packet("accept", { sequence: 2 ** 30 + 1000, ack: 7 }), 1);
+    takePackets(session, 1);
+    session.receive(packet("accept", { sequence, ack: 7 }), 2);
+    session.receive(data(2 ** 30 + 1, { ack: 7 }), 2);
+    assert.deepEqual(takePackets(session, 2), []);
+  }
+});
+
 test("the same Connect three times in a row is a restart, but not with traffic between", () => {
   const session = openServer();
   const repeat = packet("connect", { sequence: CONNECT_SEQUENCE });

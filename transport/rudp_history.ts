@@ -17,6 +17,8 @@ const PACKETS_PER_ACK = 16;
 export class History {
   /** Every sequence up to this one has arrived. */
   watermark = 0;
+  /** Nothing below this is known to have arrived: it is from another session, or may have been given up. */
+  first = 0;
   /** When an Ack has to leave; Infinity while none is owed. */
   ackAt = Infinity;
   /** Whether acknowledgements say so when nothing is missing below their mask, as they do in the fast mode. */
@@ -24,8 +26,6 @@ export class History {
   /** The latest sequences that were given up, oldest first; undefined until one is. */
   abandoned: Set<number> | undefined;
 
-  /** Masks name nothing below this. */
-  #first = 0;
   #highest = 0;
   #highestOrdered = 0;
   /** The bytes charged for each sequence that arrived beyond a gap. */
@@ -50,7 +50,7 @@ export class History {
 
   /** Starts from the sequence of the peer's Connect or Accept. */
   seed(sequence: number): void {
-    this.#first = this.#highest = this.watermark = sequence;
+    this.first = this.#highest = this.watermark = sequence;
   }
 
   /** Whether a packet with this sequence would be a repeat. */
@@ -75,10 +75,10 @@ export class History {
     this.#aheadBytes += chargeOf(packet);
   }
 
-  /** Stops waiting for the sequences up to `last`. None of them is acknowledged afterwards, should it come after all. */
+  /** Stops waiting for the sequences up to `last`. */
   abandon(last: number): void {
     while (this.watermark < last) {
-      this.#first = this.watermark + 2;
+      this.first = this.watermark + 2;
       const abandoned = this.abandoned ??= new Set();
       if (abandoned.add(this.watermark + 1).size > MAX_ABANDONED) abandoned.delete(abandoned.values().next().value!);
       this.#passNext();
@@ -87,7 +87,6 @@ export class History {
 
   /** Notes that the peer has to be told about `sequence`, by `deadline` at the latest. */
   owe(sequence: number, deadline: number): void {
-    if (sequence < this.#first && this.abandoned) return;
     if (this.#owed.length < MAX_OWED) this.#owed.push(sequence);
     this.ackAt = Math.min(this.ackAt, this.isAckUrgent ? -Infinity : deadline);
   }
@@ -101,7 +100,7 @@ export class History {
   takeAck(): RudpPacket | undefined {
     if (this.#owed.length === 0) return undefined;
     const newest = Math.max(...this.#owed);
-    const isInMask = newest >= Math.max(this.#first, this.#highest - ACK_MASK_BITS);
+    const isInMask = newest >= Math.max(this.first, this.#highest - ACK_MASK_BITS);
     return this.#name(createPacket("ack"), isInMask ? this.#highest : newest);
   }
 
@@ -125,7 +124,7 @@ export class History {
   }
 
   #maskBelow(base: number): number {
-    const bits = Math.min(ACK_MASK_BITS, base - this.#first);
+    const bits = Math.min(ACK_MASK_BITS, base - this.first);
     if (bits === ACK_MASK_BITS && base <= this.watermark) return 0xffffffff;
     let mask = 0;
     for (let bit = 0; bit < bits; bit++) if (this.has(base - 1 - bit)) mask |= 1 << bit;

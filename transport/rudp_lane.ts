@@ -1,6 +1,6 @@
 import { Arena, EMPTY, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
 import { Fifo } from "./fifo.ts";
-import { BUNDLE_LENGTH_BYTES, type RudpPacket, writeUint16 } from "./rudp_packet.ts";
+import { BUNDLE_LENGTH_BYTES, headerBytesOf, type OutgoingPacket, writeUint16 } from "./rudp_packet.ts";
 
 /** Packets leave in the order that they were stored, so a large slab is never kept alive by one of them for long. */
 const MAX_SLAB_BYTES = 65536;
@@ -8,13 +8,13 @@ const MAX_SLAB_BYTES = 65536;
 /** A Data packet on its way out. */
 export interface Parcel {
   /** The packet. */
-  readonly packet: RudpPacket;
+  readonly packet: OutgoingPacket;
   /** How many frames were queued before its first. */
   readonly ticket: number;
 }
 
 /** What a packet counts for against `maxQueuedBytes`. */
-export function chargeOf({ payload }: RudpPacket): number {
+export function chargeOf({ payload }: OutgoingPacket): number {
   return payload.length + ENTRY_OVERHEAD_BYTES;
 }
 
@@ -24,7 +24,7 @@ export class Lane {
   readonly #arena = new Arena(MAX_SLAB_BYTES);
   #sealedBytes = 0;
   /** The last packet, while it takes more frames. They gather in `#scratch`. */
-  #open: RudpPacket | undefined;
+  #open: OutgoingPacket | undefined;
   #scratch = EMPTY;
   #used = 0;
   #capacity = 0;
@@ -103,8 +103,11 @@ export class Lane {
     this.#open = undefined;
   }
 
-  #store(packet: RudpPacket, payload: Uint8Array): void {
-    packet.payload = this.#arena.copy(payload);
+  #store(packet: OutgoingPacket, payload: Uint8Array): void {
+    const headerBytes = headerBytesOf(packet.channel);
+    packet.room = this.#arena.allocate(headerBytes + payload.length);
+    packet.payload = packet.room.subarray(headerBytes);
+    packet.payload.set(payload);
     this.#sealedBytes += chargeOf(packet);
   }
 }

@@ -12,10 +12,10 @@ export class Liveness {
   readonly #intervalMs: number;
   #pingedAt = -Infinity;
 
-  /** Starts as if the peer had just been heard. */
-  constructor(timeoutMs: number, now: number) {
+  /** Starts as if the peer had just been heard. A client waits longer than a server, so that only one of them pings. */
+  constructor(timeoutMs: number, isClient: boolean, now: number) {
     this.#timeoutMs = timeoutMs;
-    this.#intervalMs = Math.min(timeoutMs / 5, MAX_PING_INTERVAL_MS);
+    this.#intervalMs = Math.min(timeoutMs / 3, MAX_PING_INTERVAL_MS) * (isClient ? 1.2 : 1);
     this.heardAt = this.sentAt = now;
   }
 
@@ -27,12 +27,14 @@ export class Liveness {
   /** When the next Ping is due. Unanswered ones come closer together, so that loss alone does not end a session. */
   get pingAt(): number {
     const quietAt = Math.min(this.heardAt, this.sentAt) + this.#intervalMs;
-    return Math.max(quietAt, this.#pingedAt + this.#intervalMs / 5);
+    // On a grid, so that a listener wakes once for many peers. Waking costs more than the Ping.
+    const tickMs = this.#intervalMs / 50;
+    return Math.max(Math.ceil(quietAt / tickMs) * tickMs, this.#pingedAt + this.#intervalMs / 12);
   }
 
-  /** Whether half the time that the peer may be silent has gone. */
+  /** Whether most of the time that the peer may be silent has gone. */
   isWorrying(now: number): boolean {
-    return now - this.heardAt >= this.#timeoutMs / 2;
+    return now - this.heardAt >= this.#timeoutMs * 0.6;
   }
 
   /** Whether to send a Ping now. */

@@ -42,8 +42,12 @@ export interface RudpPacket {
   moreFollows?: boolean;
 }
 
-/** The size of the header before the channel name. */
-export const FIXED_HEADER_BYTES = 36;
+/** A packet that this end has built. */
+export interface OutgoingPacket extends RudpPacket {
+  /** The payload with space for the header before it, which saves a copy. */
+  room?: Uint8Array;
+}
+
 /** How many sequences below `ack` the mask covers. */
 export const ACK_MASK_BITS = 32;
 /** The most fragments in a frame, and the highest fragment id. */
@@ -53,6 +57,8 @@ export const MAX_SEQUENCE = 0xfffffffe;
 /** The size of the length before each frame in a bundle. */
 export const BUNDLE_LENGTH_BYTES = 2;
 
+/** The size of the header before the channel name. */
+const FIXED_HEADER_BYTES = 36;
 const MAGIC = 0x434e5230; // "CNR0"
 const VERSION = 0;
 const TYPES: readonly RudpPacketType[] = ["connect", "accept", "data", "ack", "ping", "pong", "disconnect"];
@@ -76,16 +82,29 @@ const datagrams = new Arena(65536);
  * @throws {TransportError} `invalid_argument` if the channel name is too long.
  */
 export function encodeRudpPacket(packet: RudpPacket): Uint8Array {
-  const channel = encodeChannel(packet.channel);
-  const headerBytes = FIXED_HEADER_BYTES + channel.length;
+  const headerBytes = headerBytesOf(packet.channel);
   const bytes = datagrams.allocate(headerBytes + packet.payload.length);
+  bytes.set(packet.payload, headerBytes);
+  return writeHeader(bytes, packet);
+}
+
+/** Encodes a packet, in its `room` if it has one. A datagram that has left never changes, so that works only once. */
+export function encodeOutgoing(packet: OutgoingPacket): Uint8Array {
+  const { room } = packet;
+  if (!room) return encodeRudpPacket(packet);
+  packet.room = undefined;
+  return writeHeader(room, packet);
+}
+
+function writeHeader(bytes: Uint8Array, packet: RudpPacket): Uint8Array {
+  const channel = encodeChannel(packet.channel);
   writeUint32(bytes, 0, MAGIC);
   bytes[4] = VERSION;
   bytes[5] = TYPES.indexOf(packet.type) + 1;
   bytes[6] = (packet.reliable ? RELIABLE : 0) | (packet.ordered ? ORDERED : 0) | (packet.sequenced ? SEQUENCED : 0) |
     (packet.fragmentCount > 0 ? FRAGMENTED : 0) | (packet.bundled ? BUNDLED : 0) |
     (packet.cumulative ? CUMULATIVE : 0) | (packet.moreFollows ? MORE_FOLLOWS : 0);
-  bytes[7] = headerBytes;
+  bytes[7] = FIXED_HEADER_BYTES + channel.length;
   writeUint32(bytes, 8, packet.connectionId);
   writeUint32(bytes, 12, packet.sequence);
   writeUint32(bytes, 16, packet.ack);
@@ -96,8 +115,7 @@ export function encodeRudpPacket(packet: RudpPacket): Uint8Array {
   writeUint32(bytes, 30, packet.payload.length);
   bytes[34] = channel.length;
   bytes[35] = packet.fastMode ? FAST_MODE_MARK : 0;
-  bytes.set(channel, FIXED_HEADER_BYTES);
-  bytes.set(packet.payload, headerBytes);
+  for (let at = 0; at < channel.length; at++) bytes[FIXED_HEADER_BYTES + at] = channel[at];
   return bytes;
 }
 
@@ -130,7 +148,7 @@ export function decodeRudpPacket(bytes: Uint8Array): RudpPacket | undefined {
 }
 
 /** A packet on the control channel with no flags, sequence or acknowledgement, for the caller to fill in. */
-export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY): RudpPacket {
+export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY): OutgoingPacket {
   return {
     type,
     reliable: false,
@@ -149,6 +167,7 @@ export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY):
     bundled: false,
     cumulative: false,
     moreFollows: false,
+    room: undefined,
   };
 }
 
@@ -158,8 +177,12 @@ export function acknowledges({ ack, ackMask }: RudpPacket, sequence: number): bo
   return distance === 0 || (distance > 0 && distance <= ACK_MASK_BITS && ((ackMask >>> (distance - 1)) & 1) === 1);
 }
 
-/** A channel name's bytes. Throws `invalid_argument` if a header cannot hold them. */
-export function encodeChannel(name: string): Uint8Array {
+/** The size of a header that names `channel`. Throws `invalid_argument` if none can. */
+export function headerBytesOf(channel: string): number {
+  return FIXED_HEADER_BYTES + encodeChannel(channel).length;
+}
+
+function encodeChannel(name: string): Uint8Array {
   for (const common of COMMON_CHANNELS) if (common.name === name) return common.bytes;
   const bytes = encoder.encode(name);
   if (bytes.length <= MAX_CHANNEL_BYTES) return bytes;

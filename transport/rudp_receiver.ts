@@ -11,6 +11,8 @@ const MAX_SEQUENCED_CHANNELS = 64;
 const ACK_DELAY_MS = 1;
 /** Revisions A and B start from a fixed sequence, 1 or 100; later ones from a random one. */
 const MAX_OLDER_INITIAL_SEQUENCE = 255;
+/** How many Accepts, each with the next sequence, an older server can have sent for the repeats of one Connect. */
+const MAX_EXTRA_ACCEPTS = 64;
 
 /** A frame or a bundle whose every packet has arrived. */
 interface Arrival extends Frame {
@@ -44,6 +46,7 @@ export class Receiver {
   readonly #reliableFragments: Reassembly;
   readonly #lossyFragments: Reassembly;
   readonly #newestByChannel = new Map<string, number>();
+  #openingSequence = 0;
   #hasRefused = false;
 
   /** Creates a receiver. Its owner calls `open` once the handshake has told it about the peer. */
@@ -55,7 +58,7 @@ export class Receiver {
 
   /** Starts from the peer's Connect or Accept. */
   open(opening: RudpPacket, isFast: boolean): void {
-    this.history.seed(opening.sequence);
+    this.history.seed(this.#openingSequence = opening.sequence);
     this.history.isCumulative = isFast;
     this.isPeerOlder = !isFast && opening.sequence <= MAX_OLDER_INITIAL_SEQUENCE;
   }
@@ -65,6 +68,8 @@ export class Receiver {
     const { type, sequence } = packet;
     if (type === "data" && packet.reliable) return this.#receiveReliable(packet, now);
     if (type === "data") this.#receiveLossy(packet, now);
+    // Acknowledging the Accept of a restarted server would tell it that this session is its own.
+    if (type === "accept" && Math.abs(sequence - this.#openingSequence) > MAX_EXTRA_ACCEPTS) return;
     if (sequence === 0 || (packet.sequenced && !this.peerNumbersEverything)) return;
     if (!this.history.has(sequence)) {
       if (!this.history.admits(packet)) return;
@@ -109,6 +114,7 @@ export class Receiver {
     if (packet.ordered && history.abandoned?.has(sequence)) {
       throw violation("an ordered packet that it had gone far past");
     }
+    if (sequence < history.first) return;
     if (history.has(sequence)) return history.owe(sequence, now);
     if (this.#isFull) {
       this.#hasRefused = true;

@@ -10,8 +10,7 @@ import {
   ACK_MASK_BITS,
   BUNDLE_LENGTH_BYTES,
   createPacket,
-  encodeChannel,
-  FIXED_HEADER_BYTES,
+  headerBytesOf,
   MAX_FRAGMENTS,
   MAX_SEQUENCE,
   type RudpPacket,
@@ -44,6 +43,15 @@ export const FAST_PEER_RULES: SendRules = { ...CURRENT_PEER_RULES, window: MAX_L
 /** Nothing reports the loss of unreliable packets, so their pace is fixed: one that the slowest runtime can receive. */
 const UNRELIABLE_WEIGHT_PER_MS = 16;
 
+/** What follows from a channel's name. */
+interface ChannelPlan {
+  readonly channel: string;
+  readonly lane: Lane;
+  /** The payload that one packet holds. */
+  readonly pieceBytes: number;
+  readonly maxFrameBytes: number;
+}
+
 /** The sending half of a session: numbers frames, cuts them into packets, and lets those out as the window allows. */
 export class Sender {
   /** The packets that await acknowledgement. */
@@ -65,8 +73,8 @@ export class Sender {
   #nextCounter = 1;
   #lastFragmentId = 0;
   #settledWhenCleared = Infinity;
-  /** The channel that was last asked about, and the payload that one of its packets holds. */
-  #sized = { channel: "", pieceBytes: 0 };
+  /** The channel that was last used, as the next frame's nearly always is. */
+  #plan: ChannelPlan;
 
   /** Creates a sender whose first reliable packet will be numbered `nextSequence`. */
   constructor(limits: Limits, maxFragmentBytes: number, rules: SendRules, nextSequence: number) {
@@ -75,6 +83,7 @@ export class Sender {
     this.rules = rules;
     this.nextSequence = nextSequence;
     this.flight = new Flight(rules.isFast);
+    this.#plan = this.#createPlan("schema");
   }
 
   /** The memory held by frames that are not settled. */
@@ -102,9 +111,7 @@ export class Sender {
 
   /** The largest frame that `channel` can carry. */
   maxFrameBytes(channel: string): number {
-    const { maxFrameBytes, maxPendingReliablePackets } = this.#limits;
-    const pieces = isReliable(channel) ? Math.min(MAX_FRAGMENTS, maxPendingReliablePackets) : MAX_FRAGMENTS;
-    return Math.min(maxFrameBytes, pieces * this.#pieceBytes(channel));
+    return this.#planOf(channel).maxFrameBytes;
   }
 
   /** Throws unless the frame is one that an empty queue would take. */
@@ -122,14 +129,15 @@ export class Sender {
 
   /** Whether a frame of `size` bytes keeps within `maxPendingReliablePackets`. */
   fits(channel: string, size: number): boolean {
-    if (this.#reliable.canJoin(channel, size) || !isReliable(channel)) return true;
+    const { lane } = this.#planOf(channel);
+    if (lane.canJoin(channel, size) || lane === this.#unreliable) return true;
     const pending = this.#reliable.length + this.flight.size;
     return pending + this.#piecesOf(channel, size) <= this.#limits.maxPendingReliablePackets;
   }
 
   /** Queues a copy of a frame that has passed `check`, whole or not at all. */
   enqueue(channel: string, payload: Uint8Array): void {
-    const lane = isReliable(channel) ? this.#reliable : this.#unreliable;
+    const { lane } = this.#planOf(channel);
     if (lane.canJoin(channel, payload.length)) lane.join(payload);
     else this.#cut(channel, payload, lane);
     this.framesSent++;
@@ -170,7 +178,7 @@ export class Sender {
   }
 
   #cut(channel: string, payload: Uint8Array, lane: Lane): void {
-    const size = payload.length, pieceBytes = this.#pieceBytes(channel), pieces = this.#piecesOf(channel, size);
+    const size = payload.length, { pieceBytes } = this.#planOf(channel), pieces = this.#piecesOf(channel, size);
     const reliable = lane === this.#reliable, sequenced = channel === "latest";
     if (!this.fits(channel, size)) throw this.#overPending(size);
     if ((reliable || sequenced) && (reliable ? this.nextSequence : this.#nextCounter) + pieces - 1 > MAX_SEQUENCE) {
@@ -210,16 +218,21 @@ export class Sender {
     return !needsIsolation(next) && !this.#previousWasIsolated && next.channel === this.#previousChannel;
   }
 
-  #pieceBytes(channel: string): number {
-    if (this.#sized.channel !== channel || this.#sized.pieceBytes === 0) {
-      const room = this.#limits.maxDatagramBytes - FIXED_HEADER_BYTES - encodeChannel(channel).length;
-      this.#sized = { channel, pieceBytes: Math.min(room, this.#maxFragmentBytes) };
-    }
-    return this.#sized.pieceBytes;
+  #planOf(channel: string): ChannelPlan {
+    return this.#plan.channel === channel ? this.#plan : this.#plan = this.#createPlan(channel);
+  }
+
+  #createPlan(channel: string): ChannelPlan {
+    const { maxDatagramBytes, maxFrameBytes, maxPendingReliablePackets } = this.#limits;
+    const isReliable = channel === "schema" || channel === "media",
+      lane = isReliable ? this.#reliable : this.#unreliable;
+    const pieceBytes = Math.min(maxDatagramBytes - headerBytesOf(channel), this.#maxFragmentBytes);
+    const maxPieces = Math.min(MAX_FRAGMENTS, isReliable ? maxPendingReliablePackets : Infinity);
+    return { channel, lane, pieceBytes, maxFrameBytes: Math.min(maxFrameBytes, maxPieces * pieceBytes) };
   }
 
   #piecesOf(channel: string, size: number): number {
-    return Math.max(1, Math.ceil(size / this.#pieceBytes(channel)));
+    return Math.max(1, Math.ceil(size / this.#planOf(channel).pieceBytes));
   }
 
   #overPending(size: number): TransportError {
@@ -227,10 +240,6 @@ export class Sender {
     const message = `Cannot send a frame of ${size} bytes: its packets would exceed ${option} (${limit})`;
     return new TransportError("frame_too_large", message, { option, size, limit });
   }
-}
-
-function isReliable(channel: string): boolean {
-  return channel === "schema" || channel === "media";
 }
 
 function needsIsolation({ ordered, fragmentCount }: RudpPacket): boolean {

@@ -9,8 +9,8 @@ import { Liveness } from "./rudp_liveness.ts";
 import {
   acknowledges,
   createPacket,
-  encodeRudpPacket,
-  FIXED_HEADER_BYTES,
+  encodeOutgoing,
+  headerBytesOf,
   MAX_SEQUENCE,
   type RudpPacket,
 } from "./rudp_packet.ts";
@@ -33,7 +33,7 @@ export interface RudpSessionOptions extends Omit<LinkOptions, "closeTimeoutMs"> 
   onPong?: (payload: Uint8Array) => void;
 }
 
-const CONTROL_HEADER_BYTES = FIXED_HEADER_BYTES + "control".length;
+const CONTROL_HEADER_BYTES = headerBytesOf("control");
 const MAX_QUEUED_CONTROL_PACKETS = 16;
 /** Disconnect is never acknowledged, and a peer that misses it waits out its whole idle timeout. */
 const DISCONNECT_COPIES = 3;
@@ -93,7 +93,7 @@ export class RudpSession {
     this.#peerConnect = connect?.sequence;
     this.#onPong = options.onPong;
     this.#receiver = new Receiver(limits);
-    this.#liveness = new Liveness(limits.idleTimeoutMs, now);
+    this.#liveness = new Liveness(limits.idleTimeoutMs, !connect, now);
     this.#opening = createOpening(connect ? "accept" : "connect", initialSequence, Uint8Array.from(payload));
     this.#opening.fastMode = resolveFastMode(options) && (!connect || connect.fastMode);
     this.#handshake = new Handshake(this.#opening, now);
@@ -238,7 +238,7 @@ export class RudpSession {
     if (!packet) return undefined;
     this.#liveness.sentAt = now;
     packet.connectionId = this.#limits.connectionId;
-    return encodeRudpPacket(packet);
+    return encodeOutgoing(packet);
   }
 
   /** Ends the session at once, discarding what is not yet delivered, and tells the peer `reason`. */

@@ -70,7 +70,11 @@ export class SimulatedNetwork {
   #conditions: Conditions;
   #isRunning = false;
 
-  /** @throws {TransportError} `invalid_argument` if an option is out of range. */
+  /**
+   * Creates a network with nothing on it, at time 0.
+   *
+   * @throws {TransportError} `invalid_argument` if an option is out of range.
+   */
   constructor(options: SimulatedNetworkOptions = {}) {
     const { seed = 1 } = options;
     this.#random = seededRandom(checkRange("seed", seed, -(2 ** 31), 2 ** 32 - 1));

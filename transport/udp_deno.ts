@@ -30,8 +30,12 @@ export function bindDenoUdp(listenDatagram: ListenDatagram, local: UdpAddress, h
   async function receiveAll(): Promise<void> {
     const buffer = new Uint8Array(MAX_UDP_BYTES);
     for (let count = 1; isOpen; count++) {
-      // It fails on close, and on Windows for each ICMP error.
-      const received = await conn.receive(buffer).catch(() => undefined);
+      let received;
+      try {
+        received = await conn.receive(buffer);
+      } catch {
+        // It fails on close, and on Windows for each ICMP error.
+      }
       if (received && isOpen) handlers.onDatagram(received[0], fromDeno(received[1]));
       if (count % DATAGRAMS_PER_TURN === 0) await setImmediate();
     }
