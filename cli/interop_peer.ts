@@ -6,7 +6,7 @@
 
 import { once } from "node:events";
 import process from "node:process";
-import { formatUrl, parseEndpoint } from "../transport/endpoint.ts";
+import { formatUrl, isWildcardAddress, parseEndpoint } from "../transport/endpoint.ts";
 import {
   answerProbes,
   createTransportProfile,
@@ -32,6 +32,9 @@ async function runServe(flags: Flags, terminal: Terminal): Promise<void> {
   const { runtimeId, runtimeKind, displayName, agentId } = identity;
   const { "bind-host": host = LOOPBACK, "advertise-host": advertiseHost, "tcp-port": port = 0 } = flags;
   const discovery = flags["discovery-group"] || flags["discovery-port"] ? groupOf(flags) : undefined;
+  if (discovery && !advertiseHost && isWildcardAddress(host)) {
+    throw misuse(`Nobody can dial ${host}, so discovery needs --advertise-host`);
+  }
   await using held = new AsyncDisposableStack();
 
   const listen = [formatUrl("cultnet+tcp", host, port), formatUrl("rudp", host, flags["rudp-port"] ?? port)];

@@ -279,10 +279,14 @@ test("a command line that cannot be used exits 2 and names the cause", async () 
   assert.match((await run("serve", "--runtime-id", "S", "--schema-path", projectPath("deno.json"))).err, /has no \$id/);
 });
 
-test("serve refuses an address beyond loopback without --public", ISOLATED, () => {
-  const { status, stderr } = isolated([...PEER, "serve", "--runtime-id", "S", "--bind-host", "0.0.0.0"]);
-  assert.equal(status, 2);
-  assert.match(stderr, /needs --public/);
+test("serve on every interface needs --public, and a host to announce", ISOLATED, () => {
+  const everywhere = [...PEER, "serve", "--runtime-id", "S", "--bind-host", "0.0.0.0"];
+  const announcing = [...everywhere, "--public", "--discovery-group", "239.77.44.11", "--discovery-port", "4075"];
+  for (const [command, message] of [[everywhere, /needs --public/], [announcing, /needs --advertise-host/]] as const) {
+    const { status, stderr } = isolated(command);
+    assert.equal(status, 2);
+    assert.match(stderr, message);
+  }
 });
 
 test("the run against another peer passes for one that conforms, and fails for one that does not", ISOLATED, () => {
