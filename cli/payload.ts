@@ -29,7 +29,12 @@ export function payloadToJson(payload: Uint8Array): JsonValue {
 
 /** The payload that either form stands for. */
 export function payloadFromJson(json: JsonValue): Uint8Array {
-  return isAsBytes(json) ? fromJson(bytes, json.$payload) : any.encode(fromJson(any, json));
+  try {
+    return isAsBytes(json) ? fromJson(bytes, json.$payload) : any.encode(fromJson(any, json));
+  } catch (error) {
+    // The codec would say that it cannot decode "any", which means nothing to someone who wrote JSON.
+    throw error instanceof CodecError ? new CodecError("encode", "value", error, error.path) : error;
+  }
 }
 
 /** Whether two payloads are the same bytes. */

@@ -32,7 +32,7 @@ async function timeAnswer(link: ClientLink, deadline: Deadline): Promise<number 
 
 function spreadOf(times: readonly number[]): { min: number; median: number; max: number } | null {
   const sorted = times.toSorted((a, b) => a - b);
-  return sorted.length > 0 ? { min: sorted[0], median: sorted[sorted.length >> 1], max: sorted.at(-1)! } : null;
+  return sorted.length > 0 ? { min: sorted[0], median: sorted[(sorted.length - 1) >> 1], max: sorted.at(-1)! } : null;
 }
 
 /** `cultwire ping` */

@@ -8,10 +8,28 @@ import { dial } from "../mesh/dial.ts";
 import { Failure } from "./failure.ts";
 import { dialOptions } from "./link_options.ts";
 import type { Options } from "./options.ts";
+import type { Terminal } from "./terminal.ts";
+import { shortened } from "./text.ts";
 
 /** Connects as the options say. */
 export async function dialServer(url: string, options: Options, overrides?: DialOptions): Promise<Client> {
   return await dial(url, { ...await dialOptions(options), ...overrides });
+}
+
+/**
+ * Explains an empty answer, since a server gives one for a mistyped name too. It is no proof, because hello lists names
+ * and not ids. A server that sends hello has sent it before that answer.
+ */
+async function unlistedType(client: Client, type: string): Promise<string | undefined> {
+  const listed = (await client.hello({ timeoutMs: 1 }).catch(() => undefined))?.supportedDocumentTypes;
+  if (!listed?.length || listed.includes(type)) return undefined;
+  return `Found nothing under ${quoted(type)}; the server's types are ${shortened(listed.join(", "), 300)}`;
+}
+
+/** Says so on standard error, if there is such an explanation. */
+export async function warnIfUnlisted(client: Client, type: string, terminal: Terminal): Promise<void> {
+  const explanation = await unlistedType(client, type);
+  if (explanation) terminal.warn(`cultwire: ${explanation}`);
 }
 
 /** The record of a type under a key, if there is one. */
@@ -27,5 +45,6 @@ export async function findRecord(client: Client, type: string, key: string): Pro
 export async function requireRecord(client: Client, type: string, key: string): Promise<RawDocumentRecord> {
   const record = await findRecord(client, type, key);
   if (record) return record;
-  throw new Failure("not_found", `The server has no ${quoted(type)} under ${quoted(key)}`);
+  const missing = `The server has no ${quoted(type)} under ${quoted(key)}`;
+  throw new Failure("not_found", await unlistedType(client, type) ?? missing);
 }

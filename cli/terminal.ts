@@ -94,11 +94,14 @@ export class Terminal implements Disposable {
   async #write(text: string): Promise<void> {
     if (process.stdout.isTTY) this.#clearProgress();
     if (this.#isOutputClosed) return;
-    const error = await new Promise<Error | null | undefined>((resolve) => process.stdout.write(text, resolve));
-    if (!error) return;
-    // Node's child processes write to a socket, whose reader leaves with a reset.
-    this.#isOutputClosed = ["EPIPE", "ECONNRESET"].includes((error as { code?: string }).code!);
-    if (!this.#isOutputClosed) throw new Failure("store", `Cannot write the output: ${error.message}`);
+    try {
+      await new Promise<void>((done, fail) => process.stdout.write(text, (error) => error ? fail(error) : done()));
+    } catch (error) {
+      const { code = "", message } = error as { code?: string; message: string };
+      // A parent process may give a socket in place of a pipe, and its reader leaves with a reset.
+      this.#isOutputClosed = ["EPIPE", "ECONNRESET"].includes(code);
+      if (!this.#isOutputClosed) throw new Failure("store", `Cannot write the output: ${message}`);
+    }
   }
 
   #showProgress(text: string): void {

@@ -5,7 +5,7 @@ import type { Run } from "./commands.ts";
 import { namedType } from "./named_type.ts";
 import { wholeNumber } from "./options.ts";
 import { payloadToJson } from "./payload.ts";
-import { dialServer } from "./remote.ts";
+import { dialServer, warnIfUnlisted } from "./remote.ts";
 
 /** One line of output. A snapshot is a line that counts its records, and then a line for each. */
 type Line =
@@ -36,6 +36,7 @@ export const run: Run = async ([url, type, ...keys], options, terminal) => {
   for await (const event of events) {
     await terminal.print(linesOf(event).map((line) => options.json ? JSON.stringify(line) : describe(line)));
     if (event.kind !== "snapshot") changesLeft--;
+    else if (event.records.length === 0) await warnIfUnlisted(client, type, terminal);
     if (changesLeft === 0 || terminal.isOutputClosed) return;
   }
 };

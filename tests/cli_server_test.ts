@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { c, defineService, dial, listen, openCache, readStore, serve } from "../mod.ts";
-import { cli, fails, jsonOf, outputOf, SLOW, startCli, startServing, writeStore } from "./support/cli.ts";
+import { cli, cliCommand, fails, jsonOf, outputOf, SLOW, startCli, startServing, writeStore } from "./support/cli.ts";
 import { fromHex, temporaryFolder, toHex } from "./support/files.ts";
 import { openLossyLink } from "./support/lossy_link.ts";
 import { startMesh } from "./support/mesh.ts";
@@ -40,7 +41,29 @@ test("get, put and delete reach a typed server, whose refusals arrive with their
   assert.equal(await outputOf(["delete", ...at]), 'Removed demo.note "n1"\n');
   assert.equal(mesh.cache.get(Note, "n1"), undefined);
   await fails(["get", ...at], 1, /no "demo.note" under "n1"/);
-  await fails(["delete", ...at], 1, /no "demo.note" under "n1"/);
+  await fails(["delete", mesh.url, "demo.nose", "n1"], 1, /types are demo.note, demo.counter/);
+  await fails(["get", mesh.url, "demo.nose"], 0, /Found nothing under "demo.nose"/);
+});
+
+test("get lists more records than one snapshot can hold", SLOW, async () => {
+  await using mesh = await startMesh({ maxSnapshotDocuments: 300 });
+  const counts = Array.from({ length: 450 }, (_, count) => count);
+  await mesh.cache.batch((batch) => counts.forEach((count) => batch.put(Counter, `c${count}`, { count })));
+  await mesh.cache.put(Note, "n1", note("Hello"));
+  const { records } = await jsonOf(["get", mesh.url, "demo.counter"]);
+  assert.deepEqual(
+    records.map(({ value }: { value: number[] }) => value[0]).sort((a: number, b: number) => a - b),
+    counts,
+  );
+  assert.equal((await jsonOf(["get", mesh.url])).records.length, 451);
+});
+
+const noNamespace = spawnSync("unshare", ["-rn", "true"]).status === 0 ? false : "cannot make a network namespace";
+test("serve refuses an open address unless it is meant", { ...SLOW, skip: noNamespace }, () => {
+  using folder = temporaryFolder();
+  const command = cliCommand(["serve", folder.file(), "--type", "t", "--listen", "rudp://0.0.0.0:0"]).flat();
+  const { status, stderr } = spawnSync("unshare", ["-rn", ...command], { encoding: "utf8", timeout: 60_000 });
+  assert.deepEqual([status, /other machines can reach it, so .* --public/.test(stderr)], [2, true]);
 });
 
 test("what get prints, put stores as the same bytes, under the same key or another", SLOW, async () => {
