@@ -8,7 +8,7 @@ import type { Run } from "./commands.ts";
 import { EXIT } from "./failure.ts";
 import { isSamePayload, payloadToJson } from "./payload.ts";
 import { loadStore, memberName } from "./stores.ts";
-import { jsonListing, shortened } from "./text.ts";
+import { shortened } from "./text.ts";
 
 /** The records under one key and schema id. At least one side is set. */
 interface Difference {
@@ -101,7 +101,7 @@ export const run: Run = async ([store, other], { json, stamps = false }, termina
   const isSameFormat = writtenFormat(first.format) === writtenFormat(second.format);
   const same = isSameFormat && schemas.length === 0 && differences.length === 0;
   const listed = terminal.track("Listing", differences);
-  if (json) await terminal.print(jsonListing({ same, formats, schemas }, listed.map(differenceToJson)));
+  if (json) await terminal.printListing({ same, formats, schemas }, [listed.map(differenceToJson)]);
   else {
     if (!isSameFormat) await terminal.print([`~ format: ${formats.join(" -> ")}`]);
     await terminal.print(schemas.map((id) => `~ catalog entry ${quoted(id)}`));

@@ -8,56 +8,62 @@ import { fromWire } from "../mesh/wire_documents.ts";
 import type { Run } from "./commands.ts";
 import { exactJson, isAsBytes, payloadToJson, recordToJson } from "./payload.ts";
 import { dialServer, requireRecord, warnIfUnlisted } from "./remote.ts";
-import { jsonListing } from "./text.ts";
+import type { Terminal } from "./terminal.ts";
 
 const TOO_LARGE: unknown[] = ["snapshot_byte_limit_exceeded", "snapshot_document_limit_exceeded"];
 
 /** Every page is of the moment at which the first was asked for. */
-async function fetchPages(client: Client, schemas: string[] | null): Promise<RawDocumentRecord[]> {
-  const records: RawDocumentRecord[] = [];
+async function* pagesOf(client: Client, schemas: string[] | null): AsyncGenerator<RawDocumentRecord[]> {
   const filters = { schemas, keys: null, fields: null, cites: null, cited: null };
   let cursor: string | null = null;
   do {
     const request = selectionRequest({ ...filters, projection: "document", descending: false, limit: 200, cursor });
     const page = expectAnswer(await client.request(request), "cultnet.snapshot_response_raw.v1");
-    records.push(...page.documents ?? []);
+    yield page.documents ?? [];
     cursor = page.next;
   } while (cursor);
-  return records;
 }
 
-/** Every server gives snapshots, and only some give pages, so those are for what no snapshot can hold. */
-async function fetchRecords(client: Client, type: string | undefined): Promise<RawDocumentRecord[]> {
+/** The records in batches, each as `show` makes it. Only some servers give pages, so a snapshot is tried first. */
+async function* listRecords<T>(
+  client: Client,
+  type: string | undefined,
+  terminal: Terminal,
+  show: (record: RawDocumentRecord) => T,
+): AsyncGenerator<Iterable<T>> {
   const schemaIds = type ? [type] : undefined;
   try {
-    return await client.rawSnapshot({ schemaIds });
+    const records = await client.rawSnapshot({ schemaIds });
+    if (type && records.length === 0) await warnIfUnlisted(client, type, terminal);
+    yield records.values().map(show);
   } catch (error) {
     if (!(error instanceof CultNetPeerError && TOO_LARGE.includes(error.response.code))) throw error;
-    return await fetchPages(client, schemaIds ?? null);
+    for await (const page of pagesOf(client, schemaIds ?? null)) yield page.map(show);
+  }
+}
+
+async function printRecords(client: Client, type: string | undefined, terminal: Terminal): Promise<void> {
+  const describe = ({ schemaId, schemaName = schemaId, recordKey, payload }: RawDocumentRecord): string =>
+    `${schemaName} ${quoted(recordKey)} ${JSON.stringify(payloadToJson(payload))}`;
+  for await (const lines of listRecords(client, type, terminal, describe)) {
+    await terminal.print(lines);
+    if (terminal.isOutputClosed) return;
   }
 }
 
 /** `cultwire get` */
 export const run: Run = async ([url, type, key], options, terminal) => {
   await using client = await dialServer(url, options);
-  if (key) {
-    const { payload } = await requireRecord(client, type, key);
-    const exact = exactJson(payload);
-    if (isAsBytes(exact) && !isAsBytes(payloadToJson(payload))) {
-      terminal.warn(
-        `cultwire: JSON cannot repeat these bytes, which read as ${JSON.stringify(payloadToJson(payload))}`,
-      );
-    }
-    return await terminal.printJson(exact, !options.json);
+  if (!key) {
+    const listing = options.json
+      ? terminal.printListing({}, listRecords(client, type, terminal, (record) => recordToJson(fromWire(record))))
+      : printRecords(client, type, terminal);
+    return await terminal.during("Listing", listing);
   }
-  const snapshot = await terminal.during("Fetching", fetchRecords(client, type));
-  if (type && snapshot.length === 0) await warnIfUnlisted(client, type, terminal);
-  const records = terminal.track("Listing", snapshot);
-  await terminal.print(
-    options.json
-      ? jsonListing({}, records.map((record) => recordToJson(fromWire(record))))
-      : records.map(({ schemaId, schemaName = schemaId, recordKey, payload }) =>
-        `${schemaName} ${quoted(recordKey)} ${JSON.stringify(payloadToJson(payload))}`
-      ),
-  );
+  const { payload } = await requireRecord(client, type, key);
+  const exact = exactJson(payload);
+  if (isAsBytes(exact) && !isAsBytes(payloadToJson(payload))) {
+    terminal.warn(`cultwire: JSON cannot repeat these bytes, which read as ${JSON.stringify(payloadToJson(payload))}`);
+  }
+  await terminal.printJson(exact, !options.json);
 };

@@ -10,13 +10,9 @@ import { wholeNumber } from "./options.ts";
 import { isAsBytes, payloadToJson, recordToJson } from "./payload.ts";
 import { isUrl, loadStore, memberName } from "./stores.ts";
 import type { Terminal } from "./terminal.ts";
-import { byteSize, columns, counted, jsonListing, shortened } from "./text.ts";
+import { byteSize, columns, counted, shortened } from "./text.ts";
 
 const DEFAULT_LIMIT = 50;
-
-function asJson({ format, catalog }: StoreContents, records: Generator<StoredRecord>): Iterable<string> {
-  return jsonListing({ format, catalog: catalog.map(({ encoded: _, ...entry }) => entry) }, records.map(recordToJson));
-}
 
 function* describeCatalog({ format, catalog, records }: StoreContents): Generator<string> {
   const usage = new Map(catalog.map(({ schemaId }) => [schemaId, { count: 0, bytes: 0 }]));
@@ -99,6 +95,8 @@ export const run: Run = async ([store, type, key], options, terminal) => {
   }
   if (type) contents = narrow(contents, type, key);
   const records = terminal.track("Listing", contents.records.slice(0, limit));
-  const unlisted = contents.records.length - limit;
-  await terminal.print(json ? asJson(contents, records) : asText(contents, records, unlisted, key !== undefined));
+  if (json) {
+    const catalog = contents.catalog.map(({ encoded: _, ...entry }) => entry);
+    await terminal.printListing({ format: contents.format, catalog }, [records.map(recordToJson)]);
+  } else await terminal.print(asText(contents, records, contents.records.length - limit, key !== undefined));
 };

@@ -56,6 +56,25 @@ export class Terminal implements Disposable {
     return this.print(JSON.stringify(value, null, indented ? 2 : 0).split("\n"));
   }
 
+  /** Writes one JSON object whose last member is `records`, a line for each, without holding the whole in memory. */
+  async printListing(head: object, batches: Iterable<unknown>[] | AsyncIterable<Iterable<unknown>>): Promise<void> {
+    // Each line waits for the next record, which decides whether it ends in a comma.
+    let line = JSON.stringify({ ...head, records: [] }).slice(0, -"]}".length);
+    let comma = "";
+    function* linesOf(records: Iterable<unknown>): Generator<string> {
+      for (const record of records) {
+        yield line + comma;
+        line = JSON.stringify(record);
+        comma = ",";
+      }
+    }
+    for await (const records of batches) {
+      await this.print(linesOf(records));
+      if (this.#isOutputClosed) return;
+    }
+    await this.print([line, "]}"]);
+  }
+
   /** Writes a line to standard error. */
   warn(line: string): void {
     this.#clearProgress();

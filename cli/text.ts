@@ -1,4 +1,4 @@
-/** The layout of numbers, tables and long listings. */
+/** Numbers and tables for people. */
 
 import { printable } from "../cache/printable.ts";
 
@@ -27,17 +27,4 @@ export function columns(rows: readonly (readonly string[])[]): string[] {
   return cells.map((row) =>
     `  ${row.map((cell, at) => cell.padEnd(Math.min(widths[at], MAX_COLUMN_CHARS))).join("  ")}`.trimEnd()
   );
-}
-
-/** One JSON object whose last member is `records`, a line for each, so that the whole is never held in memory. */
-export function* jsonListing(head: object, records: Iterable<unknown>): Generator<string> {
-  let line = JSON.stringify({ ...head, records: [] }).slice(0, -"]}".length);
-  let separator = "";
-  for (const record of records) {
-    yield line + separator;
-    line = JSON.stringify(record);
-    separator = ",";
-  }
-  yield line;
-  yield "]}";
 }
