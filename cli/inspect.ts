@@ -59,7 +59,8 @@ function* asText(
 async function showPayload(file: Uint8Array, error: unknown, json: boolean, terminal: Terminal): Promise<void> {
   if (!(error instanceof CacheError)) throw error;
   const value = payloadToJson(file);
-  if (isAsBytes(value) || (Array.isArray(value) && String(value[0]).startsWith("cultcache."))) throw error;
+  const [header] = Array.isArray(value) ? value : [];
+  if (isAsBytes(value) || (typeof header === "string" && header.startsWith("cultcache.store"))) throw error;
   const records = [{ key: null, schemaId: null, storedAt: null, value }];
   if (json) return await terminal.printJson({ format: "messagepack", catalog: [], records });
   await terminal.print([`One MessagePack value, not a store: ${byteSize(file.length)}`]);

@@ -80,6 +80,7 @@ test("inspect reads a bare payload, and takes neither a damaged store nor a miss
   using folder = temporaryFolder();
   const { format, records } = await jsonOf(["inspect", "-"], { input: Sword.codec.encode(sword) });
   assert.deepEqual([format, records[0].value[0]], ["messagepack", "Épée"]);
+  assert.match(await outputOf(["inspect", "-"], { input: fromHex("91 81 a8746f537472696e67 01") }), /"toString": 1/);
   const store = readFileSync(await writeSwords(folder.file(), { a: sword }));
   await fails(["inspect", "-"], 3, /damaged/, { input: store.subarray(0, -1) });
   await fails(["inspect", "-"], 3, /its format is/, { input: c.any.encode(["cultcache.store.v9", [], []]) });
