@@ -47,7 +47,8 @@ function convertMembers(object: AnyObject, keys: string[], depth: number, conver
 }
 
 function tagged(tag: Tag, value: unknown, depth: number): unknown {
-  return { [tag]: (writers ??= taggedConverters("encode", anyToJson))[tag](value, depth) };
+  writers ??= taggedConverters("encode", anyToJson);
+  return tag === "$float32" ? { $float32: writers.$float32(value, depth) } : { [tag]: writers[tag](value, depth) };
 }
 
 /** Whether a number is written as an integer. */
@@ -67,7 +68,7 @@ export function anyToJson(value: unknown, depth: number): unknown {
   if (typeof value === "number") return isPlain(value) ? value : tagged("$float64", value, depth);
   if (typeof value === "bigint") return isInteger(Number(value)) ? Number(value) : tagged("$int", value, depth);
   if (Array.isArray(value)) return convertItems(value, depth, anyToJson);
-  if (value instanceof Float) return tagged(`$float${value.bits}`, value.value, depth);
+  if (value instanceof Float) return tagged(value.bits === 32 ? "$float32" : "$float64", value.value, depth);
   if (value instanceof Uint8Array) return tagged("$bytes", value, depth);
   if (value instanceof DateTime) return tagged("$dateTime", value, depth);
   if (value instanceof Map) return tagged("$map", value, depth);

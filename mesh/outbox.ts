@@ -39,7 +39,9 @@ export class Outbox {
       this.send(response);
       if (onRefusal) Promise.try(onRefusal, { peer: this.peer, response }).catch(onError);
     } catch (error) {
-      onError(error);
+      // A refusal that cannot be written is a fault too, and the peer still needs an answer.
+      if (reason instanceof Refused) this.refuse(error, messageId);
+      else onError(error);
     }
   }
 }

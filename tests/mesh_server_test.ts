@@ -351,6 +351,15 @@ test("a service's refusal is sent as it is, and its fault is not", async () => {
   assert.match(String(faults), /^Error: password/);
 });
 
+test("a refusal that cannot be written still gets the peer an answer", async () => {
+  const faults: unknown[] = [];
+  const handle = () => Promise.reject(new Refused("no", undefined, { shard: null, reason: 5 as never }));
+  const services = [{ versions: ["cultnet.snapshot_request.v0"], handle }];
+  await using mesh = await startChecked({ services, onError: (error) => faults.push(error) });
+  assert.equal((await refusalOf(mesh.client.snapshot(Note))).error, "The server failed to handle the request");
+  assert.match(String(faults), /^CodecError: .*reason/);
+});
+
 const noNamespace = spawnSync("unshare", ["-rn", "true"]).status === 0 ? false : "cannot make a network namespace";
 test("an address beyond loopback is served only by the host's explicit choice", { skip: noNamespace }, () => {
   using folder = temporaryFolder();
