@@ -2,9 +2,11 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import process from "node:process";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { promisify } from "node:util";
 import { bindBunUdp } from "../transport/udp_bun.ts";
 import type { UdpAddress, UdpSocket } from "../transport/udp_socket.ts";
+import { sendInTurn } from "../transport/udp_turns.ts";
 import { projectPath } from "./support/files.ts";
 import { until } from "./support/rudp_sockets.ts";
 
@@ -87,4 +89,13 @@ test("on Bun, a blocked socket keeps a bounded remainder", async () => {
   for (let count = 0; count < 5000; count++) socket.send([Uint8Array.of(1)], PEER);
   await socket.close();
   assert.equal(sent.length, 4096);
+});
+
+test("when many peers have much to send, they go in order, with turns for reading between them", async () => {
+  const order: number[] = [];
+  for (let peer = 0; peer < 6; peer++) sendInTurn(() => (order.push(peer), 40));
+  await setImmediate();
+  assert.deepEqual(order, [0, 1]);
+  await until(() => order.length === 6);
+  assert.deepEqual(order, [0, 1, 2, 3, 4, 5]);
 });

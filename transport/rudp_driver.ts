@@ -39,7 +39,7 @@ export class RudpDriver {
   receive(packet: RudpPacket, datagramBytes: number): void {
     this.bytesReceived += datagramBytes;
     this.session.receive(packet, this.host.now());
-    if (this.session.ending || this.session.isAckUrgent) return this.transmit();
+    if (this.session.ending || this.session.isAckUrgent) return void this.transmit();
     this.schedule();
     this.onChange?.();
   }
@@ -50,13 +50,13 @@ export class RudpDriver {
     this.#isScheduled = true;
     this.host.soon(() => {
       this.#isScheduled = false;
-      this.transmit();
+      return this.transmit();
     });
   }
 
-  /** Sends what the session has ready, and arranges to be called when it next has more. */
-  transmit(): void {
-    if (this.#isFinished) return;
+  /** Sends what the session has ready, arranges to be called when it has more, and counts the datagrams. */
+  transmit(): number {
+    if (this.#isFinished) return 0;
     const now = this.host.now();
     const datagrams: Uint8Array[] = [];
     for (let datagram; (datagram = this.session.takeDatagram(now));) {
@@ -68,6 +68,7 @@ export class RudpDriver {
     if (wakeAt === undefined) this.#finish();
     else if (wakeAt < this.#timerAt) this.#setTimer(wakeAt, now);
     this.onChange?.();
+    return datagrams.length;
   }
 
   /** Ends the session at once and tells the peer `reason`. */

@@ -1,8 +1,8 @@
-import { setImmediate } from "node:timers";
 import { type Endpoint, resolveHost } from "./endpoint.ts";
 import { randomUint32 } from "./rudp_handshake.ts";
 import { bindUdp } from "./udp_bind.ts";
 import type { UdpAddress, UdpHandlers, UdpSocket } from "./udp_socket.ts";
+import { sendInTurn } from "./udp_turns.ts";
 
 /** All that RUDP's listeners and connections use of the machine that they run on. */
 export interface Host {
@@ -10,8 +10,8 @@ export interface Host {
   now(): number;
   /** Calls `task` once `delayMs` have passed, unless the function that it returns is called first. */
   after(delayMs: number, task: () => void): () => void;
-  /** Calls `task` at the end of this turn of the event loop. */
-  soon(task: () => void): void;
+  /** Calls `sender`, which returns how many datagrams it sent, once the event loop has nothing more urgent. */
+  soon(sender: () => number): void;
   /** An unguessable 32-bit number. */
   random(): number;
   /** The IP address of the endpoint's host. */
@@ -27,7 +27,7 @@ export const SYSTEM_HOST: Host = {
     const timer = setTimeout(task, Math.max(0, Math.ceil(delayMs)));
     return () => clearTimeout(timer);
   },
-  soon: (task) => void setImmediate(task),
+  soon: sendInTurn,
   random: randomUint32,
   resolve: resolveHost,
   bind: bindUdp,
