@@ -7,6 +7,9 @@ import { PageDocument, type RawDocumentHeader, type RawDocumentRecord, RawHeader
 import { defaulted, messageId, nullable, version } from "./shared_slots.ts";
 import { between, text, type Unlisted } from "./write_rules.ts";
 
+/** The most records in a page. */
+export const MAX_PAGE = 200;
+
 /** Names a record. */
 export interface RecordRef {
   /** The id of the record's schema. */

@@ -6,6 +6,7 @@
 
 export type { CultNetErrorMessage, CultNetRefusal, KnownRefusal, OtherRefusal, RefusalCode } from "../contracts/mod.ts";
 export { createCultNetError, type CultNetErrorOptions } from "./create_error.ts";
+/** A constructor for each code in the registry. */
 export * as refusals from "./refusals.ts";
 export { CultNetPeerError, RequestTimeoutError, UnconfirmedWriteError } from "./request_errors.ts";
 export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "./transport_error.ts";

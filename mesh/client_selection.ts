@@ -4,8 +4,7 @@ import type { IndexValue } from "../cache/cache.ts";
 import { type AnyDocument, checkDocument, checkKeyList, type DocumentRecord } from "../cache/document.ts";
 import { memberText } from "../cache/index_values.ts";
 import { quoted } from "../cache/printable.ts";
-import type { FieldPredicate, Selection, SelectionEdge } from "../contracts/selection.ts";
-import type { BuildRequest } from "./client_link.ts";
+import { type FieldPredicate, MAX_PAGE, type Selection, type SelectionEdge } from "../contracts/selection.ts";
 import type { RequestOptions } from "./deadline.ts";
 import { requestIds } from "./wire_documents.ts";
 
@@ -80,14 +79,7 @@ export function toSelection(document: AnyDocument, options: SelectOptions): Sele
     projection: "document",
     descending,
     // Upstream's TypeScript refuses what the other servers clamp.
-    limit: limit === null ? null : Math.min(Math.max(limit, 1), 200),
+    limit: limit === null ? null : Math.min(Math.max(limit, 1), MAX_PAGE),
     cursor,
   };
-}
-
-/** A request for one page. */
-export function selectionRequest(selection: Selection): BuildRequest {
-  return (messageId) => (
-    { schemaVersion: "cultnet.snapshot_request.v1", messageId, selection, shardId: null, shardEpoch: null }
-  );
 }

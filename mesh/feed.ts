@@ -6,9 +6,8 @@ import { messageInvalid } from "../error/refusals.ts";
 import { CultNetPeerError } from "../error/request_errors.ts";
 import { Fifo } from "../transport/fifo.ts";
 import type { Wakeup } from "../transport/wait.ts";
-import { type ClientLink, expectAnswer, type SubscriptionListener } from "./client_link.ts";
-import { recordsIn } from "./client_reads.ts";
-import { selectionRequest } from "./client_selection.ts";
+import type { ClientLink, SubscriptionListener } from "./client_link.ts";
+import { allPages, needsPages, recordsIn, selectionRequest } from "./client_reads.ts";
 import { type Deadline, startDeadline } from "./deadline.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
 
@@ -144,15 +143,18 @@ async function fetchSnapshot(
   if (!selection.fields) {
     const filters = { schemaIds: selection.schemas!, recordKeys: selection.keys ?? undefined };
     const message = { schemaVersion: "cultnet.database_subscribe.v0", ...common, ...filters } as const;
-    return recordsIn(await link.read(() => message, deadline, id));
+    try {
+      return recordsIn(await link.read(() => message, deadline, id));
+    } catch (error) {
+      if (!needsPages(link, error)) throw error;
+    }
   }
   const unused = { consumerRuntimeId: null, bodyIds: null, supportedBodyTransports: null };
   const message = { schemaVersion: "cultnet.database_subscribe.v1", ...common, selection, ...unused } as const;
-  const records: RawDocumentRecord[] = [];
-  for (let answer = await link.read(() => message, deadline, id);;) {
-    const { documents, next: cursor } = expectAnswer(answer, "cultnet.snapshot_response_raw.v1");
-    for (const record of documents ?? []) records.push(record);
-    if (cursor === null) return records;
-    answer = await link.read(selectionRequest({ ...selection, cursor }), deadline);
-  }
+  const { documents } = await allPages((cursor) =>
+    cursor === null
+      ? link.read(() => message, deadline, id)
+      : link.read(selectionRequest({ ...selection, cursor }), deadline)
+  );
+  return documents;
 }

@@ -2,6 +2,7 @@ import type { Cache } from "../cache/cache.ts";
 import type { AnyDocument, RawRecord } from "../cache/document.ts";
 import { rolesOf } from "../cache/references.ts";
 import { storedRecord, storedRecords } from "../cache/stored_access.ts";
+import { MAX_PAGE } from "../contracts/selection.ts";
 import { RecentList } from "./recent_list.ts";
 import type { Query } from "./selection_query.ts";
 import { compareCodePoints, describeRecord, type Row, RowList } from "./selection_row.ts";
@@ -94,6 +95,14 @@ export class SelectionIndex {
       return offers.sort((a, b) => countRows(a) - countRows(b))[0] ?? [table.all];
     });
     return { lists, isExact: query.conditionCount + Number(keys !== undefined) + Number(cites !== undefined) <= 1 };
+  }
+
+  /** Lists that hold the matches, for taking a few at a time when it is known that there are `matched`. */
+  listsToPage(query: Query, matched: number): RowList[] {
+    const whole = query.documents.map((document) => this.table(document).all);
+    // A range or a list of keys is gathered anew for each page. If it holds many of the rows, scanning is cheaper.
+    const isGathered = query.keys || [...query.conditions.values()].flat().some(({ values }) => !values);
+    return isGathered && MAX_PAGE * countRows(whole) < matched ** 2 ? whole : this.candidates(query).lists;
   }
 
   /** The rows whose types, keys and values match, in no order. References are not looked at. */

@@ -1,6 +1,6 @@
 /** One page of a selection. Every page of one selection shows the records as they were at its first. */
 
-import type { SelectionRequestMessage, SelectionResponseMessage } from "../contracts/selection.ts";
+import { MAX_PAGE, type SelectionRequestMessage, type SelectionResponseMessage } from "../contracts/selection.ts";
 import { cursorStale } from "../error/refusals.ts";
 import { Refused } from "./refused.ts";
 import type { Cursor } from "./selection_cursor.ts";
@@ -12,19 +12,22 @@ import type { ReadContext } from "./server_reads.ts";
 import type { Shard } from "./shards.ts";
 import { toWire } from "./wire_documents.ts";
 
-const MAX_PAGE = 200;
-
-/** The matches of a selection. The lists may also hold rows that `isMatch` fails. */
-interface Matches {
+/** Lists that hold some rows, among others that `isMatch` fails. */
+interface Source {
   readonly lists: readonly RowList[];
   readonly isMatch: (row: Row) => boolean;
-  readonly count: number;
+}
+
+/** A page, with one more row if there is another page. */
+interface Found {
+  readonly rows: Row[];
+  readonly matched: number;
   readonly shard: Shard;
   readonly links?: ReadonlyMap<Row, LinkedRow>;
 }
 
 /** The first `count` matches after an order. Each list is read only until it has nothing better to offer. */
-function firstRows({ lists, isMatch }: Matches, descending: boolean, after: number | undefined, count: number): Row[] {
+function firstRows({ lists, isMatch }: Source, descending: boolean, after: number | undefined, count: number): Row[] {
   const step = descending ? -1 : 1;
   let best: Row[] = [];
   let worstKept = Infinity;
@@ -48,26 +51,63 @@ function firstRows({ lists, isMatch }: Matches, descending: boolean, after: numb
   return best;
 }
 
-/** The rows that a cursor's first page saw and that have since been replaced. */
-function replacedSince({ state }: ReadContext, query: Query, { moment, asOf, shard }: Cursor): Row[] {
-  const replaced = state.index.replacedSince(moment);
-  // Old rows are kept, but not what pointed at them.
-  if (replaced && (moment === state.index.now || !(query.cites || query.cited))) return replaced.filter(query.matches);
-  const current = state.shards.all[shard].log.latest;
-  const details = { asOf: BigInt(asOf), current: BigInt(current) };
-  throw new Refused("The cursor is too old: start the selection again", cursorStale(details));
+function limitOf({ selection }: Query): number {
+  return Math.min(Math.max(selection.limit ?? MAX_PAGE, 1), MAX_PAGE);
 }
 
-/** All that it reads of the index is read before any hook is awaited. */
-async function findMatches(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor): Promise<Matches> {
+function pageOf(source: Source, query: Query, after: number | undefined): Row[] {
+  return firstRows(source, query.selection.descending, after, limitOf(query) + 1);
+}
+
+function stale({ state }: ReadContext, { asOf, shard }: Cursor): Refused {
+  const details = { asOf: BigInt(asOf), current: BigInt(state.shards.all[shard].log.latest) };
+  return new Refused("The cursor is too old: start the selection again", cursorStale(details));
+}
+
+/** The first page without looking at each match, if the index can count them. */
+function findInIndex(
+  { state: { index, shards }, access }: ReadContext,
+  query: Query,
+  asked?: Shard,
+): Found | undefined {
+  const shard = shards.soleOwner(query.documents);
+  if (!access.seesAll || !shard || (asked ?? shard) !== shard) return undefined;
+  const { lists, isExact } = index.candidates(query);
+  const isMatch = (row: Row): boolean => row.isLive && (isExact || query.matches(row));
+  const matched = isExact ? countRows(lists) : lists.reduce((sum, { rows }) => sum + rows.filter(isMatch).length, 0);
+  return { rows: pageOf({ lists, isMatch }, query, undefined), matched, shard };
+}
+
+/** A later page. The cursor has counted the matches, so only those near it are looked at. */
+async function findAfter(context: ReadContext, query: Query, cursor: Cursor, asked?: Shard): Promise<Found> {
   const { state: { index, shards }, access } = context;
-  const moment = cursor?.moment ?? index.now;
-  const replaced = cursor ? replacedSince(context, query, cursor) : [];
+  const { moment, matched } = cursor;
+  const isMatch = (row: Row): boolean =>
+    row.isLive && row.order <= moment && query.matches(row) &&
+    (!asked || shards.owner(row.document, row.key) === asked);
+  const rows: Row[] = [];
+  for (let after = cursor.after; rows.length <= limitOf(query);) {
+    const replaced = index.replacedSince(moment);
+    if (!replaced) throw stale(context, cursor);
+    // A list may not have swept out its replaced rows yet, so these are given again as copies.
+    const revived = listOf(replaced.filter(query.matches).map((row) => ({ ...row, isLive: true })));
+    const next = pageOf({ lists: [...index.listsToPage(query, matched), revived], isMatch }, query, after);
+    rows.push(...access.seesAll ? next : await access.filter(next));
+    if (next.length <= limitOf(query)) break;
+    after = next.at(-1)!.order;
+  }
+  return { rows, matched, shard: shards.all[cursor.shard] };
+}
+
+/** A page, by looking at each match. All that it reads of the index is read before any hook is awaited. */
+async function findAmongAll(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor): Promise<Found> {
+  const { state: { index, shards }, access } = context;
+  // Replaced rows are kept, but not what pointed at them.
+  if (cursor && cursor.moment !== index.now) throw stale(context, cursor);
   const sole = shards.soleOwner(query.documents);
-  const followsReferences = query.cites || query.cited;
-  let rows = [...index.matching(query).filter(({ order }) => order <= moment), ...replaced];
+  let rows = index.matching(query);
   if (asked) rows = rows.filter(({ document, key }) => shards.owner(document, key) === asked);
-  let linked = followsReferences && linkRows(index, query, rows);
+  let linked = (query.cites || query.cited) && linkRows(index, query, rows);
   if (!access.seesAll) {
     rows = await access.filter(rows);
     const readable = new Set(rows);
@@ -79,28 +119,14 @@ async function findMatches(context: ReadContext, query: Query, asked?: Shard, cu
   const owners = new Set(sole ? [] : rows.map(({ document, key }) => shards.owner(document, key)));
   if (owners.size > 1) throw invalidSelection("asOf", null, "The matches are in several shards, so name one");
   const shard = asked ?? sole ?? [...owners][0] ?? shards.all[0];
-  return { lists: [listOf(rows)], isMatch: () => true, count: rows.length, shard, links };
+  const page = pageOf({ lists: [listOf(rows)], isMatch: () => true }, query, cursor?.after);
+  return { rows: page, matched: rows.length, shard, links };
 }
 
-/** The matches without looking at each, if the index holds exactly them or a cursor has counted them already. */
-function indexedMatches(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor): Matches | undefined {
-  const { state: { index, shards }, access } = context;
-  const shard = shards.soleOwner(query.documents);
-  if (!access.seesAll || query.cites || query.cited || !shard || (asked ?? shard) !== shard) return undefined;
-  const { lists, isExact } = index.candidates(query);
-  const isMatch = (row: Row): boolean => row.isLive && (isExact || query.matches(row));
-  if (!cursor) {
-    const count = isExact ? countRows(lists) : lists.reduce((sum, { rows }) => sum + rows.filter(isMatch).length, 0);
-    return { lists, isMatch, count, shard };
-  }
-  // A list may not have swept out its replaced rows yet, so these are given again as copies.
-  const revived = listOf(replacedSince(context, query, cursor).map((row) => ({ ...row, isLive: true })));
-  return {
-    lists: [...lists, revived],
-    isMatch: (row) => row.order <= cursor.moment && isMatch(row),
-    count: cursor.matched,
-    shard,
-  };
+function find(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor): Found | Promise<Found> {
+  if (query.cites || query.cited) return findAmongAll(context, query, asked, cursor);
+  if (cursor) return findAfter(context, query, cursor, asked);
+  return findInIndex(context, query, asked) ?? findAmongAll(context, query, asked);
 }
 
 function respond(
@@ -145,17 +171,15 @@ export async function selectPage(
   const cursor = cursors.read(selection);
   const moment = cursor?.moment ?? index.now;
   const sequences = shards.all.map(({ log }) => log.latest);
-  const matches = indexedMatches(context, query, asked, cursor) ?? await findMatches(context, query, asked, cursor);
-  const limit = Math.min(Math.max(selection.limit ?? MAX_PAGE, 1), MAX_PAGE);
-  const found = firstRows(matches, selection.descending, cursor?.after, limit + 1);
+  const { rows: found, matched, links, shard: owner } = await find(context, query, asked, cursor);
+  const limit = limitOf(query);
   const withPayloads = selection.projection === "document";
   const rows = found.slice(0, withPayloads ? Math.min(limit, bounds.countFitting(found)) : limit);
-  const { count: matched, links } = matches;
-  const shard = shards.all.indexOf(matches.shard);
+  const shard = shards.all.indexOf(owner);
   const asOf = cursor?.asOf ?? sequences[shard];
   const after = rows.at(-1)?.order ?? 0;
   return bounds.encode({
-    ...respond(messageId, query, matches.shard, asOf, rows),
+    ...respond(messageId, query, owner, asOf, rows),
     matched,
     next: rows.length < found.length ? cursors.write(selection, { moment, after, matched, asOf, shard }) : null,
     edges: links ? rows.flatMap((row) => wireEdges(links.get(row)!, withPayloads)) : null,

@@ -2,9 +2,10 @@ import { Buffer } from "node:buffer";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ReplicatedChange } from "../cache/edits.ts";
 import { quoted } from "../cache/printable.ts";
-import type { RawDocumentRecord } from "../contracts/documents.ts";
+import type { RawDocumentRecord, SnapshotResponseMessage } from "../contracts/documents.ts";
 import type { ShardLogEntry } from "../contracts/shard.ts";
 import { type ClientLink, expectAnswer } from "./client_link.ts";
+import { allPages, needsPages, selectionRequest } from "./client_reads.ts";
 import { type Deadline, startDeadline } from "./deadline.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
 import type { ServerState } from "./server_state.ts";
@@ -12,6 +13,16 @@ import { holdsKey, type Shard } from "./shards.ts";
 
 const ENTRIES_PER_REQUEST = 4096;
 const DEFAULT_POLL_MS = 250;
+const EVERYTHING = {
+  schemas: null,
+  keys: null,
+  fields: null,
+  cites: null,
+  cited: null,
+  projection: "document",
+  descending: false,
+  limit: null,
+};
 
 /** The changes that turn the records that are held into those that are wanted. */
 function differences(held: readonly ReplicatedChange[], wanted: readonly ReplicatedChange[]): ReplicatedChange[] {
@@ -85,13 +96,7 @@ export class ShardFollower {
 
   async #resynchronise(link: ClientLink): Promise<false> {
     const { state: { cache }, shard } = this;
-    const { shardId, epoch: shardEpoch } = shard.descriptor;
-    const schemaVersion = "cultnet.snapshot_request.v0";
-    const answer = await link.read(
-      (messageId) => ({ schemaVersion, messageId, shardId, shardEpoch }),
-      this.#deadline(),
-    );
-    const snapshot = expectAnswer(answer, "cultnet.snapshot_response_raw.v0");
+    const snapshot = await this.#snapshot(link);
     this.#checkEpoch(snapshot.shardEpoch);
     const puts = snapshot.documents.map((record) => this.#put(record));
     const foreign = (this.#foreignIds.size > 0 ? cache.rawRecords() : []).filter(({ schemaId }) =>
@@ -103,7 +108,25 @@ export class ShardFollower {
     return false;
   }
 
-  #checkEpoch(theirs: bigint | undefined): void {
+  async #snapshot(link: ClientLink): Promise<SnapshotResponseMessage | Awaited<ReturnType<typeof allPages>>> {
+    const { descriptor } = this.shard;
+    const request = {
+      schemaVersion: "cultnet.snapshot_request.v0",
+      shardId: descriptor.shardId,
+      shardEpoch: descriptor.epoch,
+    } as const;
+    try {
+      const answer = await link.read((messageId) => ({ ...request, messageId }), this.#deadline());
+      return expectAnswer(answer, "cultnet.snapshot_response_raw.v0");
+    } catch (error) {
+      if (!needsPages(link, error)) throw error;
+      return await allPages((cursor) =>
+        link.read(selectionRequest({ ...EVERYTHING, cursor }, descriptor), this.#deadline())
+      );
+    }
+  }
+
+  #checkEpoch(theirs: bigint | null | undefined): void {
     const { epoch } = this.shard.descriptor;
     if ((theirs ?? epoch) !== epoch) throw new Error(`the primary is at epoch ${theirs}, and this node at ${epoch}`);
   }

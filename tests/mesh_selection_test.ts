@@ -240,6 +240,17 @@ test("a cursor serves only its own selection and server, and only while its hist
   assert.deepEqual([code, Object.values(details!)], ["cursor_stale", [BigInt(asOf), BigInt(asOf + 5)]]);
 });
 
+test("a wide range pages to its end in either direction", async () => {
+  await using mesh = await startChecked({}, documents);
+  const masses = Array.from({ length: 1500 }, (_, index) => index * 7 % 1500);
+  await mesh.cache.batch((batch) => masses.forEach((mass) => batch.put(Item, `k${mass}`, { sort: null, mass })));
+  for (const descending of [false, true]) {
+    const pages = await allPages(mesh.client, { where: { mass: { ge: 300 } }, descending });
+    const expected = masses.filter((mass) => mass >= 300).map((mass) => `k${mass}`);
+    assert.deepEqual(pages.flatMap(keysOf), descending ? expected.reverse() : expected);
+  }
+});
+
 test("a page holds at most 200 records, and fewer if they would pass the byte bound", async () => {
   await using mesh = await startChecked({ maxSnapshotBytes: 400_000 }, documents);
   await mesh.cache.batch((batch) => {

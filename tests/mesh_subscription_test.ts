@@ -48,6 +48,26 @@ test("under where, a record comes and goes as it matches, and the snapshot may t
   assert.deepEqual(await take(changes, 3), ["added k0", "updated k0", "removed k0"]);
 });
 
+test("a replica and a follower start from records too many for one answer, at a cost in step with their number", async () => {
+  let asked = 0;
+  const canRead = ({ key }: { key: string }) => (asked++, !key.endsWith("7"));
+  await using mesh = await startChecked({ maxSnapshotDocuments: 300, canRead }, [Tally]);
+  await mesh.cache.batch((batch) => {
+    for (let count = 0; count < 3000; count++) batch.put(Tally, `k${count}`, { count });
+  });
+  using replica = await mesh.client.replica(Tally);
+  await mesh.cache.put(Tally, "later", { count: -1 });
+  await until(() => replica.records.size === 2701);
+  assert.ok(asked < 6 * 3000, `The hook was asked ${asked} times`);
+
+  await using copy = await openCache(memoryStore(), { documents: [Tally] });
+  const shards = [{ shardId: "primary", isPrimary: false, primaryEndpoints: [mesh.url], follow: true, pollMs: 5 }];
+  await using _follower = await serve(copy, { shards });
+  await until(() => copy.rawRecords().length === 2701);
+  await mesh.cache.delete(Tally, "later");
+  await until(() => copy.rawRecords().length === 2700);
+});
+
 test("whenever a client joins, with or without a slow hook, it sees each later write once and in order", {
   timeout: 30_000,
 }, async () => {
@@ -205,9 +225,9 @@ test("a change that overtakes its snapshot is held back until after it", async (
 });
 
 test("a refusal or an abort is thrown from the loop, and closing the client ends it", async () => {
-  await using mesh = await startChecked({ maxSnapshotDocuments: 1 });
-  for (const key of "ab") await mesh.cache.put(Note, key, note(key));
-  await assert.rejects(mesh.client.replica(Note), { name: "CultNetPeerError", message: /maxSnapshotDocuments/ });
+  await using mesh = await startChecked({ maxSnapshotBytes: 1000 });
+  await mesh.cache.put(Note, "huge", note("x".repeat(1000)));
+  await assert.rejects(mesh.client.replica(Note), { name: "CultNetPeerError", message: /maxSnapshotBytes/ });
   await assert.rejects(mesh.client.subscribe(Note, { where: { nope: 1 } }).next(), /No selected schema has this index/);
   const stop = new AbortController();
   const [aborted, ended] = [mesh.client.subscribe(Counter, stop), mesh.client.subscribe(Counter)];
