@@ -57,7 +57,8 @@ export function isAnyObject(value: unknown): value is AnyObject {
   return prototype === Object.prototype || prototype === null;
 }
 
-function writesAsInteger(value: number): boolean {
+/** Whether a number is written as an integer. */
+export function writesAsInteger(value: number): boolean {
   return Number.isSafeInteger(value) && !Object.is(value, -0);
 }
 

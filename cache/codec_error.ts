@@ -57,7 +57,8 @@ export class CodecError extends Error implements CodecFacts {
   }
 }
 
-function formatPath(path: readonly (string | number)[]): string {
+/** A path as it follows a name, such as `.items[2]`. A long one loses its middle. */
+export function formatPath(path: readonly (string | number)[]): string {
   const steps = path.map((step) => typeof step === "number" ? `[${step}]` : `.${step}`);
   return steps.length > 16 ? `${steps.slice(0, 8).join("")}…${steps.slice(-8).join("")}` : steps.join("");
 }

@@ -1,6 +1,6 @@
 /** The JSON form of `c.any`. What JSON cannot say plainly is an object with one key, which starts with `$`. */
 
-import { type AnyObject, Float, isAnyObject } from "./any.ts";
+import { type AnyObject, Float, isAnyObject, writesAsInteger } from "./any.ts";
 import { Fault, misfit, within } from "./codec_error.ts";
 import { DateTime } from "./date_time.ts";
 import { checkDepth } from "./depth.ts";
@@ -51,14 +51,9 @@ function tagged(tag: Tag, value: unknown, depth: number): unknown {
   return tag === "$float32" ? { $float32: writers.$float32(value, depth) } : { [tag]: writers[tag](value, depth) };
 }
 
-/** Whether a number is written as an integer. */
-function isInteger(value: number): boolean {
-  return Number.isSafeInteger(value) && !Object.is(value, -0);
-}
-
 /** Whether a bare JSON number is sure to be read as this one, and in its family. */
 function isPlain(value: number): boolean {
-  return isInteger(value) || (Number.isFinite(value) && !Number.isInteger(value));
+  return writesAsInteger(value) || (Number.isFinite(value) && !Number.isInteger(value));
 }
 
 /** Writes any value. */
@@ -66,7 +61,7 @@ export function anyToJson(value: unknown, depth: number): unknown {
   if (value === null || typeof value === "boolean") return value;
   if (typeof value === "string") return value.toWellFormed();
   if (typeof value === "number") return isPlain(value) ? value : tagged("$float64", value, depth);
-  if (typeof value === "bigint") return isInteger(Number(value)) ? Number(value) : tagged("$int", value, depth);
+  if (typeof value === "bigint") return writesAsInteger(Number(value)) ? Number(value) : tagged("$int", value, depth);
   if (Array.isArray(value)) return convertItems(value, depth, anyToJson);
   if (value instanceof Float) return tagged(value.bits === 32 ? "$float32" : "$float64", value.value, depth);
   if (value instanceof Uint8Array) return tagged("$bytes", value, depth);
@@ -84,9 +79,9 @@ function untag(tag: string, json: unknown, depth: number): unknown {
     throw new Fault({ code: "invalid_value", expected: Object.keys(readers).join(" or "), found: "another tag" });
   }
   const value = readers[tag as Tag](json, depth);
-  if (typeof value === "bigint") return isInteger(Number(value)) ? Number(value) : value;
+  if (typeof value === "bigint") return writesAsInteger(Number(value)) ? Number(value) : value;
   if (typeof value === "number") {
-    return tag === "$float32" ? new Float(value, 32) : isInteger(value) ? new Float(value) : value;
+    return tag === "$float32" ? new Float(value, 32) : writesAsInteger(value) ? new Float(value) : value;
   }
   return value instanceof Map && looksTagged([...value.keys()]) ? Object.fromEntries(value) : value;
 }

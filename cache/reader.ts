@@ -61,6 +61,8 @@ export class Reader {
   end = 0;
   /** Where the input starts in `bytes`. */
   origin = 0;
+  /** Set it only for an input that never changes, and that is too large for the scratch buffer. */
+  lendsBytes = false;
   readOnly: { -readonly [Key in keyof ReadOnlyMark]: ReadOnlyMark[Key] } | undefined = undefined;
 
   /** Starts on an input. */
@@ -83,6 +85,7 @@ export class Reader {
     this.bytes = this.#scratch;
     this.view = this.#scratchView;
     this.readOnly = undefined;
+    this.lendsBytes = false;
   }
 
   /** The cursor's position in the input. */
@@ -273,8 +276,11 @@ export class Reader {
     return decodeUtf8(bytes, this.view, start, end);
   }
 
-  /** Passes `length` bytes and returns a copy of them. */
+  /** Passes `length` bytes and returns a copy of them, or a view if it lends them. */
   copy(length: number): Uint8Array {
+    if (this.lendsBytes) {
+      return new Uint8Array(this.bytes.buffer, this.bytes.byteOffset + (this.pos += length) - length, length);
+    }
     return copyOut(this.bytes, this.pos, this.pos += length);
   }
 

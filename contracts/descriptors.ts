@@ -3,7 +3,7 @@
 import type { AnyDocument } from "../cache/document.ts";
 import { type JsonSchema, type MessageSchema, messageSchemas, sharedSchemas } from "./json_schema.ts";
 import type { SchemaDescriptor } from "./schema_catalog.ts";
-import { sha256Hex } from "./sha256.ts";
+import { sha256 } from "../cache/sha256.ts";
 
 /** Compact JSON with keys sorted by code unit, as C# hashes it. */
 function canonicalJson(value: unknown): string {
@@ -15,7 +15,7 @@ function canonicalJson(value: unknown): string {
 
 function content(schema: JsonSchema): Pick<SchemaDescriptor, "wireContracts" | "contentHash" | "schemaJson"> {
   const schemaJson = canonicalJson(schema);
-  return { wireContracts: ["cultnet.schema.v0"], contentHash: sha256Hex(schemaJson), schemaJson };
+  return { wireContracts: ["cultnet.schema.v0"], contentHash: sha256(schemaJson), schemaJson };
 }
 
 /** The catalog entry of every message and shared shape, each with its `schemaJson`. Each call makes them anew. */

@@ -1,8 +1,10 @@
 /** Any message, to and from the bytes of one frame. */
 
-import { CodecError } from "../cache/codec_error.ts";
+import type { Decoder } from "../cache/codec.ts";
+import { CodecError, formatPath } from "../cache/codec_error.ts";
+import { readerFor } from "../cache/compile_reader.ts";
 import { quoted } from "../cache/printable.ts";
-import { readWhole } from "../cache/reader.ts";
+import { readWhole, SCRATCH_BYTES } from "../cache/reader.ts";
 import { decodeErrorMessage, encodeErrorMessage } from "./error_message.ts";
 import { type CultNetMessage, MESSAGE_CODECS } from "./message_union.ts";
 import { codecByOpening } from "./opening.ts";
@@ -66,22 +68,36 @@ function invalid(field: string): KnownRefusal<"message_invalid"> {
  * {@linkcode CultNetMessageError} for a frame that is malformed or of an unknown version.
  */
 export function parseCultNetMessage(frame: Uint8Array): CultNetMessage {
+  return parse(frame, (codec) => codec.decode(frame).value);
+}
+
+/** The same for a frame that will never change. The byte strings of a large one are views of it, not copies. */
+export function parseInPlace(frame: Uint8Array): CultNetMessage {
+  if (frame.length <= SCRATCH_BYTES) return parseCultNetMessage(frame);
+  return parse(frame, ({ shape }) =>
+    readWhole(shape.name, (reader, depth) => {
+      reader.lendsBytes = true;
+      return readerFor(shape)(reader, depth) as CultNetMessage;
+    }, frame).value);
+}
+
+function parse(frame: Uint8Array, decode: (codec: Decoder<CultNetMessage>) => CultNetMessage): CultNetMessage {
   try {
     const usual = codecByOpening(frame);
-    if (usual) return usual.decode(frame).value;
+    if (usual) return decode(usual);
     const schemaVersion = findString(frame, "schemaVersion");
     if (schemaVersion === undefined) {
       throw new CultNetMessageError("Cannot read message: it has no schemaVersion", invalid("schemaVersion"), frame);
     }
     if (isErrorVersion(schemaVersion)) return decodeErrorMessage(frame);
     const codec = MESSAGE_CODECS.get(schemaVersion);
-    if (codec) return codec.decode(frame).value;
+    if (codec) return decode(codec);
     const refusal = { known: true, code: "unsupported_schema_version", details: { schemaVersion } } as const;
     throw new CultNetMessageError(`Cannot read message: ${quoted(schemaVersion)} is not supported`, refusal, frame);
   } catch (cause) {
     if (!(cause instanceof CodecError)) throw cause;
-    const field = cause.path.map((step, index) => typeof step === "number" ? `[${step}]` : index ? `.${step}` : step);
-    throw new CultNetMessageError(cause.message, invalid(field.join("") || "message"), frame, { cause });
+    const field = formatPath(cause.path).replace(/^\./, "");
+    throw new CultNetMessageError(cause.message, invalid(field || "message"), frame, { cause });
   }
 }
 

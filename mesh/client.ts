@@ -43,7 +43,7 @@ export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | 
   get<T>(document: DocumentType<T>, key: string, options?: RequestOptions): Promise<T | undefined>;
   /** The records of a type. */
   snapshot<T>(document: DocumentType<T>, options?: SnapshotOptions): Promise<DocumentRecord<T>[]>;
-  /** Records of any type, undecoded. */
+  /** Records of any type, undecoded. Their payloads may be views of one buffer. */
   rawSnapshot(options?: RawSnapshotOptions): Promise<RawDocumentRecord[]>;
   /** One page of the records that match, answered from the server's indexes. */
   select<T>(document: DocumentType<T>, options?: SelectOptions): Promise<Page<T>>;

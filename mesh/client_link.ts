@@ -1,10 +1,5 @@
 import type { HelloMessage } from "../contracts/hello.ts";
-import {
-  type CultNetMessage,
-  CultNetMessageError,
-  encodeCultNetMessage,
-  parseCultNetMessage,
-} from "../contracts/message.ts";
+import { type CultNetMessage, CultNetMessageError, encodeCultNetMessage, parseInPlace } from "../contracts/message.ts";
 import { messageInvalid } from "../error/refusals.ts";
 import { CultNetPeerError } from "../error/request_errors.ts";
 import { TransportError } from "../error/transport_error.ts";
@@ -141,7 +136,7 @@ export class ClientLink {
   #dispatch(frame: Uint8Array): void {
     let message: CultNetMessage;
     try {
-      message = parseCultNetMessage(frame);
+      message = parseInPlace(frame);
     } catch (error) {
       if (!(error instanceof CultNetMessageError)) throw error;
       if (error.schemaVersion === "cultnet.database_change_raw.v0") this.#breakSubscriptions(error);

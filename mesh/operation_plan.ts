@@ -1,6 +1,6 @@
 /** Checks a request and turns it into steps. Whatever is wrong with it is found here, before anything runs. */
 
-import { CodecError } from "../cache/codec_error.ts";
+import { CodecError, formatPath } from "../cache/codec_error.ts";
 import { fromJson, type JsonValue } from "../cache/json_form.ts";
 import { quoted } from "../cache/printable.ts";
 import { OperationError } from "../error/operation_error.ts";
@@ -48,8 +48,7 @@ export function parseBody(body: string): JsonValue {
 /** Turns a codec's refusal of the arguments at this place into the caller's error. */
 export function misfitArgs(at: string, error: unknown): unknown {
   if (!(error instanceof CodecError)) return error;
-  const path = error.path.map((step) => typeof step === "number" ? `[${step}]` : `.${step}`).join("");
-  return invalid(`${at}args${path}`, `expected ${error.expected}, found ${error.found}`);
+  return invalid(`${at}args${formatPath(error.path)}`, `expected ${error.expected}, found ${error.found}`);
 }
 
 function readArgs({ operation }: Route, at: string, args: JsonValue): unknown {

@@ -1,6 +1,5 @@
 /** Cursors, which hold all of their own state and are signed, so that a server keeps nothing for one. */
 
-import process from "node:process";
 import { type Selection, SelectionCodec } from "../contracts/selection.ts";
 import { cursorInvalid } from "../error/refusals.ts";
 import { Refused } from "./refused.ts";
@@ -40,7 +39,9 @@ export class Cursors {
 
   #digest(selection: Selection, body: string): string {
     const asked = SelectionCodec.encode({ ...selection, cursor: null, limit: null });
-    return process.getBuiltinModule("node:crypto").createHmac("sha256", this.#secret).update(asked).update(body)
+    return globalThis.process.getBuiltinModule("node:crypto").createHmac("sha256", this.#secret).update(asked).update(
+      body,
+    )
       .digest("base64url");
   }
 }

@@ -1,6 +1,6 @@
 /** The Verses that a node knows. */
 
-import { sha256Hex } from "../contracts/sha256.ts";
+import { sha256 } from "../cache/sha256.ts";
 import {
   Verse,
   type VerseCatalogRequestMessage,
@@ -36,7 +36,7 @@ export type VerseFilter = Pick<VerseCatalogRequestMessage, "verseIds" | "transpo
 
 /** A `rulesHash` or `claimHash` as every runtime computes it: hex SHA-256 of the parts, joined by U+001F. */
 export function hashParts(...parts: string[]): string {
-  return sha256Hex(parts.join("\x1f"));
+  return sha256(parts.join("\x1f"));
 }
 
 /** Whether `target` accepts a transfer from `source`. */

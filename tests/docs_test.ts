@@ -7,6 +7,7 @@ import { projectPath, runtimeCommand, temporaryFolder } from "./support/files.ts
 
 const read = (path: string) => readFileSync(projectPath(path), "utf8");
 const samplesIn = (page: string) => [...read(page).matchAll(/^```ts\n([^]*?)^```$/gm)].map((match) => match[1]);
+const { ajv } = JSON.parse(read("deno.json")).imports;
 
 /** Runs a program outside the project, with only the permissions that the README names. */
 function run(source: string) {
@@ -17,7 +18,12 @@ function run(source: string) {
   );
   writeFileSync(folder.file("sample.ts"), located);
   const [runtime, args] = runtimeCommand("sample.ts");
-  const limited = args.flatMap((arg) => arg === "-A" ? ["--allow-read", "--allow-write", "--allow-net"] : [arg]);
+  const flags = ["--allow-read", "--allow-write", "--allow-net", "--no-lock", "--import-map=imports.json"];
+  writeFileSync(
+    folder.file("imports.json"),
+    JSON.stringify({ imports: { ajv, "ajv/": ajv.replace("npm:", "npm:/") + "/" } }),
+  );
+  const limited = args.flatMap((arg) => arg === "-A" ? flags : [arg]);
   return execFileSync(runtime, limited, { cwd: folder.path, encoding: "utf8" });
 }
 

@@ -1,5 +1,4 @@
 import { isIPv4 } from "node:net";
-import process from "node:process";
 import type { DiscoveryAnnounceMessage } from "../contracts/discovery.ts";
 import { type CultNetMessage, encodeCultNetMessage, parseCultNetMessage } from "../contracts/message.ts";
 import { TransportError } from "../error/transport_error.ts";
@@ -67,7 +66,7 @@ export async function answerProbes(announcement: Announcement, where: DiscoveryG
   );
   let second = 0, answers = 0;
   // Bound to the group, the socket hears no unicast, which could come from anywhere. Windows does not allow that.
-  const address = process.platform === "win32" ? ANY_ADDRESS : group;
+  const address = globalThis.process.platform === "win32" ? ANY_ADDRESS : group;
   sockets.use(
     await openMulticastSocket({
       local: { address, port },
