@@ -18,6 +18,12 @@ export interface PostgresStoreOptions {
    */
   readonly schema?: string;
   /**
+   * Whether opening creates a store that is missing. Otherwise it fails, which catches a mistyped schema.
+   *
+   * @default {true}
+   */
+  readonly create?: boolean;
+  /**
    * How long a write waits for another server to finish its commit.
    *
    * @default {30000}
@@ -71,6 +77,14 @@ export function postgresStore(url: string | URL, options: PostgresStoreOptions =
   checkRange("stallTimeoutMs", stallTimeoutMs, MAX_TIMEOUT_MS);
   checkRange("maxLogBytes", maxLogBytes, Number.MAX_SAFE_INTEGER);
   const name = `postgres://${printable(place)} (schema ${quoted(schema)})`;
-  const settings = { url: String(url), name, schema, lockTimeoutMs, stallTimeoutMs, maxLogBytes };
+  const settings = {
+    url: String(url),
+    name,
+    schema,
+    create: options.create ?? true,
+    lockTimeoutMs,
+    stallTimeoutMs,
+    maxLogBytes,
+  };
   return { name, open: (wake) => PostgresSession.open(settings, wake) };
 }

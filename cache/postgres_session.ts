@@ -10,6 +10,7 @@ export interface PostgresSettings {
   readonly url: string;
   readonly name: string;
   readonly schema: string;
+  readonly create: boolean;
   readonly lockTimeoutMs: number;
   readonly stallTimeoutMs: number;
   readonly maxLogBytes: number;
@@ -74,12 +75,12 @@ export class PostgresSession implements StoreSession {
     });
   }
 
-  /** Connects, and creates the tables if they are missing. */
+  /** Connects, and sees to it that the tables exist. */
   static async open(settings: PostgresSettings, wake: () => void): Promise<PostgresSession> {
     let session: PostgresSession | undefined;
     try {
       session = new PostgresSession(settings, wake);
-      await session.#connected((tables) => tables.create());
+      await session.#connected((tables) => tables.ensure(settings.create));
       return session;
     } catch (cause) {
       await session?.close();

@@ -54,8 +54,8 @@ export class Tables {
     this.#in = sql.identifier(schema);
   }
 
-  /** Creates them unless they exist. What exists already needs no right to create. */
-  async create(): Promise<void> {
+  /** Creates them, or else fails, unless they exist. What exists already needs no right to create. */
+  async ensure(mayCreate: boolean): Promise<void> {
     const { sql, schema } = this;
     const [, , [{ has_schema, has_tables }]] = await sql.batch([
       sql`begin isolation level read committed`,
@@ -64,6 +64,7 @@ export class Tables {
         select exists (select from pg_namespace where nspname = ${schema}) as has_schema,
           exists (select from pg_tables where schemaname = ${schema} and tablename = 'store') as has_tables`,
     ]);
+    if (!has_tables && !mayCreate) throw new CacheError("io", "there is no such store");
     if (!has_schema) await sql`create schema ${this.#in}`;
     if (!has_tables) {
       await sql`create table ${this.#in}.store (layout integer primary key, format text not null)`;

@@ -287,6 +287,13 @@ scenario("a schema's name is text, and each name is a store of its own", async (
   assert.equal((await database.sql`select from pg_namespace where nspname in ${database.sql(names)}`).length, 6);
 });
 
+scenario("without `create`, a missing store is refused and stays missing", async ({ open, schema }) => {
+  await assert.rejects(open({ create: false }), { code: "io", message: /no such store/ });
+  assert.equal((await database.sql`select from pg_namespace where nspname = ${schema}`).length, 0);
+  await (await open()).put(Counter, "k", one);
+  assert.deepEqual(keysOf(await open({ create: false })), ["k"]);
+});
+
 scenario("tables of another program are refused and left alone", async ({ open, run, schema }) => {
   await run("create schema @; create table @.records (mine text)");
   await assert.rejects(open(), { code: "io", message: /"records" already exists/ });
