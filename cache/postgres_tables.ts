@@ -7,7 +7,7 @@ import { CacheError } from "./cache_error.ts";
 import { catalogOf, decodeCatalogEntry } from "./catalog.ts";
 import { decodePiece, decodeRecords, encodeCommit, type Piece, type Schemas } from "./postgres_log.ts";
 import { quoted } from "./printable.ts";
-import { V1 } from "./store_format.ts";
+import { V1, V3 } from "./store_format.ts";
 import type { StoredRecord } from "./stored_record.ts";
 
 /** A statement that is sent once it is awaited or put in a batch. */
@@ -22,7 +22,6 @@ export interface Head {
   readonly schemas: Schemas;
 }
 
-const V3: StoreFormat = "cultcache.store.v3";
 /** The version of the tables. A build that changes them raises it, and older builds then refuse to go on. */
 const LAYOUT = 1;
 /** What a row of the log is counted as beyond its changes, which also gives an empty commit a position of its own. */

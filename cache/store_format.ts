@@ -21,7 +21,7 @@ import { writeWhole } from "./writer.ts";
 
 /** The format of a new store. */
 export const V1 = "cultcache.store.v1";
-const V3 = "cultcache.store.v3";
+export const V3 = "cultcache.store.v3";
 
 /** A store with nothing in it. */
 export const EMPTY_STORE: StoreContents = { format: V1, catalog: [], records: [] };

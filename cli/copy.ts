@@ -8,7 +8,7 @@ import { counted } from "./text.ts";
 
 /** `cultwire copy` */
 export const run: Run = async ([store, target], { json }, terminal) => {
-  const [from, to] = [await storeAt(store), await storeAt(target)];
+  const [from, to] = [await storeAt(store, "read"), await storeAt(target, "write")];
   if (!isUrl(store) && !existsSync(store)) throw new Failure("store", `Cannot read ${store}: there is no such file`);
   const open: BackingStore["open"] = (wake) => {
     // A file that is being written is finished, since dying now would leave its large temporary file behind.

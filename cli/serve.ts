@@ -30,7 +30,7 @@ export const run: Run = async ([operand], options, terminal) => {
   if (hasKey && !options.public && listen?.some((url) => !/^rudp:/i.test(url))) {
     throw new Failure("usage", "Cannot serve: a connection key guards rudp:// alone; --public leaves the rest open");
   }
-  const store = await storeAt(operand);
+  const store = await storeAt(operand, canWrite ? "write" : "read");
   if (types.length === 0 && !isUrl(operand) && !existsSync(operand)) {
     throw new Failure("store", `Cannot serve ${operand}: there is no such file; to start one, pass --write and --type`);
   }

@@ -12,15 +12,15 @@ export function isUrl(operand: string): boolean {
   return /^postgres(ql)?:|:\/\//i.test(operand);
 }
 
-/** The store at a path, or at a `postgres://` URL whose fragment names the schema. */
-export async function storeAt(operand: string): Promise<BackingStore> {
+/** The store at a path, or at a `postgres://` URL whose fragment names the schema. Only one to write is created. */
+export async function storeAt(operand: string, use: "read" | "write"): Promise<BackingStore> {
   if (operand === "-") throw new Failure("usage", "Cannot use - here: this command needs a file or a database");
   if (!isUrl(operand)) return (await import("../cache/file_store.ts")).fileStore(operand);
   const [, url, schema] = /^(postgres(?:ql)?:\/\/.*?)(?:#([^#@]*))?$/s.exec(operand) ?? [];
   if (!url) throw new Failure("usage", "Cannot use this URL as a store, which is a file or a postgres:// URL");
   const { postgresStore } = await import("../cache/postgres.ts");
   try {
-    return postgresStore(url, { schema: schema && decodeURIComponent(schema) });
+    return postgresStore(url, { schema: schema && decodeURIComponent(schema), create: use === "write" });
   } catch (error) {
     throw new Failure("usage", (error as Error).message);
   }
@@ -30,7 +30,7 @@ export async function storeAt(operand: string): Promise<BackingStore> {
 export async function loadStore(operand: string, terminal: Terminal): Promise<StoreContents> {
   if (!isUrl(operand)) return decodeStore(await readBytes(operand, "store"), operand);
   const { readStore } = await import("../cache/whole_store.ts");
-  const contents = await terminal.during("Reading", readStore(await storeAt(operand)));
+  const contents = await terminal.during("Reading", readStore(await storeAt(operand, "read")));
   return { ...contents, records: contents.records.toSorted(compareRecords) };
 }
 

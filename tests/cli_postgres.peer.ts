@@ -24,6 +24,7 @@ test("a store is copied into PostgreSQL, inspected, served and copied back, and 
   assert.equal((await cli(["diff", path, url], setting)).out, '~ demo.raw "b"\n    value[0]: 1 -> 2\n');
   assert.equal((await serving.interrupt()).code, 0);
 
+  await fails(["inspect", `${database.url}#typo`], 3, /typo/, setting);
   const refused = await fails(["inspect", url.replace(database.password, "hunter2")], 3, /authentication/, setting);
   assert.doesNotMatch(refused, /hunter2/);
 });
