@@ -1,9 +1,8 @@
-import { Arena, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
-import type { Frame } from "./connection.ts";
-import { Fifo } from "./fifo.ts";
+import { Arena } from "./arena.ts";
 import type { Limits } from "./options.ts";
 import { History, MAX_AHEAD_BYTES, MAX_LEAD } from "./rudp_history.ts";
-import { BUNDLE_LENGTH_BYTES, readUint16, type RudpPacket } from "./rudp_packet.ts";
+import { type Delivery, Inbox } from "./rudp_inbox.ts";
+import type { RudpPacket } from "./rudp_packet.ts";
 import { Reassembly, violation } from "./rudp_reassembly.ts";
 
 const MAX_SEQUENCED_CHANNELS = 64;
@@ -15,8 +14,7 @@ const MAX_OLDER_INITIAL_SEQUENCE = 255;
 const MAX_EXTRA_ACCEPTS = 64;
 
 /** A frame or a bundle whose every packet has arrived. */
-interface Arrival extends Frame {
-  readonly bundled: boolean;
+interface Arrival extends Delivery {
   readonly firstSequence: number;
   readonly lastSequence: number;
 }
@@ -25,12 +23,8 @@ interface Arrival extends Frame {
 export class Receiver {
   /** What has arrived in the reliable space. */
   readonly history: History = new History();
-  /** Frames delivered so far. */
-  framesReceived = 0;
-  /** Unreliable and sequenced frames that there was no room for. */
-  framesDropped = 0;
-  /** The memory held by frames that wait for `takeFrame`. */
-  unreadBytes = 0;
+  /** The frames that have been delivered and not read. */
+  readonly inbox: Inbox;
   /** Since when ordered data has waited for a watermark that stands still; Infinity while none waits. */
   waitingSince = Infinity;
   /** Whether the peer's first sequence suggests revision A or B. */
@@ -40,7 +34,6 @@ export class Receiver {
 
   readonly #arena = new Arena();
   readonly #maxUnreadBytes: number;
-  readonly #unread = new Fifo<Frame>();
   /** Whole ordered frames behind a gap, by first sequence. */
   readonly #held = new Map<number, Arrival>();
   readonly #reliableFragments: Reassembly;
@@ -51,6 +44,7 @@ export class Receiver {
 
   /** Creates a receiver. Its owner calls `open` once the handshake has told it about the peer. */
   constructor({ maxFrameBytes, maxUnreadBytes }: Limits) {
+    this.inbox = new Inbox(maxFrameBytes);
     this.#maxUnreadBytes = maxUnreadBytes;
     this.#reliableFragments = new Reassembly(maxFrameBytes);
     this.#lossyFragments = new Reassembly(maxFrameBytes);
@@ -80,16 +74,9 @@ export class Receiver {
     if (type === "accept") this.history.owe(sequence, now);
   }
 
-  /** The oldest frame that has been delivered and not read. */
-  takeFrame(): Frame | undefined {
-    const frame = this.#unread.shift();
-    if (frame) this.unreadBytes -= frame.payload.length + ENTRY_OVERHEAD_BYTES;
-    return frame;
-  }
-
   /** True once after packets were refused, when enough has been read that the peer should send them again. */
   takeReopened(): boolean {
-    if (!this.#hasRefused || this.unreadBytes > this.#maxUnreadBytes / 2) return false;
+    if (!this.#hasRefused || this.inbox.unreadBytes > this.#maxUnreadBytes / 2) return false;
     this.#hasRefused = false;
     return true;
   }
@@ -105,7 +92,7 @@ export class Receiver {
   }
 
   get #isFull(): boolean {
-    return this.unreadBytes >= this.#maxUnreadBytes;
+    return this.inbox.unreadBytes >= this.#maxUnreadBytes;
   }
 
   /** What cannot be stored goes unacknowledged, which is all the flow control that the protocol has. */
@@ -126,7 +113,7 @@ export class Receiver {
     if (this.#reliableFragments.excessBytes > MAX_AHEAD_BYTES) throw violation("fragments that never complete");
     if (whole && packet.ordered && whole.firstSequence > history.watermark + 1) {
       this.#held.set(whole.firstSequence, whole);
-    } else if (whole) this.#deliver(whole);
+    } else if (whole) this.inbox.add(whole);
     const canAckWait = packet.moreFollows && !history.hasGap && sequence === history.watermark + 1;
     this.#record(packet, now);
     history.owe(sequence, canAckWait ? now + ACK_DELAY_MS : now);
@@ -147,7 +134,7 @@ export class Receiver {
       const whole = this.#held.get(passed);
       if (whole === undefined) continue;
       this.#held.delete(passed);
-      this.#deliver(whole);
+      this.inbox.add(whole);
     }
   }
 
@@ -166,10 +153,10 @@ export class Receiver {
     if (packet.sequenced && whole.lastSequence <= (newest ?? 0)) return;
     const needsCounter = packet.sequenced && newest === undefined;
     if (this.#isFull || (needsCounter && this.#newestByChannel.size >= MAX_SEQUENCED_CHANNELS)) {
-      return this.#deliver(whole, false);
+      return this.inbox.drop(whole);
     }
     if (packet.sequenced) this.#newestByChannel.set(channel, whole.lastSequence);
-    this.#deliver(whole);
+    this.inbox.add(whole);
   }
 
   /** Copies the packet's payload, and returns what it completes. */
@@ -183,23 +170,5 @@ export class Receiver {
     const set = fragments.add(packet, now);
     return set &&
       { channel, payload: set.payload, bundled, firstSequence: set.firstSequence, lastSequence: set.lastSequence };
-  }
-
-  #deliver({ channel, payload, bundled }: Arrival, hasRoom: boolean = true): void {
-    if (!bundled) return this.#deliverFrame({ channel, payload }, hasRoom);
-    const { buffer, byteOffset, length } = payload;
-    for (let at = 0; at < length;) {
-      const start = at + BUNDLE_LENGTH_BYTES, size = start <= length ? readUint16(payload, at) : 0;
-      if ((at = start + size) > length) throw violation("a bundle that is cut short");
-      this.#reliableFragments.checkSize(size);
-      this.#deliverFrame({ channel, payload: new Uint8Array(buffer, byteOffset + start, size) }, hasRoom);
-    }
-  }
-
-  #deliverFrame(frame: Frame, hasRoom: boolean): void {
-    if (!hasRoom) return void this.framesDropped++;
-    this.#unread.push(frame);
-    this.unreadBytes += frame.payload.length + ENTRY_OVERHEAD_BYTES;
-    this.framesReceived++;
   }
 }

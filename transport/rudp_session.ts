@@ -143,7 +143,7 @@ export class RudpSession {
   /** The counters as they are now. */
   get stats(): Omit<ConnectionStats, "bytesSent" | "bytesReceived"> {
     const { framesSent, queuedBytes, flight: { packetsResent, roundTrip } } = this.#sender;
-    const { framesReceived, framesDropped, unreadBytes } = this.#receiver;
+    const { framesReceived, framesDropped, unreadBytes } = this.#receiver.inbox;
     const roundTripMs = roundTrip.smoothedMs, fastMode = this.#sender.rules.isFast;
     return {
       framesSent,
@@ -191,6 +191,7 @@ export class RudpSession {
     if (packet.type === "pong") this.#onPong?.(packet.payload);
     if (packet.type === "ping") {
       this.#queueControl(this.#createEcho("pong", packet.payload));
+      this.#sender.rest();
       // The path is back, or the peer has room again: do not wait out the backoff.
       if (flight.timeouts > 0 || rules.isFast) flight.probe(now);
     }
@@ -226,7 +227,7 @@ export class RudpSession {
 
   /** The next frame that has been delivered. Frames stay readable after the end. */
   takeFrame(): Frame | undefined {
-    const frame = this.#receiver.takeFrame();
+    const frame = this.#receiver.inbox.take();
     if (this.#receiver.takeReopened()) this.ping();
     return frame;
   }
