@@ -23,12 +23,14 @@ export interface Job {
   readonly isUnawaited?: boolean;
 }
 
-const ROUNDS = 3, ROUND_MS = 400;
+const ROUNDS = 5, ROUND_MS = 300;
 const IDLE_PEERS = 1000, IDLE_MS = 10_000;
 const END = new Uint8Array(0);
 
 const job: Job = JSON.parse(process.argv[2]), address = process.argv[3];
 const { loss, fastMode } = job, payload = new Uint8Array(job.bytes).fill(1);
+/** An echo makes far fewer calls a second than a stream, so V8 takes about three seconds to optimise them. */
+const warmUpRounds = job.kind === "echo" || job.kind === "rawEcho" ? 10 : 3;
 const encode = (figures: number[]) => new Uint8Array(Float64Array.from(figures).buffer);
 const decode = (bytes: Uint8Array) => [...new Float64Array(Uint8Array.from(bytes).buffer)];
 
@@ -42,14 +44,14 @@ const lossyHost: Host = {
 };
 const open = () => loss ? connectRudp(parseEndpoint(address), { fastMode }, lossyHost) : connect(address, { fastMode });
 
-/** The median rate of what `round` counts, per second, after one round that warms the compiler up. */
+/** The median rate of what `round` counts, per second, once the compiler has warmed up. */
 async function rateOf(round: (isOver: () => boolean) => Promise<number>): Promise<number[]> {
   const rates = [];
-  for (let index = 0; index <= ROUNDS; index++) {
+  for (let index = 0; index < warmUpRounds + ROUNDS; index++) {
     const start = performance.now();
     rates.push(await round(() => performance.now() - start >= ROUND_MS) / (performance.now() - start) * 1000);
   }
-  return [median(rates.slice(1))];
+  return [median(rates.slice(warmUpRounds))];
 }
 
 async function serve(): Promise<string | number> {
