@@ -128,7 +128,9 @@ export function createDocument<T>(
   }
   if (nameMember !== undefined) memberShape(nameMember, isIndexable);
   const indexes = Object.entries(options.indexes ?? {}).map(([alias, index]) => {
-    const { member, unique = false } = typeof index === "string" ? { member: index } : index;
+    const { member, unique = false, ...unknown } = typeof index === "string" ? { member: index } : index;
+    const [extra] = Object.keys(unknown);
+    if (extra !== undefined) throw badDeclaration(name, "an index with member and unique", quoted(extra));
     const shape = memberShape(member, (shape) => isIndexable(shape) || !unique && referenceIn(shape));
     return { alias, member, unique, numeric: isNumeric(shape) };
   });

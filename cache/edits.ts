@@ -2,6 +2,7 @@
 
 import { CacheError } from "./cache_error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
+import { checkOptions } from "./check_options.ts";
 import { type AnyDocument, checkKey, decodeRecord, type DocumentType, readOnlyError } from "./document.ts";
 import type { Draft } from "./draft.ts";
 import { findDroppedMember } from "./dropped_member.ts";
@@ -80,17 +81,40 @@ function invalidStamp(key: string): CacheError {
   return new CacheError("invalid_stamp", `Cannot store ${quoted(key)}: storedAt is not an RFC 3339 time`, { key });
 }
 
+function versionAskedBy(condition: WriteCondition | undefined): WriteCondition["ifVersion"] {
+  checkOptions(condition, "write", ["ifVersion"]);
+  return condition?.ifVersion;
+}
+
 /** Stores a value. */
-export function put<T>(document: DocumentType<T>, key: string, value: T, { ifVersion }: WriteCondition = {}): Edit {
+export function put<T>(document: DocumentType<T>, key: string, value: T, condition?: WriteCondition): Edit {
   checkKey(key);
+  return putUnder(document, () => key, value, condition);
+}
+
+/** Stores the one value of a global type, under the key that its record has by then, or else under `newKey`. */
+export function putGlobal<T>(document: DocumentType<T>, newKey: string, value: T, condition?: WriteCondition): Edit {
+  const keyIn = (draft: Draft): string => draft.table.list(document)[0]?.key ?? newKey;
+  return putUnder(document, keyIn, value, condition);
+}
+
+function putUnder<T>(
+  document: DocumentType<T>,
+  keyIn: (draft: Draft) => string,
+  value: T,
+  condition?: WriteCondition,
+): Edit {
+  const ifVersion = versionAskedBy(condition);
   const payload = document.codec.encode(value);
-  return (draft) =>
+  return (draft) => {
+    const key = keyIn(draft);
     store(draft, document.description, key, findWritable(draft, document, key, ifVersion).stored, payload);
+  };
 }
 
 /** Stores a payload. */
 export function putRaw(document: AnyDocument, key: string, given: Uint8Array, options: RawWriteCondition = {}): Edit {
-  const { ifVersion, storedAt } = options;
+  const [ifVersion, storedAt] = [versionAskedBy(options), options.storedAt];
   checkKey(key);
   if (storedAt !== undefined && !isStamp(storedAt)) throw invalidStamp(key);
   document.codec.decode(given);
@@ -109,8 +133,9 @@ export function update<T>(
   document: DocumentType<T>,
   key: string,
   change: (current: T | undefined) => T,
-  { ifVersion }: WriteCondition = {},
+  condition?: WriteCondition,
 ): Edit<T> {
+  const ifVersion = versionAskedBy(condition);
   checkKey(key);
   return (draft) => {
     const next = checkSynchronous(change(findWritable(draft, document, key, ifVersion).value as T), "update");
@@ -121,7 +146,8 @@ export function update<T>(
 }
 
 /** Removes a record, and says whether there was one. */
-export function remove(document: AnyDocument, key: string, { ifVersion }: WriteCondition = {}): Edit<boolean> {
+export function remove(document: AnyDocument, key: string, condition?: WriteCondition): Edit<boolean> {
+  const ifVersion = versionAskedBy(condition);
   return (draft) => {
     const { stored } = findWritable(draft, document, key, ifVersion);
     if (stored) draft.replace(key, stored, undefined);

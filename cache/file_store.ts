@@ -15,6 +15,12 @@ export interface FileStoreOptions {
 /** A `.cc` file, which other processes may be writing too. A missing one is empty, and is created by the first write. */
 export function fileStore(path: string | URL, { lockTimeoutMs = 30_000 }: FileStoreOptions = {}): BackingStore {
   if (!(lockTimeoutMs >= 0)) throw new RangeError(`Cannot open a store: lockTimeoutMs (${lockTimeoutMs}) is below 0`);
+  // Taken for a path, a database's URL would become folders, with its password in their names.
+  if (path instanceof URL ? path.protocol !== "file:" : /^[a-z][a-z\d+.-]+:\/\//i.test(path)) {
+    throw new TypeError(
+      "Cannot open a store: it needs a path or a URL object of a file; for a database use postgresStore",
+    );
+  }
   const name = resolve(path instanceof URL ? fileURLToPath(path) : path);
   // On Deno `node:fs` takes longer to load than all of this folder, and many programs want only the codecs.
   return { name, open: async () => new (await import("./file_session.ts")).FileSession(name, lockTimeoutMs) };

@@ -76,7 +76,11 @@ export function anyToJson(value: unknown, depth: number): unknown {
 function untag(tag: string, json: unknown, depth: number): unknown {
   readers ??= taggedConverters("decode", anyFromJson);
   if (!Object.hasOwn(readers, tag)) {
-    throw new Fault({ code: "invalid_value", expected: Object.keys(readers).join(" or "), found: "another tag" });
+    throw new Fault({
+      code: "invalid_value",
+      expected: Object.keys(readers).join(" or "),
+      found: "another tag (write a map whose one key starts with $ as $map)",
+    });
   }
   const value = readers[tag as Tag](json, depth);
   if (typeof value === "bigint") return writesAsInteger(Number(value)) ? Number(value) : value;

@@ -6,13 +6,15 @@
 
 import { Buffer } from "node:buffer";
 import type { BackingStore } from "./backing_store.ts";
+import { checkOptions } from "./check_options.ts";
 import { PostgresSession } from "./postgres_session.ts";
 import { printable, quoted } from "./printable.ts";
 
 /** Options of {@linkcode postgresStore}. */
 export interface PostgresStoreOptions {
   /**
-   * The PostgreSQL schema that holds the tables, taken exactly as written. Each schema is a store of its own.
+   * The PostgreSQL schema that holds the tables, taken exactly as written. Each schema is a store of its own. The URL
+   * may name it instead, as `#schema`.
    *
    * @default {"cultwire"}
    */
@@ -66,19 +68,26 @@ function checkSchema(schema: string): void {
  * missing. Each cache that opens it holds one connection, and hears of the others' commits as they happen.
  */
 export function postgresStore(url: string | URL, options: PostgresStoreOptions = {}): BackingStore {
-  const { schema = "cultwire", lockTimeoutMs = 30_000, stallTimeoutMs = 20_000, maxLogBytes = 64 << 20 } = options;
+  checkOptions(options, "open a store", ["schema"]);
+  const [, address, fragment] = /^(.*?)(?:#([^#@]*))?$/s.exec(String(url))!;
+  const named = fragment ? decodeURIComponent(fragment) : undefined;
+  const { schema = named ?? "cultwire", lockTimeoutMs = 30_000, stallTimeoutMs = 20_000, maxLogBytes = 64 << 20 } =
+    options;
   const place = URL_PARTS.exec(String(url))?.[1];
   if (place === undefined) {
-    const form = "postgres://user:password@host:port/database, with any / ? or @ inside a part percent-encoded";
+    const form = '"postgres://host:port/database", with any / ? or @ in a user name or password percent-encoded';
     throw new TypeError(`Cannot open a store: its URL must have the form ${form}`);
   }
   checkSchema(schema);
+  if (schema !== (named ?? schema)) {
+    throw new RangeError("Cannot open a store: its URL and its options name different schemas");
+  }
   checkRange("lockTimeoutMs", lockTimeoutMs, MAX_TIMEOUT_MS);
   checkRange("stallTimeoutMs", stallTimeoutMs, MAX_TIMEOUT_MS);
   checkRange("maxLogBytes", maxLogBytes, Number.MAX_SAFE_INTEGER);
   const name = `postgres://${printable(place)} (schema ${quoted(schema)})`;
   const settings = {
-    url: String(url),
+    url: address,
     name,
     schema,
     create: options.create ?? true,

@@ -203,7 +203,7 @@ export class StoreCache implements Cache {
   }
 
   putGlobal<T>(document: DocumentType<T>, value: T, options?: WriteOptions): Promise<void> {
-    return this.#write(document, () => edits.put(document, this.globalKey(document), value, options), options);
+    return this.#write(document, () => edits.putGlobal(document, this.globalKey(document), value, options), options);
   }
 
   putRaw(document: AnyDocument, key: string, payload: Uint8Array, options?: RawWriteOptions): Promise<void> {
@@ -219,7 +219,12 @@ export class StoreCache implements Cache {
   }
 
   batch<Result>(work: (batch: Batch) => Result, options?: BatchOptions): Promise<Result> {
-    return this.#commit(() => batchEdit(work, (document) => this.#admit(document)), options);
+    return this.#commit(() => {
+      if (options && "ifVersion" in options) {
+        throw new TypeError("Cannot run a batch: give ifVersion to one of its writes");
+      }
+      return batchEdit(work, (document) => this.#admit(document));
+    }, options);
   }
 
   async replicate(changes: readonly ReplicatedChange[], options?: BatchOptions): Promise<void> {

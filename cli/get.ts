@@ -3,7 +3,7 @@ import type { RawDocumentRecord } from "../contracts/documents.ts";
 import { CultNetPeerError } from "../error/request_errors.ts";
 import type { Client } from "../mesh/client.ts";
 import { expectAnswer } from "../mesh/client_link.ts";
-import { selectionRequest } from "../mesh/client_selection.ts";
+import { selectionRequest } from "../mesh/client_reads.ts";
 import { fromWire } from "../mesh/wire_documents.ts";
 import type { Run } from "./commands.ts";
 import { exactJson, isAsBytes, payloadToJson, recordToJson } from "./payload.ts";

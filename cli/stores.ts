@@ -16,11 +16,12 @@ export function isUrl(operand: string): boolean {
 export async function storeAt(operand: string, use: "read" | "write"): Promise<BackingStore> {
   if (operand === "-") throw new Failure("usage", "Cannot use - here: this command needs a file or a database");
   if (!isUrl(operand)) return (await import("../cache/file_store.ts")).fileStore(operand);
-  const [, url, schema] = /^(postgres(?:ql)?:\/\/.*?)(?:#([^#@]*))?$/s.exec(operand) ?? [];
-  if (!url) throw new Failure("usage", "Cannot use this URL as a store, which is a file or a postgres:// URL");
+  if (!/^postgres(ql)?:\/\//.test(operand)) {
+    throw new Failure("usage", "Cannot use this URL as a store, which is a file or a postgres:// URL");
+  }
   const { postgresStore } = await import("../cache/postgres.ts");
   try {
-    return postgresStore(url, { schema: schema && decodeURIComponent(schema), create: use === "write" });
+    return postgresStore(operand, { create: use === "write" });
   } catch (error) {
     throw new Failure("usage", (error as Error).message);
   }

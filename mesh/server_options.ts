@@ -1,3 +1,4 @@
+import { checkOptions } from "../cache/check_options.ts";
 import type { AnyDocument } from "../cache/document.ts";
 import type { CultNetErrorMessage } from "../contracts/error_message.ts";
 import type { SchemaDescriptor } from "../contracts/schema_catalog.ts";
@@ -136,6 +137,7 @@ export type ServerSettings =
 
 /** Fills in the defaults, and throws for an option that cannot work. */
 export function resolveServeOptions(options: ServeOptions): ServerSettings {
+  checkOptions(options, "serve", ["canRead", "canWrite"]);
   const { listen = ["rudp://127.0.0.1:0"], onError = console.error } = options;
   if (!Array.isArray(listen) || listen.length === 0) {
     throw new RangeError("Cannot serve: listen must be an array of one or more URLs");

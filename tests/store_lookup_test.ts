@@ -104,6 +104,16 @@ test("a store that already shares a unique value or has two globals opens, and c
   assert.deepEqual([keysOf(cache.findByIndex(Item, "sku", "1")), cache.getGlobal(Settings)], [["a"], { count: 1 }]);
 });
 
+test("a global goes under the key that another build gave it a moment ago", async () => {
+  using folder = temporaryFolder();
+  const Elsewhere = defineDocument(Settings.name, Settings.codec, { global: { key: "__global__" } });
+  await using ours = await openCache(folder.file(), { documents });
+  await using theirs = await openCache(folder.file(), { documents: [Elsewhere] });
+  await theirs.putGlobal(Elsewhere, { count: 1 });
+  await ours.putGlobal(Settings, { count: 2 });
+  assert.deepEqual([keysOf(ours.rawRecords()), ours.getGlobal(Settings)], [["__global__"], { count: 2 }]);
+});
+
 test("a global is never made up, is created under C#'s key, and is found under any", async () => {
   await using cache = await openCache(memoryStore(), { documents });
   assert.equal(cache.getGlobal(Settings), undefined);

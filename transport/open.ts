@@ -1,3 +1,4 @@
+import { checkOptions } from "../cache/check_options.ts";
 import { TransportError } from "../error/transport_error.ts";
 import type { Connection, Listener } from "./connection.ts";
 import { type Endpoint, parseEndpoint } from "./endpoint.ts";
@@ -28,6 +29,7 @@ const TRANSPORTS = new Map<string, Transport>([
  * @throws {TransportError} If the URL or an option is invalid, or the address cannot be bound.
  */
 export async function listen(url: string, options: ListenOptions = {}): Promise<Listener> {
+  checkOptions(options, "listen", ["connectionKey", "canUpgrade"]);
   const endpoint = parseEndpoint(url);
   return await transportOf(endpoint).listen(endpoint, options);
 }

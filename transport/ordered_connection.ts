@@ -106,7 +106,7 @@ export abstract class OrderedConnection<Out extends Outbox> implements Connectio
   }
 
   abort(reason: string = ""): void {
-    this.end({ byPeer: false, reason });
+    this.end({ byPeer: false, reason: String(reason) });
   }
 
   /** Written by hand, because a generator costs more per frame than all the rest of receiving. */

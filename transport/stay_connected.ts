@@ -27,7 +27,7 @@ export async function stayConnected(
       await use(connection);
       after = new TransportError("closed", "The connection is closed", { url, peerReason: connection.peerReason });
     } catch (error) {
-      if (!(error instanceof TransportError)) throw error;
+      if (!(error instanceof TransportError) || error.code === "unsupported_channel") throw error;
       after = error;
     } finally {
       options.signal?.removeEventListener("abort", close);

@@ -5,7 +5,9 @@ import type { TlsIdentity } from "./open_options.ts";
 
 /** Returns what puts a listener's TLS over each TCP socket. It throws if the identity cannot be used. */
 export async function prepareServerTls(identity: TlsIdentity | undefined): Promise<(tcp: Socket) => Socket> {
-  if (!identity?.cert || !identity.key) throw new Error("wss:// needs a cert and a key");
+  if (!identity || ![identity.cert, identity.key].every((text) => String(text).includes("-----BEGIN"))) {
+    throw new Error("wss:// needs a cert and a key, as PEM text and not as paths");
+  }
   // Deno would accept any text here, and fail each client instead.
   const { createPrivateKey, X509Certificate } = await import("node:crypto");
   if (!new X509Certificate(identity.cert).checkPrivateKey(createPrivateKey(identity.key))) {

@@ -21,7 +21,9 @@ const UPGRADE = { connection: "Upgrade", upgrade: "websocket" };
 /** Binds a WebSocket listener. One whose URL has no path serves every path. */
 export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
   const { path } = endpoint;
-  const origins = new Set(await checked("allowedOrigins", () => options.allowedOrigins?.map(parseOrigin)));
+  const origins = new Set(
+    await checked("allowedOrigins", () => [options.allowedOrigins ?? []].flat().map(parseOrigin)),
+  );
   const secure = endpoint.scheme === "wss" ? await checked("tls", () => prepareServerTls(options.tls)) : undefined;
 
   async function refusalOf({ firstLine, headers }: HttpHead, tcp: Socket): Promise<string | undefined> {

@@ -1,0 +1,49 @@
+/** Slips that the compiler may not catch, and that would otherwise lose a safeguard in silence. */
+
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { postgresStore } from "../cache/postgres.ts";
+import { createMemoryPair, defineDocument, listen, memoryStore, openCache, serve, stayConnected } from "../mod.ts";
+import { Counter } from "./support/notes.ts";
+
+test("a condition that is misplaced or misspelt is refused, and nothing is written", async () => {
+  await using cache = await openCache(memoryStore(), { documents: [Counter] });
+  await assert.rejects(cache.put(Counter, "k", { count: 1 }, "abc" as never), /options must be an object/);
+  await assert.rejects(
+    cache.update(Counter, "k", () => ({ count: 1 }), { ifversion: "abc" } as never),
+    /mean ifVersion/,
+  );
+  const write = cache.batch((batch) => batch.put(Counter, "k", { count: 1 }), { ifVersion: "abc" } as never);
+  await assert.rejects(write, /one of its writes/);
+  assert.deepEqual(cache.rawRecords(), []);
+  const indexes = { count: { member: "count", uniqe: true } } as const;
+  assert.throws(() => defineDocument("demo.typo", Counter.codec, { indexes }), /"uniqe"/);
+});
+
+test("a misspelt guard is refused before anything listens", async () => {
+  await using cache = await openCache(memoryStore(), { documents: [] });
+  await assert.rejects(listen("rudp://127.0.0.1:0", { connectionkey: "x" } as never), /mean connectionKey/);
+  await assert.rejects(serve(cache, { can_read: false } as never), /mean canRead/);
+  await assert.rejects(listen("wss://127.0.0.1:0", { tls: { cert: "cert.pem", key: "key.pem" } }), /not as paths/);
+});
+
+test("a database's URL is never taken for a path, and its fragment names the schema", async () => {
+  const url = "postgres://user:secret@127.0.0.1:1/game";
+  for (const given of [url, new URL(url)]) {
+    await assert.rejects(openCache(given, { documents: [] }), /^(?!.*secret).*use postgresStore/);
+  }
+  assert.match(postgresStore(`${url}#my%20saves`).name, /schema "my saves"/);
+  assert.throws(() => postgresStore(`${url}#one`, { schema: "two" }), /different schemas/);
+  assert.throws(() => postgresStore(url, "one" as never), /options must be an object/);
+});
+
+test("closing takes any reason, and a channel that the transport lacks is not redialled for", async () => {
+  const [left, right] = createMemoryPair();
+  await left.close(1000 as never);
+  assert.equal(right.peerReason, "1000");
+  await using listener = await listen("cultnet+tcp://127.0.0.1:0");
+  const sending = stayConnected(listener.url, (connection) => connection.send("latest", new Uint8Array()), {
+    closeTimeoutMs: 50,
+  });
+  await assert.rejects(sending, { code: "unsupported_channel" });
+});
