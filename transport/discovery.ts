@@ -1,4 +1,3 @@
-import { isIPv4 } from "node:net";
 import type { DiscoveryAnnounceMessage } from "../contracts/discovery.ts";
 import { type CultNetMessage, encodeCultNetMessage, parseCultNetMessage } from "../contracts/message.ts";
 import { TransportError } from "../error/transport_error.ts";
@@ -124,6 +123,7 @@ function checkGroup(where: DiscoveryGroup): DiscoveryGroup {
   const refuse = (option: string, kind: string): TransportError =>
     new TransportError("invalid_argument", `Cannot use ${option}: it must be an IPv4 ${kind}`, { option });
   const { group, port, interfaceAddress } = where;
+  const { isIPv4 } = globalThis.process.getBuiltinModule("node:net");
   if (!isIPv4(group) || parseInt(group) >> 4 !== 0b1110) {
     throw refuse("group", "multicast address, such as 239.77.44.11");
   }

@@ -1,5 +1,4 @@
 import { lookup } from "node:dns/promises";
-import { isIP, isIPv6 } from "node:net";
 import { TransportError } from "../error/transport_error.ts";
 import { abortable } from "./wait.ts";
 
@@ -40,6 +39,11 @@ export function parseEndpoint(url: string): Endpoint {
   };
 }
 
+/** Whether an IP address is of version 6. `node:net` could say, but takes longer to load than all of RUDP. */
+export function isIPv6(address: string): boolean {
+  return address.includes(":");
+}
+
 /** The URL of an IP address and port. */
 export function formatUrl(scheme: string, address: string, port: number): string {
   return `${scheme}://${isIPv6(address) ? `[${address}]` : address}:${port}`;
@@ -48,7 +52,6 @@ export function formatUrl(scheme: string, address: string, port: number): string
 /** The host's IP address. IPv4 is preferred, so that a listener and its clients agree on what `localhost` means. */
 export async function resolveHost({ url, host }: Endpoint, signal: AbortSignal | undefined): Promise<string> {
   signal?.throwIfAborted();
-  if (isIP(host)) return host;
   const found = await abortable<{ address: string; family: number }[]>(signal, (resolve, reject) => {
     lookup(host, { all: true }).then(resolve, (cause) => {
       reject(new TransportError("unresolved_host", `Cannot find the host of ${url}`, { url, cause }));

@@ -1,4 +1,4 @@
-import { isIPv6 } from "node:net";
+import { isIPv6 } from "./endpoint.ts";
 
 /**
  * Throws unless the runtime allows use of the address, or of any address if none is given. Deno's `node:net` and

@@ -6,19 +6,27 @@ import { connectMemory, listenMemory } from "./memory.ts";
 import type { ConnectOptions, ListenOptions } from "./open_options.ts";
 import { connectRudp } from "./rudp_connect.ts";
 import { listenRudp } from "./rudp_listener.ts";
-import { connectTcp, listenTcp } from "./tcp.ts";
-import { connectWebSocket, listenWebSocket } from "./websocket.ts";
 
 interface Transport {
   listen(endpoint: Endpoint, options: ListenOptions): Listener | Promise<Listener>;
   connect(endpoint: Endpoint, options: ConnectOptions): Connection | Promise<Connection>;
 }
 
+// These two are loaded when they are first used, since `node:net` is slow to load and RUDP does without it.
+const tcp: Transport = {
+  listen: async (...given) => (await import("./tcp.ts")).listenTcp(...given),
+  connect: async (...given) => (await import("./tcp.ts")).connectTcp(...given),
+};
+const webSocket: Transport = {
+  listen: async (...given) => (await import("./websocket.ts")).listenWebSocket(...given),
+  connect: async (...given) => (await import("./websocket.ts")).connectWebSocket(...given),
+};
+
 const TRANSPORTS = new Map<string, Transport>([
   ["rudp", { listen: listenRudp, connect: connectRudp }],
-  ["cultnet+tcp", { listen: listenTcp, connect: connectTcp }],
-  ["ws", { listen: listenWebSocket, connect: connectWebSocket }],
-  ["wss", { listen: listenWebSocket, connect: connectWebSocket }],
+  ["cultnet+tcp", tcp],
+  ["ws", webSocket],
+  ["wss", webSocket],
   ["memory", { listen: listenMemory, connect: connectMemory }],
 ]);
 

@@ -1,8 +1,7 @@
-import { isIPv6 } from "node:net";
 import { TransportError } from "../error/transport_error.ts";
 import { EMPTY } from "./arena.ts";
 import type { Connection } from "./connection.ts";
-import { dialledAddress, type Endpoint, invalidUrl, isLoopbackAddress } from "./endpoint.ts";
+import { dialledAddress, type Endpoint, invalidUrl, isIPv6, isLoopbackAddress } from "./endpoint.ts";
 import { type ConnectOptions, encodeConnectionKey, type Limits, resolveFastMode, resolveLimits } from "./options.ts";
 import { RudpConnection } from "./rudp_connection.ts";
 import { RudpDriver } from "./rudp_driver.ts";

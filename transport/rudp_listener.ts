@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from "node:crypto";
+import { nodeCrypto } from "../cache/sha256.ts";
 import { TransportError } from "../error/transport_error.ts";
 import { BacklogListener } from "./backlog.ts";
 import type { Connection, Listener } from "./connection.ts";
@@ -85,7 +85,7 @@ class RudpListener extends BacklogListener {
 
   /** Digests are compared, so the time taken reveals neither the key's bytes nor its length. */
   #hasKey(connect: RudpPacket): boolean {
-    return this.#keyDigest === undefined || timingSafeEqual(this.#keyDigest, digest(connect.payload));
+    return this.#keyDigest === undefined || nodeCrypto().timingSafeEqual(this.#keyDigest, digest(connect.payload));
   }
 
   #reject({ connectionId, sequence }: RudpPacket, from: UdpAddress): void {
@@ -134,5 +134,5 @@ class RudpListener extends BacklogListener {
 }
 
 function digest(bytes: Uint8Array): Uint8Array {
-  return createHash("sha256").update(bytes).digest();
+  return nodeCrypto().createHash("sha256").update(bytes).digest();
 }

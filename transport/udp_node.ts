@@ -1,7 +1,7 @@
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { isIPv6 } from "node:net";
 import { promisify } from "node:util";
+import { isIPv6 } from "./endpoint.ts";
 import { requireNetAccess } from "./net_permission.ts";
 import { sendOneByOne, type UdpAddress, type UdpHandlers, type UdpSocket } from "./udp_socket.ts";
 
