@@ -19,6 +19,11 @@ export class ReadAccess {
     this.seesAll = (canRead ?? true) === true;
   }
 
+  /** The same peer's access for an action. */
+  for(action: ReadAccess["action"]): ReadAccess {
+    return new ReadAccess(this.canRead, this.peer, action);
+  }
+
   /** Whether each record may be read. */
   async verdicts(records: readonly RecordName[]): Promise<boolean[]> {
     const { canRead, peer, action } = this;

@@ -1,7 +1,9 @@
 /** Cursors, which hold all of their own state and are signed, so that a server keeps nothing for one. */
 
+import { nodeCrypto } from "../cache/sha256.ts";
 import { type Selection, SelectionCodec } from "../contracts/selection.ts";
 import { cursorInvalid } from "../error/refusals.ts";
+import type { ReadAccess } from "./read_access.ts";
 import { Refused } from "./refused.ts";
 
 /** Where a page ended, and what its first page saw. */
@@ -14,6 +16,8 @@ export interface Cursor {
   readonly asOf: number;
   /** The shard's place in the server's list. */
   readonly shard: number;
+  /** What the first page was authorised as. The rest of a subscription's snapshot is asked for like any selection. */
+  readonly action: ReadAccess["action"];
 }
 
 /** Makes and reads one server's cursors. */
@@ -21,8 +25,8 @@ export class Cursors {
   readonly #secret = crypto.randomUUID();
 
   /** The text of a cursor into a selection. */
-  write(selection: Selection, { moment, after, matched, asOf, shard }: Cursor): string {
-    const body = [moment, after, matched, asOf, shard].join("_");
+  write(selection: Selection, { moment, after, matched, asOf, shard, action }: Cursor): string {
+    const body = [action, moment, after, matched, asOf, shard].join("_");
     return `${body}.${this.#digest(selection, body)}`;
   }
 
@@ -33,15 +37,13 @@ export class Cursors {
     if (extra !== undefined || digest !== this.#digest(selection, body)) {
       throw new Refused("The cursor is not one that this server gave for this selection", cursorInvalid());
     }
-    const [moment, after, matched, asOf, shard] = body.split("_").map(Number);
-    return { moment, after, matched, asOf, shard };
+    const [action, ...numbers] = body.split("_");
+    const [moment, after, matched, asOf, shard] = numbers.map(Number);
+    return { moment, after, matched, asOf, shard, action: action as Cursor["action"] };
   }
 
   #digest(selection: Selection, body: string): string {
     const asked = SelectionCodec.encode({ ...selection, cursor: null, limit: null });
-    return globalThis.process.getBuiltinModule("node:crypto").createHmac("sha256", this.#secret).update(asked).update(
-      body,
-    )
-      .digest("base64url");
+    return nodeCrypto().createHmac("sha256", this.#secret).update(asked).update(body).digest("base64url");
   }
 }

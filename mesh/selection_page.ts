@@ -169,19 +169,20 @@ export async function selectPage(
   const { state: { index, shards, cursors }, bounds } = context;
   const { selection } = query;
   const cursor = cursors.read(selection);
+  const access = cursor ? context.access.for(cursor.action) : context.access;
   const moment = cursor?.moment ?? index.now;
   const sequences = shards.all.map(({ log }) => log.latest);
-  const { rows: found, matched, links, shard: owner } = await find(context, query, asked, cursor);
+  const { rows: found, matched, links, shard: owner } = await find({ ...context, access }, query, asked, cursor);
   const limit = limitOf(query);
   const withPayloads = selection.projection === "document";
   const rows = found.slice(0, withPayloads ? Math.min(limit, bounds.countFitting(found)) : limit);
   const shard = shards.all.indexOf(owner);
   const asOf = cursor?.asOf ?? sequences[shard];
-  const after = rows.at(-1)?.order ?? 0;
+  const next = { moment, after: rows.at(-1)?.order ?? 0, matched, asOf, shard, action: access.action };
   return bounds.encode({
     ...respond(messageId, query, owner, asOf, rows),
     matched,
-    next: rows.length < found.length ? cursors.write(selection, { moment, after, matched, asOf, shard }) : null,
+    next: rows.length < found.length ? cursors.write(selection, next) : null,
     edges: links ? rows.flatMap((row) => wireEdges(links.get(row)!, withPayloads)) : null,
   });
 }

@@ -50,7 +50,7 @@ export class ServerSession {
     const maxBytes = Math.min(settings.maxSnapshotBytes, connection.maxFrameBytes);
     const bounds = new SnapshotBounds(maxBytes, settings.maxSnapshotDocuments);
     this.#reading = { state, bounds, access: new ReadAccess(settings.canRead, peer, "read") };
-    const access = new ReadAccess(settings.canRead, peer, "subscribe");
+    const access = this.#reading.access.for("subscribe");
     this.#subscriptions = new PeerSubscriptions({ state, bounds, access }, outbox);
     this.#forServices = { peer, signal: this.#ended.signal, send: (message) => outbox.send(message) };
   }

@@ -251,3 +251,18 @@ test("a replica shows a batch all at once, and what it read as read-only cannot 
   await until(() => !replica.records.has("a"));
   await mesh.client.put(Note, "a", note("free"));
 });
+
+test("every page of a subscription's snapshot is authorised as a subscription, and of a selection as a read", async () => {
+  await using mesh = await startChecked({
+    canRead: ({ action, key }) => Number(key) % 2 === (action === "subscribe" ? 0 : 1),
+  }, [Tally]);
+  await mesh.cache.batch((batch) => {
+    for (let count = 0; count < 900; count++) batch.put(Tally, String(count), { count });
+  });
+  const where = { count: { ge: 0 } };
+  using replica = await mesh.client.replica(Tally, { where });
+  assert.deepEqual([...replica.records.keys()].map((key) => Number(key) % 2), Array(450).fill(0));
+  const { next: cursor } = await mesh.client.select(Tally, { where });
+  const { records } = await mesh.client.select(Tally, { where, cursor });
+  assert.deepEqual(records.map(({ key }) => Number(key) % 2), Array(200).fill(1));
+});
