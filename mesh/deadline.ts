@@ -17,13 +17,17 @@ export interface Deadline {
   readonly timeoutMs: number;
   /** On the clock of `performance.now`. */
   readonly dueAt: number;
+  /** Higher for a call that began later. */
+  readonly order: number;
 }
+
+let started = 0;
 
 /** Starts the clock. It throws if the timeout is unusable or the signal has aborted. */
 export function startDeadline(timeoutMs: number, signal?: AbortSignal): Deadline {
   if (!(timeoutMs > 0)) throw new RangeError(`Cannot wait for timeoutMs (${timeoutMs}): it must be above 0`);
   signal?.throwIfAborted();
-  return { signal, timeoutMs, dueAt: performance.now() + timeoutMs };
+  return { signal, timeoutMs, dueAt: performance.now() + timeoutMs, order: ++started };
 }
 
 /** The delay to give a timer. One that is given more than this maximum fires at once. */

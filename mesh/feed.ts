@@ -44,7 +44,8 @@ export class Feed implements SubscriptionListener {
   gap: Gap | undefined;
 
   constructor(readonly source: FeedSource, readonly wakeup: Wakeup) {
-    this.#subscribe().catch((cause) => this.#break("failed", cause));
+    source.keeper.use(startDeadline(Infinity, this.#stopped.signal), (link) => this.#subscribe(link))
+      .catch((cause) => this.#break("failed", cause));
   }
 
   /** The snapshot, once, when it has come. */
@@ -106,10 +107,9 @@ export class Feed implements SubscriptionListener {
     this.wakeup.notify();
   }
 
-  async #subscribe(): Promise<void> {
-    const { keeper, selection, timeoutMs } = this.source;
+  async #subscribe(link: ClientLink): Promise<void> {
+    const { selection, timeoutMs } = this.source;
     const { signal } = this.#stopped;
-    const link = keeper.current ?? await keeper.link(startDeadline(Infinity, signal));
     signal.throwIfAborted();
     // Clients that number their subscriptions alike let the server encode each change once for all of them.
     const id = `s${++link.subscriptionCount}`;

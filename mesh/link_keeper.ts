@@ -8,10 +8,15 @@ import { type Deadline, within } from "./deadline.ts";
 /** A link that ends younger than this counts as a failed attempt, so that a server which hangs up is not hammered. */
 const PROVEN_AFTER_MS = 1000;
 
+interface Waiter extends PromiseWithResolvers<ClientLink> {
+  readonly order: number;
+}
+
 interface Redialling {
-  readonly link: Promise<ClientLink>;
   readonly stop: AbortController;
-  waiters: number;
+  readonly waiters: Set<Waiter>;
+  /** Set once it has succeeded or given up. */
+  outcome?: Promise<ClientLink>;
 }
 
 /** Holds a link to one of several equal servers, and makes a new one when it is lost and a call needs it. */
@@ -49,32 +54,26 @@ export class LinkKeeper {
     }
   }
 
-  /** The link, once it is up. If the time runs out first, the error is the one that keeps it down. */
-  async link(deadline: Deadline): Promise<ClientLink> {
-    if (this.#closed) throw this.#closed;
-    if (this.current) return this.current;
-    if (this.#link && !this.reconnects) throw this.#link.ending;
-    const redialling = this.#redialling ??= this.#redial();
-    redialling.waiters++;
-    try {
-      const timedOut = (): unknown => this.#lastFailure ?? new RequestTimeoutError(deadline.timeoutMs);
-      return await within(deadline, redialling.link, timedOut);
-    } finally {
-      if (--redialling.waiters === 0) {
-        this.#redialling = undefined;
-        redialling.stop.abort();
-      }
-    }
+  /** Starts `work` once the link is up. If the time runs out first, the error is the one that keeps the link down. */
+  use<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>): Promise<T> {
+    // A new link is up a moment before the calls that waited for it have resumed, and none may overtake them.
+    const link = this.#redialling ? undefined : this.current;
+    return link ? work(link) : this.#useNext(deadline, work);
+  }
+
+  /** The link, once it is up, for a caller whose place among the others does not matter. */
+  link(deadline: Deadline): Promise<ClientLink> {
+    return this.use(deadline, (link) => Promise.resolve(link));
   }
 
   /** Sends a request that changes nothing. If the link is lost first, it is sent once more on the next. */
   async read(build: BuildRequest, deadline: Deadline): Promise<CultNetMessage> {
     for (let isRetry = false;; isRetry = true) {
-      const link = this.current ?? await this.link(deadline);
+      let used: ClientLink | undefined;
       try {
-        return await link.read(build, deadline);
+        return await this.use(deadline, (link) => (used = link).read(build, deadline));
       } catch (error) {
-        if (isRetry || !this.reconnects || !await link.wasLostWith(error)) throw error;
+        if (isRetry || !this.reconnects || !await used?.wasLostWith(error)) throw error;
       }
     }
   }
@@ -91,17 +90,42 @@ export class LinkKeeper {
     await this.#link?.close();
   }
 
+  async #useNext<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>): Promise<T> {
+    if (this.#closed) throw this.#closed;
+    if (this.#link?.ending && !this.reconnects) throw this.#link.ending;
+    const { stop, waiters, outcome } = this.#redialling ??= this.#redial();
+    const waiter = { order: deadline.order, ...Promise.withResolvers<ClientLink>() };
+    waiters.add(waiter);
+    if (outcome) waiter.resolve(outcome);
+    let link: ClientLink;
+    try {
+      const timedOut = (): unknown => this.#lastFailure ?? new RequestTimeoutError(deadline.timeoutMs);
+      link = await within(deadline, waiter.promise, timedOut);
+    } finally {
+      waiters.delete(waiter);
+      if (waiters.size === 0) {
+        this.#redialling = undefined;
+        stop.abort();
+      }
+    }
+    return await work(link);
+  }
+
   #redial(): Redialling {
-    const stop = new AbortController();
+    const redialling: Redialling = { stop: new AbortController(), waiters: new Set() };
+    const { signal } = redialling.stop;
     const lost = this.#link;
     this.#lastFailure = lost?.ending;
     const after = lost && performance.now() - lost.openedAt < PROVEN_AFTER_MS ? lost.ending : undefined;
     const policy = this.settings.reconnect || undefined;
-    const link = policy
-      ? redial((signal) => this.connect(signal), { policy, after, signal: stop.signal })
-      : this.connect(stop.signal);
-    link.catch(() => {});
-    return { link, stop, waiters: 0 };
+    const link = policy ? redial(() => this.connect(signal), { policy, after, signal }) : this.connect(signal);
+    const wake = (): void => {
+      redialling.outcome = link;
+      // A call that the last link never sent begins to wait after calls that were made later.
+      for (const waiter of [...redialling.waiters].sort((a, b) => a.order - b.order)) waiter.resolve(link);
+    };
+    link.then(wake, wake);
+    return redialling;
   }
 
   async #open(url: string, signal: AbortSignal | undefined): Promise<ClientLink> {

@@ -39,7 +39,9 @@ export class ServerState {
     for (const shard of this.shards.all) {
       const { follow, forward, dial } = shard.options;
       if (!follow && !forward) continue;
-      const options = { runtimeId, onError, ...dial, hello: { ...dial?.hello, role: FORWARDER_ROLE } };
+      // A forwarded write is refused, not held until the primary is back and its writer has moved on.
+      const reconnect = { maxAttempts: 1 };
+      const options = { runtimeId, onError, reconnect, ...dial, hello: { ...dial?.hello, role: FORWARDER_ROLE } };
       this.primaries.set(shard, new LinkKeeper(shard.descriptor.primaryEndpoints, resolveDialOptions(options)));
     }
     this.#watch = cache.watch((commit) => this.#committed(commit));

@@ -7,6 +7,7 @@ import { quoted } from "../cache/printable.ts";
 import { isStamp } from "../cache/stamp.ts";
 import { unownedSchema } from "../error/refusals.ts";
 import { CultNetPeerError, UnconfirmedWriteError } from "../error/request_errors.ts";
+import { TransportError } from "../error/transport_error.ts";
 import { confirmedWrite, subjectOf, type WriteMessage } from "./confirmed_write.ts";
 import { startDeadline } from "./deadline.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
@@ -82,9 +83,12 @@ async function forward(primary: LinkKeeper, shard: Shard, document: AnyDocument,
   const { shardId, epoch: shardEpoch } = shard.descriptor;
   const deadline = startDeadline(primary.settings.timeoutMs);
   try {
-    const link = primary.current ?? await primary.link(deadline);
-    await confirmedWrite(link, { ...write, shardId, shardEpoch }, document, deadline);
+    await primary.use(deadline, (link) => confirmedWrite(link, { ...write, shardId, shardEpoch }, document, deadline));
   } catch (error) {
+    if (error instanceof TransportError) {
+      primary.settings.onError(error);
+      throw new Refused(`This server cannot reach the primary of shard ${quoted(shardId)}`);
+    }
     if (!(error instanceof CultNetPeerError)) throw error;
     const { response } = error;
     throw new Refused(response.error, response.known ? response : undefined, response.routingHint ?? undefined);

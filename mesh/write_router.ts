@@ -32,10 +32,11 @@ export class WriteRouter {
   async write(write: WriteMessage, document: AnyDocument | undefined, deadline: Deadline): Promise<void> {
     let keeper = this.home;
     for (let hintsFollowed = 0, isRetry = false;;) {
-      const link = keeper.current ?? await keeper.link(deadline);
+      let link: ClientLink | undefined;
       try {
-        return await confirmedWrite(link, write, document, deadline);
+        return await keeper.use(deadline, (up) => confirmedWrite(link = up, write, document, deadline));
       } catch (error) {
+        if (!link) throw error;
         // The link was already down, so nothing was sent.
         if (!isRetry && keeper.reconnects && await link.wasLostWith(error)) {
           isRetry = true;

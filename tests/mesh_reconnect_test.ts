@@ -81,6 +81,21 @@ test("a client takes the first server that accepts, then the next, and its subsc
   ]);
 });
 
+test("writes that a lost link never sent go out on the next, ahead of those made since", async () => {
+  const keys: string[] = [];
+  const limits = { maxQueuedBytes: 4096, maxUnreadBytes: 4096 };
+  await using deaf = await listen("memory://deaf", limits);
+  await using mesh = await startChecked({ canWrite: ({ key }) => keys.push(key) > 0 });
+  await using client = await dial([deaf.url, mesh.url], { reconnect, ...limits });
+  const put = (key: string) => client.put(Counter, key, { count: 1 }).then(() => key);
+  const queued = Promise.allSettled(Array.from({ length: 300 }, (_, count) => put(String(count))));
+  (await deaf[Symbol.asyncIterator]().next()).value.abort();
+  for (let turns = 0; client.url && turns < 10_000; turns++) await null;
+  const later = await put("later");
+  const stored = [...(await queued).flatMap((each) => "value" in each ? [each.value] : []), later];
+  assert.deepEqual([keys, keys.slice(-2)], [stored, ["299", "later"]]);
+});
+
 test("a read in flight is sent once more, and a write is not", async () => {
   let reads = 0;
   await using peer = await dialScripted(

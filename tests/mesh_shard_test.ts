@@ -134,6 +134,32 @@ test("a forwarding node gives the primary's answer, and two that name each other
   assert.equal((await refusalOf(left.client.put(Counter, "k", { count: 1 }))).routingHint?.reason, "not_primary");
 });
 
+test("writes keep their order while the link to the primary is made, by a hint or by forwarding", async () => {
+  for (const listen of ["memory://ordered", "rudp://127.0.0.1:0", "cultnet+tcp://127.0.0.1:0"]) {
+    for (const forward of [false, true]) {
+      const keys: string[] = [];
+      const canWrite = ({ key }: { key: string }) => keys.push(key) > 0;
+      await using primary = await startChecked({ listen: [listen], shards: [{ shardId }], canWrite });
+      const shards = [{ shardId, isPrimary: false, primaryEndpoints: [primary.url], forward }];
+      await using secondary = await startChecked({ listen: [listen.replace("ordered", "other")], shards });
+      await using client = await dial(secondary.url);
+      const sent = Array.from({ length: 300 }, (_, count) => String(count));
+      await Promise.all(sent.map((key) => client.put(Counter, key, { count: 1 })));
+      assert.deepEqual(keys, sent);
+    }
+  }
+});
+
+test("a write that cannot be forwarded is refused, and does not land when the primary is back", async () => {
+  const faults: unknown[] = [];
+  await using forwarder = await startSecondary("memory://away", { forward: true }, (e) => faults.push(e));
+  const { error } = await refusalOf(forwarder.client.put(Counter, "stale", { count: 1 }, { timeoutMs: 3000 }));
+  assert.match(`${error} ${faults}`, /cannot reach the primary.* TransportError/);
+  await using primary = await startChecked({ listen: ["memory://away"], shards: [{ shardId }] });
+  await forwarder.client.put(Counter, "fresh", { count: 1 });
+  assert.deepEqual(primary.cache.rawRecords().map(({ key }) => key), ["fresh"]);
+});
+
 test("a write that is forwarded and not answered stays unconfirmed", async () => {
   const [asked, faults] = [Promise.withResolvers<void>(), [] as unknown[]];
   await using primary = await startChecked({
