@@ -15,3 +15,12 @@ export function checkOptions(options: unknown, action: string, guards: readonly 
     if (meant) throw new TypeError(`Cannot ${action}: it has no option ${quoted(key)}; did you mean ${meant}?`);
   }
 }
+
+/** Refuses every key but those in `known`, for a call whose result would be wrong if it ignored a condition. */
+export function checkOnlyOptions(options: object | undefined, action: string, known: readonly string[]): void {
+  checkOptions(options, action);
+  for (const [key, value] of Object.entries(options ?? {})) {
+    if (value === undefined || known.includes(key)) continue;
+    throw new TypeError(`Cannot ${action}: it has no option ${quoted(key)}, only ${known.join(", ")}`);
+  }
+}

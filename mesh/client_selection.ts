@@ -5,6 +5,7 @@ import { type AnyDocument, checkDocument, checkKeyList, type DocumentRecord } fr
 import { memberText } from "../cache/index_values.ts";
 import { quoted } from "../cache/printable.ts";
 import { type FieldPredicate, MAX_PAGE, type Selection, type SelectionEdge } from "../contracts/selection.ts";
+import { checkBounds } from "./bounds.ts";
 import type { RequestOptions } from "./deadline.ts";
 import { requestIds } from "./wire_documents.ts";
 
@@ -25,7 +26,7 @@ export interface SelectOptions extends RecordFilter, RequestOptions {
   readonly cites?: { readonly document: AnyDocument; readonly key: string; readonly role?: string };
   /** Only the records that something points at in this role; or with `exists: false`, that nothing does. */
   readonly cited?: { readonly role: string; readonly exists?: boolean };
-  /** Puts the latest write first instead of last. */
+  /** Gives the latest write first. By default the oldest comes first. */
   readonly descending?: boolean;
   /** The size of a page, from 1 to 200, which is the default. */
   readonly limit?: number;
@@ -68,6 +69,7 @@ export function toSelection(document: AnyDocument, options: SelectOptions): Sele
   checkDocument(document);
   checkKeyList(keys);
   if (cites) checkDocument(cites.document);
+  if (limit !== null && limit !== Infinity) checkBounds({ limit });
   const fields = Object.entries(where).flatMap(([index, wanted]) => predicates(document, index, wanted));
   if (keys?.length === 0 || fields.some(({ values }) => values?.length === 0)) return undefined;
   return {
@@ -79,7 +81,7 @@ export function toSelection(document: AnyDocument, options: SelectOptions): Sele
     projection: "document",
     descending,
     // Upstream's TypeScript refuses what the other servers clamp.
-    limit: limit === null ? null : Math.min(Math.max(limit, 1), MAX_PAGE),
+    limit: limit === null ? null : Math.min(limit, MAX_PAGE),
     cursor,
   };
 }

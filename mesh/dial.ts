@@ -1,3 +1,4 @@
+import { checkOnlyOptions } from "../cache/check_options.ts";
 import {
   type AnyDocument,
   checkDocument,
@@ -31,6 +32,20 @@ import { type Replica, startReplica } from "./replica.ts";
 import { ClientSubscription, type SubscribeOptions } from "./subscription.ts";
 import { fromWire, requestIds, toWire } from "./wire_documents.ts";
 import { WriteRouter } from "./write_router.ts";
+
+const WAITING = ["signal", "timeoutMs"];
+const OPTIONS = {
+  put: WAITING,
+  delete: WAITING,
+  snapshot: ["keys", ...WAITING],
+  rawSnapshot: ["schemaIds", "keys", ...WAITING],
+  select: ["keys", "where", "cites", "cited", "descending", "limit", "cursor", ...WAITING],
+  subscribe: ["keys", "where", "maxUnreadBytes", ...WAITING],
+};
+
+function checkCall(call: keyof typeof OPTIONS, options: RequestOptions | undefined): void {
+  if (options !== undefined) checkOnlyOptions(options, call, OPTIONS[call]);
+}
 
 /**
  * Connects to a document server and says hello. Given several servers that share their documents, it takes the first
@@ -68,7 +83,7 @@ class DocumentClient implements Client {
 
   async hello(options?: RequestOptions): Promise<HelloMessage> {
     const deadline = this.#begin(options);
-    return await within(deadline, (await this.#keeper.link(deadline)).hello);
+    return await this.#keeper.use(deadline, (link) => within(deadline, link.hello));
   }
 
   async get<T>(document: DocumentType<T>, key: string, options?: RequestOptions): Promise<T | undefined> {
@@ -85,12 +100,14 @@ class DocumentClient implements Client {
 
   async snapshot<T>(document: DocumentType<T>, options: SnapshotOptions = {}): Promise<DocumentRecord<T>[]> {
     checkDocument(document);
+    checkCall("snapshot", options);
     const records = await this.rawSnapshot({ ...options, schemaIds: requestIds(document) });
     for (const key of options.keys ?? []) this.#readOnly.note(document, key, undefined);
     return records.map((record) => this.#decode(document, record));
   }
 
   async rawSnapshot(options: RawSnapshotOptions = {}): Promise<RawDocumentRecord[]> {
+    checkCall("rawSnapshot", options);
     const { schemaIds, keys } = options;
     [schemaIds, keys].forEach(checkKeyList);
     // Upstream's servers disagree about what an empty filter means.
@@ -99,6 +116,7 @@ class DocumentClient implements Client {
   }
 
   async select<T>(document: DocumentType<T>, options: SelectOptions = {}): Promise<Page<T>> {
+    checkCall("select", options);
     const selection = toSelection(document, options);
     if (!selection) return { records: [], matched: 0, asOf: 0, next: undefined, edges: [] };
     const answer = await this.#keeper.read(selectionRequest(selection), this.#begin(options));
@@ -108,6 +126,7 @@ class DocumentClient implements Client {
   }
 
   subscribe<T>(document: DocumentType<T>, options: SubscribeOptions = {}): ClientSubscription<T> {
+    checkCall("subscribe", options);
     const { keys, where, maxUnreadBytes = 16 * 2 ** 20 } = options;
     checkBounds({ maxUnreadBytes });
     const selection = toSelection(document, { keys, where });
@@ -127,18 +146,21 @@ class DocumentClient implements Client {
   async put<T>(document: DocumentType<T>, key: string, value: T, options?: RequestOptions): Promise<void> {
     checkDocument(document);
     checkKey(key);
+    checkCall("put", options);
     const record = toWire(document, { key, storedAt: nextStamp(), payload: document.codec.encode(value) });
     const put = { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record } as const;
     await this.#edit(document, key, put, this.#begin(options));
   }
 
   async putRaw(record: RawDocumentRecord, options?: RequestOptions): Promise<void> {
+    checkCall("put", options);
     const put = { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record } as const;
     await this.#writes.write(put, undefined, this.#begin(options));
   }
 
   async delete(document: AnyDocument | string, key: string, options?: RequestOptions): Promise<void> {
     checkKey(key);
+    checkCall("delete", options);
     const removal = { schemaVersion: "cultnet.document_delete.v0", messageId: "", recordKey: key } as const;
     const deadline = this.#begin(options);
     if (typeof document === "string") {
@@ -166,14 +188,12 @@ class DocumentClient implements Client {
 
   async request(build: BuildRequest, options?: MessageOptions): Promise<CultNetMessage> {
     const deadline = this.#begin(options);
-    const link = this.#keeper.current ?? await this.#keeper.link(deadline);
-    return await link.write(build, deadline, options?.messageId);
+    return await this.#keeper.use(deadline, (link) => link.write(build, deadline, options?.messageId));
   }
 
   async send(message: CultNetMessage, options?: RequestOptions): Promise<void> {
     const deadline = this.#begin(options);
-    const link = this.#keeper.current ?? await this.#keeper.link(deadline);
-    await within(deadline, link.send(message, deadline.signal));
+    await this.#keeper.use(deadline, (link) => within(deadline, link.send(message, deadline.signal)));
   }
 
   onMessage(listener: (message: CultNetMessage) => void): Disposable {

@@ -210,6 +210,7 @@ export function operationClient(
 
   /** An input that does not fit is an outcome like any other `invalid_argument`. */
   async function attempt(operation: Operation, input: unknown, options: SingleCallOptions = {}): Promise<AnyOutcome> {
+    if (!operation?.kind) throw new TypeError("Cannot call: the first argument is not an operation of a service");
     if (operation.kind === "stream") throw new TypeError(`Cannot call ${operation.name}: it is a stream`);
     if (options.plain && (isHttp || options.ifVersion !== undefined)) {
       throw new TypeError("Cannot call: a plain request goes over CultNet, and has no ifVersion");

@@ -37,6 +37,7 @@ async function listenSafely(url: string, settings: ServerSettings): Promise<List
 
 /** Serves a cache's documents to CultNet peers. By default it serves this machine only, and takes no writes. */
 export async function serve(cache: Cache, options: ServeOptions = {}): Promise<Server> {
+  if (!cache?.documents) throw new TypeError("Cannot serve: it needs an open cache, as `await openCache(…)` gives");
   const settings = resolveServeOptions(options);
   const { closeTimeoutMs } = resolveLimits(settings);
   const state = new ServerState(cache, settings);
