@@ -2,6 +2,7 @@
 
 import type { CatalogMember, SchemaDescription } from "./catalog.ts";
 import { badDeclaration } from "./codec_error.ts";
+import { capitalised } from "./enum_names.ts";
 import { referenceIn } from "./references.ts";
 import { sha256 } from "./sha256.ts";
 import { resolveShape, type Shape } from "./shape.ts";
@@ -99,7 +100,7 @@ export function describeAsCSharp(
     const reference = referenceIn(shape);
     return {
       slot: key,
-      memberName: override?.name ?? name.charAt(0).toUpperCase() + name.slice(1),
+      memberName: override?.name ?? capitalised(name),
       typeName: override?.type ?? typeNameOf(shape, `${schemaName}.${name}`),
       isReference: reference !== undefined,
       isMany: override?.many ?? false,

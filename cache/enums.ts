@@ -35,9 +35,10 @@ export function enumeration<T extends number | bigint, const Values extends Reco
       throw error instanceof CodecError ? badDeclaration(`${name}.${label}`, error.expected, error.found) : error;
     }
   }
+  const labels = Object.freeze({ ...values });
   return {
-    ...createCodec<T>({ ...shape, name }),
-    values: Object.freeze({ ...values }),
+    ...createCodec<T>({ ...shape, name, labels }),
+    values: labels,
     nameOf: (value) => named.find((entry) => entry[1] === value)?.[0],
   };
 }

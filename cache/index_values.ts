@@ -2,8 +2,9 @@
 
 import { Float } from "./any.ts";
 import type { AnyDocument } from "./document.ts";
+import { numberNamed } from "./enum_names.ts";
 import { referenceIn } from "./references.ts";
-import { membersOf, type Shape, withoutNil } from "./shape.ts";
+import { type EnumLabels, membersOf, type Shape, withoutNil } from "./shape.ts";
 
 /** An index over the values of one member. */
 export interface ValueIndex {
@@ -11,6 +12,8 @@ export interface ValueIndex {
   /** Whether its texts are canonical decimal numbers. */
   readonly numeric: boolean;
   readonly unique: boolean;
+  /** The names of its values, if it is an enum. */
+  readonly labels: EnumLabels | undefined;
   /** The text of this member of a document's value. Null, blank text, NaN and infinities have none. */
   textOf(value: unknown): string | undefined;
 }
@@ -56,10 +59,22 @@ function plainText(held: unknown): string | undefined {
   }
 }
 
+function shapeOfMember(document: AnyDocument, member: string): Shape | undefined {
+  const declared = membersOf(document.codec.shape).find(({ name }) => name === member);
+  return declared && withoutNil(declared.shape);
+}
+
+/** The names of a member's values, if it is an enum. */
+export function labelsOf(document: AnyDocument, member: string): EnumLabels | undefined {
+  const shape = shapeOfMember(document, member);
+  return shape && "labels" in shape ? shape.labels : undefined;
+}
+
 /** Gives the text of a value of one member. Values that would be stored alike get the same text. */
 export function memberText(document: AnyDocument, member: string): (held: unknown) => string | undefined {
-  const declared = membersOf(document.codec.shape).find(({ name }) => name === member);
-  switch (declared && withoutNil(declared.shape).kind) {
+  const labels = labelsOf(document, member);
+  if (labels) return (held) => plainText(typeof held === "string" ? numberNamed(labels, held) : held);
+  switch (shapeOfMember(document, member)?.kind) {
     case "float32":
       return (held) => plainText(typeof held === "number" ? Math.fround(held) : held);
     case "decimal":
@@ -86,5 +101,11 @@ export function indexesOf(document: AnyDocument): readonly ValueIndex[] {
       .filter(({ member }) =>
         !membersOf(document.codec.shape).some(({ name, shape }) => name === member && referenceIn(shape)?.many)
       )
-      .map(({ alias, member, numeric, unique }) => ({ alias, numeric, unique, textOf: textReader(document, member) })));
+      .map(({ alias, member, numeric, unique }) => ({
+        alias,
+        numeric,
+        unique,
+        labels: labelsOf(document, member),
+        textOf: textReader(document, member),
+      })));
 }

@@ -23,6 +23,7 @@ export type {
   UnionOf,
 } from "./records.ts";
 export type {
+  EnumLabels,
   IntegerShape,
   KeyedShape,
   LeafShape,

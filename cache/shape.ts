@@ -19,6 +19,9 @@ export interface LeafShape {
   readonly name: string;
 }
 
+/** The values of an enum, by name. */
+export type EnumLabels = Readonly<Record<string, number | bigint>>;
+
 /** An integer held in a `number`. */
 export interface IntegerShape {
   /** Which kind of shape it is. */
@@ -29,6 +32,8 @@ export interface IntegerShape {
   readonly min: number;
   /** The greatest value. */
   readonly max: number;
+  /** The named values, if it is an enum. */
+  readonly labels?: EnumLabels;
 }
 
 /** A 64-bit integer held in a `bigint`. */
@@ -39,6 +44,8 @@ export interface LongShape {
   readonly name: string;
   /** Whether it can be negative. */
   readonly signed: boolean;
+  /** The named values, if it is an enum. */
+  readonly labels?: EnumLabels;
 }
 
 /** One member of a record. */

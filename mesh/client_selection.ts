@@ -2,7 +2,8 @@
 
 import type { IndexValue } from "../cache/cache.ts";
 import { type AnyDocument, checkDocument, checkKeyList, type DocumentRecord } from "../cache/document.ts";
-import { memberText } from "../cache/index_values.ts";
+import { namesOfNumber } from "../cache/enum_names.ts";
+import { labelsOf, memberText } from "../cache/index_values.ts";
 import { quoted } from "../cache/printable.ts";
 import { type FieldPredicate, MAX_PAGE, type Selection, type SelectionEdge } from "../contracts/selection.ts";
 import { checkBounds } from "./bounds.ts";
@@ -49,14 +50,17 @@ export interface Page<T> {
 }
 
 function predicates(document: AnyDocument, index: string, wanted: unknown): FieldPredicate[] {
-  const textOf = memberText(document, document.indexes.find(({ alias }) => alias === index)?.member ?? index);
+  const member = document.indexes.find(({ alias }) => alias === index)?.member ?? index;
+  const [textOf, labels] = [memberText(document, member), labelsOf(document, member)];
   const text = (value: unknown): string => {
     const found = textOf(value);
     if (found !== undefined) return found;
     throw new RangeError(`Cannot select by ${quoted(index)}: null, blank text, NaN and infinities are never indexed`);
   };
   if (typeof wanted !== "object" || wanted === null || Array.isArray(wanted)) {
-    return [{ index, op: "any_of", values: [wanted].flat().map(text), number: null }];
+    // Which of an enum's two spellings the server has depends on its runtime and its build.
+    const values = [wanted].flat().map(text).flatMap((each) => labels ? [each, ...namesOfNumber(labels, each)] : each);
+    return [{ index, op: "any_of", values, number: null }];
   }
   return Object.entries(wanted).filter(([, bound]) => bound !== undefined).map(([op, bound]) => (
     { index, op, values: null, number: text(bound) }

@@ -1,6 +1,7 @@
 /** Checks a selection in upstream's order, and turns it into tests on rows. */
 
 import type { AnyDocument } from "../cache/document.ts";
+import { numberNamed } from "../cache/enum_names.ts";
 import { indexesOf } from "../cache/index_values.ts";
 import { quoted } from "../cache/printable.ts";
 import { rolesOf } from "../cache/references.ts";
@@ -111,6 +112,15 @@ function combine(predicates: readonly FieldPredicate[]): Omit<Condition, "positi
   };
 }
 
+/** A condition as it applies to one type. Its position is -1 if the type lacks the index. */
+function conditionOn(document: AnyDocument, asked: Omit<Condition, "position"> & { alias: string }): Condition {
+  const indexes = indexesOf(document);
+  const position = indexes.findIndex(({ alias }) => alias === asked.alias);
+  const labels = indexes[position]?.labels;
+  const values = labels && asked.values && new Set([...asked.values].map((text) => numberNamed(labels, text)));
+  return { ...asked, position, values: values ?? asked.values };
+}
+
 function declaredRoles(names: DocumentNames, name: string | null, field: string): HeldRole[] {
   const roles = names.all
     .flatMap((document) =>
@@ -154,8 +164,7 @@ export function compileSelection(selection: Selection, names: DocumentNames): Qu
   const byAlias = [...Map.groupBy(fields, ({ index }) => index)].map(([alias, all]) => ({ alias, ...combine(all) }));
   const conditions = new Map<AnyDocument, Condition[]>();
   for (const document of reachable) {
-    const aliases = indexesOf(document).map(({ alias }) => alias);
-    const own = byAlias.map((condition) => ({ ...condition, position: aliases.indexOf(condition.alias) }));
+    const own = byAlias.map((condition) => conditionOn(document, condition));
     if (own.every(({ position }) => position >= 0)) conditions.set(document, own);
   }
   const keys = selection.keys ? new Set(selection.keys) : undefined;

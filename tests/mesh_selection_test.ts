@@ -6,7 +6,7 @@ import { decode } from "@msgpack/msgpack";
 import * as fc from "fast-check";
 import { c, type Client, defineDocument, dial, memoryStore, openCache, type SelectOptions, serve } from "../mod.ts";
 import { upstreamFile } from "./support/files.ts";
-import { dialRaw, refusalOf, startChecked } from "./support/mesh.ts";
+import { dialRaw, dialScripted, refusalOf, startChecked } from "./support/mesh.ts";
 
 const Thing = c.slots("Thing", { sort: c.slot(0, c.nullable(c.string)), mass: c.slot(1, c.float32) });
 const indexes = { sort: "sort", mass: "mass" } as const;
@@ -260,4 +260,23 @@ test("a page holds at most 200 records, and fewer if they would pass the byte bo
   });
   const sizes = (await allPages(mesh.client, { limit: 5000 })).map(({ records }) => records.length);
   assert.deepEqual(sizes, [200, 27, 2, 1]);
+});
+
+test("an enum is selected by its number or by the name that C# files it under, from either end", async () => {
+  const Rights = c.flags("Rights", c.uint32, { none: 0, read: 1, write: 2, own: 8 });
+  const Grant = defineDocument("demo.grant", c.slots("Grant", { rights: c.slot(0, c.nullable(Rights)) }), {
+    indexes: { rights: "rights" },
+  });
+  await using mesh = await startChecked({}, [Grant]);
+  for (const rights of [0, 1, 3, 4, 9]) await mesh.cache.put(Grant, String(rights), { rights });
+  await using csharp = await dialRaw(mesh.url);
+  const fields = [{ index: "rights", op: "any_of", values: ["None", "Read, Own", "4", "Unheard"] }];
+  const { headers } = await csharp.ask(select({ fields, projection: "header" }));
+  assert.deepEqual(headers.map(({ recordKey }: { recordKey: string }) => recordKey), ["0", "4", "9"]);
+  assert.deepEqual(keysOf(await mesh.client.select(Grant, { where: { rights: [3, "read"] } })), ["1", "3"]);
+  assert.deepEqual(mesh.cache.getByIndex(Grant, "rights", "Read"), { rights: 1 });
+
+  await using peer = await dialScripted(({ selection }) => selection ? "close" : []);
+  await assert.rejects(peer.client.select(Grant, { where: { rights: [1, 11, 4] } }), { code: "closed" });
+  assert.deepEqual(peer.received[1].selection.fields[0].values, ["1", "read", "Read", "11", "Read, Write, Own", "4"]);
 });
