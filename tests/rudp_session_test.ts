@@ -52,6 +52,18 @@ test("an unproven address gets a few Accepts and nothing else, and then expires"
   assert.equal(session.ending?.error?.code, "timeout");
 });
 
+test("a session that times out ends its own peer, and not a later one on the same address", () => {
+  const [disconnect] = takePackets(openServer({ idleTimeoutMs: 1000 }), 2000);
+  const endings = [CONNECT_SEQUENCE, 90_000].map((initialSequence) => {
+    const client = RudpSession.connect(utf8(""), 0, { initialSequence });
+    takePackets(client, 0);
+    client.receive(packet("accept", { sequence: ACCEPT_SEQUENCE, ack: initialSequence }), 0);
+    client.receive(disconnect, 1);
+    return [client.connected, client.ending?.error?.code];
+  });
+  assert.deepEqual(endings, [[false, "timeout"], [true, undefined]]);
+});
+
 test("a burst shares one Ack, and a reply carries it instead", () => {
   const session = openServer();
   for (const sequence of range(FIRST_IN, 20)) session.receive(data(sequence), 1);

@@ -70,6 +70,8 @@ export class RudpSession {
   /** Pings, Pongs and repeated Accepts; after the end, the last Acks and the Disconnects. */
   #control: RudpPacket[] = [];
   #connectRepeats = 0;
+  /** The sequence of the peer's Connect or Accept, once that has come. */
+  #peerOpening = 0;
   #ending: RudpEnding | undefined;
 
   /** Starts a client session whose Connect carries `payload`. It keeps trying until it is answered or closed. */
@@ -255,7 +257,9 @@ export class RudpSession {
   fail(error: TransportError): void {
     if (this.#ending) return;
     const ending = endingOfFailure(error);
-    this.#end(ending, ending.reason ? this.#disconnects(ending.reason) : []);
+    // By a timeout the address may have a new session, which passes over a packet that names another's opening.
+    const ack = error.code === "timeout" || error.code === "stalled" ? this.#peerOpening : 0;
+    this.#end(ending, ending.reason ? this.#disconnects(ending.reason, undefined, ack) : []);
   }
 
   get #halfOpenUntil(): number {
@@ -277,6 +281,7 @@ export class RudpSession {
   #agreeWith(opening: RudpPacket | undefined): Sender {
     const isFast = Boolean(this.#opening.fastMode && opening?.fastMode);
     if (opening) this.#receiver.open(opening, isFast);
+    this.#peerOpening = opening?.sequence ?? 0;
     const rules = isFast ? FAST_PEER_RULES : this.#plainRules;
     return new Sender(this.#limits, this.#maxFragmentBytes, rules, this.#opening.sequence + 1);
   }
@@ -360,11 +365,12 @@ export class RudpSession {
     return createPacket(type, fitting.length === 0 ? EMPTY : new Uint8Array(fitting));
   }
 
-  /** Without a history they acknowledge nothing, so the peer cannot take a refused packet for a delivered one. */
-  #disconnects(reason: string, history?: History): RudpPacket[] {
+  /** Without a history they acknowledge only `ack`, so the peer cannot take a refused packet for a delivered one. */
+  #disconnects(reason: string, history?: History, ack = 0): RudpPacket[] {
     if (this.#handshake) return [];
     const room = new Uint8Array(this.#limits.maxDatagramBytes - CONTROL_HEADER_BYTES);
     const packet = createPacket("disconnect", room.subarray(0, new TextEncoder().encodeInto(reason, room).written));
+    packet.ack = ack;
     history?.stamp(packet);
     return Array(DISCONNECT_COPIES).fill(packet);
   }

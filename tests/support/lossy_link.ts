@@ -63,7 +63,10 @@ export async function openLossyLink(targetUrl: string, { loss, reorder, seed }: 
   }
 
   const front = open((datagram, client) => {
-    const upstream = upstreams.get(client.port) ?? open((reply) => relay(reply, front, client.port, client.address));
+    const upstream = upstreams.get(client.port) ?? open((reply, { port }) => {
+      // Another process may still be sending to the socket that last had this port.
+      if (port === Number(target.port)) relay(reply, front, client.port, client.address);
+    });
     upstreams.set(client.port, upstream);
     relay(datagram, upstream, Number(target.port), target.hostname);
   });
