@@ -6,16 +6,31 @@ import { Failure } from "./failure.ts";
 import { isUrl, storeAt } from "./stores.ts";
 import { counted } from "./text.ts";
 
+/** The same store, which calls `listener` once a write has the lock. */
+function beforeWriting(store: BackingStore, listener: () => void): BackingStore {
+  return {
+    name: store.name,
+    async open(wake) {
+      const session = await store.open(wake);
+      return {
+        read: () => session.read(),
+        write: (decide) => session.write((news) => (listener(), decide(news))),
+        close: () => session.close(),
+      };
+    },
+  };
+}
+
 /** `cultwire copy` */
 export const run: Run = async ([store, target], { json }, terminal) => {
   const [from, to] = [await storeAt(store, "read"), await storeAt(target, "write")];
   if (!isUrl(store) && !existsSync(store)) throw new Failure("store", `Cannot read ${store}: there is no such file`);
-  const open: BackingStore["open"] = (wake) => {
-    // A file that is being written is finished, since dying now would leave its large temporary file behind.
-    if (!isUrl(target)) terminal.catchInterrupt();
-    return to.open(wake);
-  };
-  const records = await terminal.during("Copying", copyStore(from, { name: to.name, open }));
+  if (/[\\/]$/.test(target) && !isUrl(target)) {
+    throw new Failure("usage", `Cannot copy to ${target}: give a file's name`);
+  }
+  // A file that is being written is finished, since dying then would leave its large temporary file behind.
+  const guarded = isUrl(target) ? to : beforeWriting(to, () => terminal.catchInterrupt());
+  const records = await terminal.during("Copying", copyStore(from, guarded));
   if (json) await terminal.printJson({ from: from.name, to: to.name, records });
   else await terminal.print([`Copied ${counted(records, "record")} to ${to.name}`]);
 };

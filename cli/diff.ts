@@ -1,14 +1,13 @@
 import type { StoreContents } from "../cache/backing_store.ts";
 import { entriesById } from "../cache/catalog.ts";
-import type { JsonValue } from "../cache/json_form.ts";
 import { quoted } from "../cache/printable.ts";
 import { compareRecords, writtenFormat } from "../cache/store_format.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
+import { changedPlaces, firstDifference } from "./changed_places.ts";
 import type { Run } from "./commands.ts";
-import { EXIT } from "./failure.ts";
-import { isSamePayload, payloadToJson } from "./payload.ts";
+import { EXIT, Failure } from "./failure.ts";
+import { isSamePayload, listedPayload, payloadToJson } from "./payload.ts";
 import { loadStore, memberName } from "./stores.ts";
-import { shortened } from "./text.ts";
 
 /** The records under one key and schema id. At least one side is set. */
 interface Difference {
@@ -46,32 +45,6 @@ function changedSchemas(first: StoreContents, second: StoreContents): string[] {
     .map(({ schemaId }) => schemaId);
 }
 
-/** Each place where two values differ. `name` gives the name of one of their slots. */
-function* changedPlaces(
-  before: JsonValue | undefined,
-  after: JsonValue | undefined,
-  path: string,
-  name?: (slot: number) => string | undefined,
-): Generator<string> {
-  const [was, is] = [before, after].map((value) => JSON.stringify(value) ?? "nothing");
-  if (was === is) return;
-  if (Array.isArray(before) && Array.isArray(after)) {
-    for (let at = 0; at < Math.max(before.length, after.length); at++) {
-      yield* changedPlaces(before[at], after[at], name?.(at) ?? `${path}[${at}]`);
-    }
-  } else if (isMap(before) && isMap(after)) {
-    const [old, now] = [before, after].map((map) => new Map(Object.entries(map)));
-    for (const key of new Set([...old.keys(), ...now.keys()])) {
-      yield* changedPlaces(old.get(key), now.get(key), `${path}[${quoted(key)}]`);
-    }
-  } else yield `${path}: ${shortened(was, 60)} -> ${shortened(is, 60)}`;
-}
-
-function isMap(value: JsonValue | undefined): value is Record<string, JsonValue> {
-  return typeof value === "object" && value !== null && !Array.isArray(value) &&
-    !Object.keys(value)[0]?.startsWith("$");
-}
-
 function describe({ kind, before, after }: Difference): string[] {
   const { key, entry } = (after ?? before)!;
   const heading = `${MARKS[kind]} ${entry.schemaName} ${quoted(key)}`;
@@ -82,18 +55,21 @@ function describe({ kind, before, after }: Difference): string[] {
   const [was, is] = [before, after].map(({ payload }) => payloadToJson(payload));
   const places = [...changedPlaces(was, is, "value", (slot) => memberName(entry, slot)).take(MAX_PLACES_SHOWN + 1)];
   if (places.length > MAX_PLACES_SHOWN) places[MAX_PLACES_SHOWN] = "… and more";
-  if (places.length === 0) places.push("the same value, in other bytes");
+  if (places.length === 0) {
+    places.push(`byte ${firstDifference(before.payload, after.payload)} differs, in a way that JSON does not show`);
+  }
   return [heading, ...places.map((place) => `    ${place}`)];
 }
 
 function differenceToJson({ kind, before, after }: Difference): unknown {
   const { key, schemaId } = (after ?? before)!;
-  const side = (record?: StoredRecord) => record && { storedAt: record.storedAt, value: payloadToJson(record.payload) };
+  const side = (record?: StoredRecord) => record && { storedAt: record.storedAt, ...listedPayload(record.payload) };
   return { kind, key, schemaId, before: side(before), after: side(after) };
 }
 
 /** `cultwire diff` */
 export const run: Run = async ([store, other], { json, stamps = false }, terminal) => {
+  if (store === "-" && other === "-") throw new Failure("usage", "Cannot read both stores from standard input");
   const [first, second] = [await loadStore(store, terminal), await loadStore(other, terminal)];
   const differences = compare(terminal.track("Comparing", first.records), second.records, stamps);
   const schemas = changedSchemas(first, second);

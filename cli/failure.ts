@@ -67,6 +67,13 @@ function withoutSecrets(message: string): string {
   return message.replace(/:\/\/(?:\\.|[^"\\])*@/gs, "://").replace(/(:\/\/[^\s?]*)\?[^\s"]*/g, "$1");
 }
 
+/** The library's errors name its options, which have other names here. */
+const HINTS = new Map([
+  [/\bcanWrite\b/, "cultwire serve needs --write"],
+  [/\b(connectT|t)imeoutMs\b/, "see --timeout"],
+  [/\bconnectionKey\b/, "see --key-file"],
+]);
+
 /** Says what went wrong on standard error, and gives the exit code. */
 export function reportFailure(terminal: Terminal, thrown: unknown, asJson = false): number {
   const error: Described = thrown instanceof Error ? thrown : new Error(String(thrown));
@@ -80,6 +87,11 @@ export function reportFailure(terminal: Terminal, thrown: unknown, asJson = fals
     JSON.stringify(value, (_, part) => typeof part === "bigint" ? String(part) : part);
   const label = response || name === "OperationError" ? type ?? code : undefined;
   const suffix = label ? ` (${label}${data ? ` ${toText(data)}` : ""})` : "";
-  terminal.warn(asJson ? toText({ error: { code, type, message, data } }) : `cultwire: ${message}${suffix}`);
+  const [, hint] = HINTS.entries().find(([option]) => option.test(message)) ?? [];
+  terminal.warn(
+    asJson
+      ? toText({ error: { code, type, message, data } })
+      : `cultwire: ${message}${suffix}${hint ? `; ${hint}` : ""}`,
+  );
   return exitCode;
 }

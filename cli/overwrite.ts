@@ -43,17 +43,22 @@ function refusal(reason: string): Failure {
   return new Failure("refused", `Cannot put: ${reason}`);
 }
 
-function checkValue(stored: AnyValue, given: AnyValue, path: string, mayShrink: boolean): void {
+function checkValue(stored: AnyValue, given: AnyValue, path: string, mayShrink: boolean, mayHaveMoved = false): void {
   // Any member may be nullable, but a nil in place of the record would drop every slot.
   if (stored === null || (given === null && path !== "")) return;
   const [was, is] = [typeOf(stored), given === null ? "null" : typeOf(given)];
   if (was !== is) {
-    throw refusal(`value${path} is stored as ${was}, not ${is}; write it like ${SPELLINGS[was]}, or pass --force`);
+    const mend = `write it like ${SPELLINGS[was]}`;
+    const advice = mayHaveMoved
+      ? `if items have only moved, pass --force, and if not, ${mend}`
+      : `${mend}, or pass --force`;
+    throw refusal(`value${path} is stored as ${was}, not ${is}; ${advice}`);
   }
   const parts = partsOf(given);
+  const isResized = Array.isArray(stored) && stored.length !== parts!.size;
   for (const [step, part] of partsOf(stored) ?? []) {
     const place = `${path}[${shortened(String(step))}]`;
-    if (parts!.has(step)) checkValue(part, parts!.get(step)!, place, mayShrink);
+    if (parts!.has(step)) checkValue(part, parts!.get(step)!, place, mayShrink, mayHaveMoved || isResized);
     else if (!mayShrink) throw refusal(`the stored value${place} would be dropped; pass --shrink if that is meant`);
   }
 }

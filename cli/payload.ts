@@ -1,7 +1,7 @@
 /** Payloads as JSON and back, with no schema. */
 
 import { Buffer } from "node:buffer";
-import { isAnyObject } from "../cache/any.ts";
+import { type AnyValue, isAnyObject } from "../cache/any.ts";
 import { CodecError } from "../cache/codec_error.ts";
 import type { RawRecord } from "../cache/document.ts";
 import { fromJson, type JsonValue, toJson } from "../cache/json_form.ts";
@@ -17,14 +17,26 @@ export function isAsBytes(json: JsonValue): json is { $payload: JsonValue } {
   return isAnyObject(json) && "$payload" in json && Object.keys(json).length === 1;
 }
 
+function valueIn(payload: Uint8Array): AnyValue | undefined {
+  try {
+    return any.decode(payload).value;
+  } catch (error) {
+    if (!(error instanceof CodecError)) throw error;
+  }
+}
+
 /** The JSON form of a payload's value, or its bytes if it has none. */
 export function payloadToJson(payload: Uint8Array): JsonValue {
-  try {
-    return toJson(any, any.decode(payload).value);
-  } catch (error) {
-    if (error instanceof CodecError) return asBytes(payload);
-    throw error;
-  }
+  const value = valueIn(payload);
+  return value === undefined ? asBytes(payload) : toJson(any, value);
+}
+
+/** A payload in a listing: its value, and beside that its bytes if the value would not give them back. */
+export function listedPayload(payload: Uint8Array): { value: JsonValue; payload?: string } {
+  const value = valueIn(payload);
+  if (value === undefined) return { value: asBytes(payload) };
+  const json = toJson(any, value);
+  return isSamePayload(any.encode(value), payload) ? { value: json } : { value: json, payload: payload.toBase64() };
 }
 
 /** The payload that either form stands for. */
@@ -50,5 +62,5 @@ export function exactJson(payload: Uint8Array): JsonValue {
 
 /** A record as every command's JSON has it. */
 export function recordToJson({ key, schemaId, storedAt, payload }: RawRecord): Record<string, JsonValue> {
-  return { key, schemaId, storedAt, value: payloadToJson(payload) };
+  return { key, schemaId, storedAt, ...listedPayload(payload) };
 }

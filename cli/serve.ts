@@ -17,9 +17,11 @@ import { counted } from "./text.ts";
 /** How soon another process's commit to the file reaches subscribers. A database tells of its own. */
 const REFRESH_EVERY_MS = 250;
 
-async function tlsOf({ "tls-cert": cert, "tls-key": key }: Options): Promise<TlsIdentity | undefined> {
+async function tlsOf({ "tls-cert": cert, "tls-key": key, listen }: Options): Promise<TlsIdentity | undefined> {
   if (cert && key) return { cert: await readText(cert), key: await readText(key) };
-  if (cert || key) throw new Failure("usage", "Cannot serve: --tls-cert and --tls-key go together");
+  if (cert || key || listen?.some((url) => /^wss:/i.test(url))) {
+    throw new Failure("usage", "Cannot serve: wss://, --tls-cert and --tls-key go together");
+  }
 }
 
 /** `cultwire serve` */

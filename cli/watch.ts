@@ -4,7 +4,7 @@ import type { SubscriptionEvent } from "../mesh/subscription.ts";
 import type { Run } from "./commands.ts";
 import { namedType } from "./named_type.ts";
 import { wholeNumber } from "./options.ts";
-import { payloadToJson } from "./payload.ts";
+import { listedPayload } from "./payload.ts";
 import { dialServer, warnIfUnlisted } from "./remote.ts";
 
 /** One line of output. A snapshot is a line that counts its records, and then a line for each. */
@@ -13,7 +13,7 @@ type Line =
   | { kind: string; key: string; storedAt?: string; value?: unknown };
 
 function recordLine(kind: string, { key, storedAt, value }: DocumentRecord<Uint8Array>): Line {
-  return { kind, key, storedAt, value: payloadToJson(value) };
+  return { kind, key, storedAt, ...listedPayload(value) };
 }
 
 function* linesOf(event: SubscriptionEvent<Uint8Array>): Generator<Line> {

@@ -2,6 +2,8 @@ import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { StoreLock } from "../cache/file_lock.ts";
 import { OPTIONS } from "../cli/options.ts";
 import { c, defineDocument, openCache, readStore } from "../mod.ts";
 import { cli, cliCommand, fails, jsonOf, outputOf, SLOW, STAMP, startCli, writeStore } from "./support/cli.ts";
@@ -48,6 +50,10 @@ test("a wrong command line gets one line and code 2", SLOW, async () => {
   await fails(["get", "rudp://127.0.0.1:1", "demo.note", ""], 2, /empty/);
   await fails(["verify", "a", "--write"], 2, /Unknown option '--write'; see cultwire verify --help/);
   await fails(["inspect", "a", "--limit", "ten"], 2, /--limit "ten"/);
+  await fails(["diff", "-", "-"], 2, /both stores/);
+  await fails(["copy", projectPath("LICENSE"), "folder/"], 2, /give a file's name/);
+  await fails(["put", "rudp://127.0.0.1:1", "demo.note", "k", "k.json"], 2, /write @k\.json/);
+  await fails(["serve", "a", "--listen", "wss://127.0.0.1:0"], 2, /--tls-cert/);
   const { error } = JSON.parse(await fails(["--json", "verify"], 2, /^\{/));
   assert.equal(error.code, "usage");
 });
@@ -145,7 +151,35 @@ test("diff compares bytes, and stamps only when asked", SLOW, async () => {
   const padded = await writeStore(folder.file("3.cc"), "t", { k: fromHex("cc 01") });
   assert.equal(await outputOf(["diff", first, later]), "");
   assert.match((await cli(["diff", first, later, "--stamps"])).out, /storedAt: 2030.* -> 2031/);
-  assert.match((await cli(["diff", first, padded])).out, /the same value, in other bytes/);
+  assert.match((await cli(["diff", first, padded])).out, /byte 0 differs, in a way that JSON does not show/);
+});
+
+test("diff shows the changed part of a map with integer keys, and of a long string", SLOW, async () => {
+  using folder = temporaryFolder();
+  const write = (last: number) => {
+    const counts = new Map(Array.from({ length: 20 }, (_, key) => [key, key === 19 ? last : 0]));
+    return writeStore(folder.file(`${last}.cc`), "t", { k: c.any.encode([counts, "x".repeat(200) + last]) });
+  };
+  const { out } = await cli(["diff", await write(1), await write(2)]);
+  assert.match(out, /value\[0\]\[19\]: 1 -> 2\n +value\[1\]: …x+1" -> …x+2"\n$/);
+});
+
+test("a listing gives the bytes of a record whose value would not give them back", SLOW, async () => {
+  using folder = temporaryFolder();
+  const path = await writeStore(folder.file(), "t", { exact: fromHex("a1 61"), latin1: fromHex("a1 e9") });
+  const { records } = await jsonOf(["inspect", path]);
+  const shown = records.map(({ value, payload }: Record<string, unknown>) => [value, payload]);
+  assert.deepEqual(shown, [["a", undefined], ["\ufffd", "oek="]]);
+});
+
+test("Ctrl-C ends a copy that waits for the target's lock, and nothing is written", SLOW, async () => {
+  using folder = temporaryFolder();
+  const [from, to] = [await writeMany(folder.file(), 1), folder.file("copy.cc")];
+  using _held = await new StoreLock(1000).take(to);
+  await using copying = startCli(["copy", from, to]);
+  await sleep(1000);
+  const { code, err } = await copying.interrupt();
+  assert.deepEqual([code ?? 130, err, existsSync(to)], [130, "", false]);
 });
 
 test("copy repeats a store byte for byte, and only into an empty one", SLOW, async () => {
