@@ -112,4 +112,9 @@ export class DateTimeOffset {
   toJSON(): string {
     return this.toString();
   }
+
+  /** Lets `<` and `>` compare instants, as they do for a {@linkcode DateTime}, whose text sorts in order of time. */
+  [Symbol.toPrimitive](hint: string): string {
+    return (hint === "number" ? this.toDateTime() : this).toString();
+  }
 }

@@ -15,6 +15,11 @@ function parseStamp(text: string): { ms: number; ticks: number } | undefined {
   return isReal ? { ms, ticks: Number(fraction.slice(3, 7).padEnd(4, "0")) } : undefined;
 }
 
+/** The Unix milliseconds of an RFC 3339 time, or NaN. `Date.parse` alone would guess at any other text. */
+export function stampMs(text: string): number {
+  return parseStamp(text)?.ms ?? NaN;
+}
+
 /** Whether upstream's servers accept this text as a stamp. */
 export function isStamp(text: string): boolean {
   return typeof text === "string" && parseStamp(text) !== undefined;

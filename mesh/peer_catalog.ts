@@ -1,5 +1,6 @@
 /** The peers that a node knows. */
 
+import { isStamp, stampMs } from "../cache/stamp.ts";
 import { Card, type PeerCard, type PeerExchangeRequestMessage } from "../contracts/verse.ts";
 import { isText } from "../contracts/write_rules.ts";
 import { refusals } from "../error/mod.ts";
@@ -25,7 +26,7 @@ export type PeerFilter = Pick<PeerExchangeRequestMessage, "verseId" | "roles" | 
 
 /** Whether a card has gone stale by `now`, in Unix milliseconds. An expiry that cannot be read counts as past. */
 export function isStale({ expiresAt }: PeerCard, now: number): boolean {
-  return expiresAt ? !(now < Date.parse(expiresAt)) : false;
+  return expiresAt ? !(now < stampMs(expiresAt)) : false;
 }
 
 function matcher({ verseId, roles, knownPeerIds }: PeerFilter): (card: PeerCard) => boolean {
@@ -45,7 +46,7 @@ export class PeerCatalog extends SharedCatalog<PeerCard> {
   /** Adds or replaces a card, and returns it as it is held. */
   put(card: PeerCardInit): PeerCard {
     const { endpoints = [], roles = [], shardIds = [], expiresAt } = card;
-    if (expiresAt && Number.isNaN(Date.parse(expiresAt))) throw invalidEntry("card", "expiresAt", "an RFC 3339 time");
+    if (expiresAt && !isStamp(expiresAt)) throw invalidEntry("card", "expiresAt", "an RFC 3339 time");
     return this.own({ ...card, endpoints, roles, shardIds });
   }
 

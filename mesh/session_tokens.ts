@@ -66,7 +66,7 @@ export class SessionTokens {
     const userId = match.slice(1, 6).join("-");
     const [expiresAt, version] = [new Date(Number(match[6]) * 1000), Number(match[7] ?? 0)];
     if (!(at < expiresAt)) throw new CredentialError("token_expired", "Cannot accept the token: it has expired");
-    if (currentVersion && await currentVersion(userId) !== version) {
+    if (currentVersion !== undefined && await currentVersion(userId) !== version) {
       throw new CredentialError("token_superseded", "Cannot accept the token: its version is not the user's");
     }
     return { userId, expiresAt, version };

@@ -3,7 +3,17 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { postgresStore } from "../cache/postgres.ts";
-import { createMemoryPair, defineDocument, listen, memoryStore, openCache, serve, stayConnected } from "../mod.ts";
+import {
+  createMemoryPair,
+  DateTimeOffset,
+  defineDocument,
+  listen,
+  memoryStore,
+  openCache,
+  PeerCatalog,
+  serve,
+  stayConnected,
+} from "../mod.ts";
 import { startChecked } from "./support/mesh.ts";
 import { Counter } from "./support/notes.ts";
 
@@ -40,6 +50,14 @@ test("a client refuses a condition that its call does not have", async () => {
   assert.deepEqual(cache.rawRecords(), []);
   await assert.rejects(serve(Promise.resolve(cache) as never), /await openCache/);
   await assert.rejects(client.call(undefined as never, {} as never), /not an operation/);
+});
+
+test("times compare as instants, and one with no offset is not guessed at", () => {
+  const [tokyo, london] = ["2030-01-31T10:00:00+09:00", "2030-01-31T05:00:00+00:00"].map(DateTimeOffset.from);
+  assert.deepEqual([tokyo < london, `${tokyo}`], [true, "2030-01-31T10:00:00.0000000+09:00"]);
+  for (const expiresAt of ["2099-01-31T10:00:00", "12/31/2099"]) {
+    assert.throws(() => new PeerCatalog().put({ peerId: "p", verseId: "v", expiresAt }), { field: "expiresAt" });
+  }
 });
 
 test("a database's URL is never taken for a path, and its fragment names the schema", async () => {
