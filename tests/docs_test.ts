@@ -32,7 +32,7 @@ test("the README's program is the example, and prints what its comments say", ()
   assert.equal(run(read("examples/notes.ts")), "Hello\ndocument_unservable\n");
 });
 
-for (const name of readdirSync(projectPath("docs"))) {
+for (const name of readdirSync(projectPath("docs")).filter((name) => name.endsWith(".md"))) {
   for (const [index, sample] of samplesIn(`docs/${name}`).entries()) {
     test(`sample ${index + 1} of docs/${name} prints what its comments say`, () => {
       const promised = [...sample.matchAll(/console\.log\(.*\); \/\/ (.*)/g)].map((match) => `${match[1]}\n`);
