@@ -24,8 +24,12 @@ export async function readStore(store: string | URL | BackingStore): Promise<Sto
 
 /** Copies every record and its catalog entry, byte for byte, into an empty store, and says how many there were. */
 export async function copyStore(from: string | URL | BackingStore, to: string | URL | BackingStore): Promise<number> {
-  const target = toStore(to);
-  const { format, records } = await readStore(from);
+  const [source, target] = [toStore(from), toStore(to)];
+  // A missing file reads as an empty store, so a mistyped path would pass for a finished move.
+  if (source !== from && !(await import("node:fs")).existsSync(source.name)) {
+    throw new CacheError("io", `Cannot read ${source.name}: there is no such file`, { path: source.name });
+  }
+  const { format, records } = await readStore(source);
   const changes = records.map((record) => ({ key: record.key, schemaId: record.schemaId, record }));
   await inSession(target, (session) =>
     session.write(({ contents }) => {

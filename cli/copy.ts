@@ -1,4 +1,3 @@
-import { existsSync } from "node:fs";
 import type { BackingStore } from "../cache/backing_store.ts";
 import { copyStore } from "../cache/whole_store.ts";
 import type { Run } from "./commands.ts";
@@ -24,13 +23,12 @@ function beforeWriting(store: BackingStore, listener: () => void): BackingStore 
 /** `cultwire copy` */
 export const run: Run = async ([store, target], { json }, terminal) => {
   const [from, to] = [await storeAt(store, "read"), await storeAt(target, "write")];
-  if (!isUrl(store) && !existsSync(store)) throw new Failure("store", `Cannot read ${store}: there is no such file`);
   if (/[\\/]$/.test(target) && !isUrl(target)) {
     throw new Failure("usage", `Cannot copy to ${target}: give a file's name`);
   }
   // A file that is being written is finished, since dying then would leave its large temporary file behind.
   const guarded = isUrl(target) ? to : beforeWriting(to, () => terminal.catchInterrupt());
-  const records = await terminal.during("Copying", copyStore(from, guarded));
+  const records = await terminal.during("Copying", copyStore(isUrl(store) ? from : store, guarded));
   if (json) await terminal.printJson({ from: from.name, to: to.name, records });
   else await terminal.print([`Copied ${counted(records, "record")} to ${to.name}`]);
 };

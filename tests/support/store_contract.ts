@@ -209,6 +209,7 @@ export function storeContract(label: string, createStore: StoreFactory) {
     const wideEntry = "dc0008 d90178 a178 a0 a0 a0 91a178 90 ca3f800000";
     const file = fromHex(`93 ${hex("cultcache.store.v3")} 92 ${counterEntry} ${wideEntry} 93 ${records.join("")}`);
     writeFileSync(folder.file(), file);
+    await assert.rejects(copyStore(folder.file("mistyped.cc"), store), { code: "io" });
     assert.equal(await copyStore(folder.file(), store), 3);
     await assert.rejects(copyStore(folder.file(), store), { code: "not_empty" });
     const cache = await open();
