@@ -85,7 +85,7 @@ async function forward(primary: LinkKeeper, shard: Shard, document: AnyDocument,
   try {
     await primary.use(deadline, (link) => confirmedWrite(link, { ...write, shardId, shardEpoch }, document, deadline));
   } catch (error) {
-    if (error instanceof TransportError) {
+    if (error instanceof TransportError && error.code !== "frame_too_large") {
       primary.settings.onError(error);
       throw new Refused(`This server cannot reach the primary of shard ${quoted(shardId)}`);
     }
