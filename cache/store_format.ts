@@ -21,6 +21,7 @@ import { writeWhole } from "./writer.ts";
 
 /** The format of a new store. */
 export const V1 = "cultcache.store.v1";
+/** A later format, which a store keeps if it has it. */
 export const V3 = "cultcache.store.v3";
 
 /** A store with nothing in it. */

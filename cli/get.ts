@@ -1,23 +1,20 @@
 import { quoted } from "../cache/printable.ts";
 import type { RawDocumentRecord } from "../contracts/documents.ts";
-import { CultNetPeerError } from "../error/request_errors.ts";
+import { MAX_PAGE } from "../contracts/selection.ts";
 import type { Client } from "../mesh/client.ts";
 import { expectAnswer } from "../mesh/client_link.ts";
-import { selectionRequest } from "../mesh/client_reads.ts";
+import { EVERYTHING, isTooLarge, selectionRequest } from "../mesh/client_reads.ts";
 import { fromWire } from "../mesh/wire_documents.ts";
 import type { Run } from "./commands.ts";
 import { exactJson, isAsBytes, payloadToJson, recordToJson } from "./payload.ts";
 import { dialServer, requireRecord, warnIfUnlisted } from "./remote.ts";
 import type { Terminal } from "./terminal.ts";
 
-const TOO_LARGE: unknown[] = ["snapshot_byte_limit_exceeded", "snapshot_document_limit_exceeded"];
-
 /** Every page is of the moment at which the first was asked for. */
 async function* pagesOf(client: Client, schemas: string[] | null): AsyncGenerator<RawDocumentRecord[]> {
-  const filters = { schemas, keys: null, fields: null, cites: null, cited: null };
   let cursor: string | null = null;
   do {
-    const request = selectionRequest({ ...filters, projection: "document", descending: false, limit: 200, cursor });
+    const request = selectionRequest({ ...EVERYTHING, schemas, limit: MAX_PAGE, cursor });
     const page = expectAnswer(await client.request(request), "cultnet.snapshot_response_raw.v1");
     yield page.documents ?? [];
     cursor = page.next;
@@ -37,7 +34,7 @@ async function* listRecords<T>(
     if (type && records.length === 0) await warnIfUnlisted(client, type, terminal);
     yield records.values().map(show);
   } catch (error) {
-    if (!(error instanceof CultNetPeerError && TOO_LARGE.includes(error.response.code))) throw error;
+    if (!isTooLarge(error)) throw error;
     for await (const page of pagesOf(client, schemaIds ?? null)) yield page.map(show);
   }
 }

@@ -22,6 +22,7 @@ export const ID_BASES = {
   "cultnet-ts": "https://github.com/GameCult/cultnet-ts/integration/contracts/",
 };
 
+/** The name of one of those bases. */
 export type IdBase = keyof typeof ID_BASES;
 
 const NOTE = "cultnet.interop-note";

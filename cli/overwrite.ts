@@ -1,6 +1,6 @@
 /** What a put with no schema may do to a stored record: change its values, but not their types or their number. */
 
-import { type AnyValue, Float, isAnyObject } from "../cache/any.ts";
+import { type AnyValue, Float, isAnyObject, writesAsInteger } from "../cache/any.ts";
 import { DateTime } from "../cache/date_time.ts";
 import { toJson } from "../cache/json_form.ts";
 import { any } from "../cache/leaves.ts";
@@ -24,7 +24,7 @@ const SPELLINGS = {
 function typeOf(value: AnyValue): keyof typeof SPELLINGS {
   if (typeof value === "boolean") return "a bool";
   if (typeof value === "string") return "a string";
-  if (typeof value === "bigint" || (Number.isSafeInteger(value) && !Object.is(value, -0))) return "an integer";
+  if (typeof value === "bigint" || (typeof value === "number" && writesAsInteger(value))) return "an integer";
   if (typeof value === "number") return "a float64";
   if (value instanceof Float) return `a float${value.bits}`;
   if (value instanceof Uint8Array) return "bytes";

@@ -25,10 +25,28 @@ export function selectionRequest(selection: Selection, shard?: ShardDescriptor):
   return (messageId) => ({ schemaVersion: "cultnet.snapshot_request.v1", messageId, selection, shardId, shardEpoch });
 }
 
-/** Whether a snapshot was refused for its size, by a server that could give the same records in pages. */
-export function needsPages(link: ClientLink, error: unknown): boolean {
+/** The selection of every record, with its payload. */
+export const EVERYTHING: Selection = {
+  schemas: null,
+  keys: null,
+  fields: null,
+  cites: null,
+  cited: null,
+  projection: "document",
+  descending: false,
+  limit: null,
+  cursor: null,
+};
+
+/** Whether a snapshot was refused for its size. */
+export function isTooLarge(error: unknown): boolean {
   const code = error instanceof CultNetPeerError ? error.response.code : null;
-  return (code === "snapshot_byte_limit_exceeded" || code === "snapshot_document_limit_exceeded") &&
+  return code === "snapshot_byte_limit_exceeded" || code === "snapshot_document_limit_exceeded";
+}
+
+/** Whether it was, by a server that could give the same records in pages. */
+export function needsPages(link: ClientLink, error: unknown): boolean {
+  return isTooLarge(error) &&
     (link.peerHello?.supportedMessageVersions?.includes("cultnet.snapshot_request.v1") ?? false);
 }
 

@@ -5,7 +5,7 @@ import { quoted } from "../cache/printable.ts";
 import type { RawDocumentRecord, SnapshotResponseMessage } from "../contracts/documents.ts";
 import type { ShardLogEntry } from "../contracts/shard.ts";
 import { type ClientLink, expectAnswer } from "./client_link.ts";
-import { allPages, needsPages, selectionRequest } from "./client_reads.ts";
+import { allPages, EVERYTHING, needsPages, selectionRequest } from "./client_reads.ts";
 import { type Deadline, startDeadline } from "./deadline.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
 import type { ServerState } from "./server_state.ts";
@@ -13,16 +13,6 @@ import { holdsKey, type Shard } from "./shards.ts";
 
 const ENTRIES_PER_REQUEST = 4096;
 const DEFAULT_POLL_MS = 250;
-const EVERYTHING = {
-  schemas: null,
-  keys: null,
-  fields: null,
-  cites: null,
-  cited: null,
-  projection: "document",
-  descending: false,
-  limit: null,
-};
 
 /** The changes that turn the records that are held into those that are wanted. */
 function differences(held: readonly ReplicatedChange[], wanted: readonly ReplicatedChange[]): ReplicatedChange[] {
