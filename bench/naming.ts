@@ -3,7 +3,7 @@
  * type, so they cost what hand-written ones would. They check nothing, which favours the peers.
  */
 
-import { resolveShape, type Shape } from "../cache/shape.ts";
+import { resolveShape, type Shape } from "../cache/codec/shape.ts";
 
 type Convert = (value: unknown) => unknown;
 

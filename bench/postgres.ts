@@ -6,7 +6,7 @@
 import process from "node:process";
 import postgres from "postgres";
 import { type AnyDocument, c, type Cache, defineDocument, type DocumentType, openCache } from "../cache/mod.ts";
-import { postgresStore } from "../cache/postgres.ts";
+import { postgresStore } from "../cache/stores/postgres.ts";
 import { dial } from "../mesh/mod.ts";
 import { GameItem, readCorpus } from "../tests/support/game_item.ts";
 import { Counter } from "../tests/support/notes.ts";

@@ -1,7 +1,7 @@
 /** What noticing undeclared slots costs: decoding as shipped, beside readers compiled without that code. */
 
-import { createReaderCompiler } from "../cache/compile_reader.ts";
-import { readWhole } from "../cache/reader.ts";
+import { createReaderCompiler } from "../cache/codec/compile_reader.ts";
+import { readWhole } from "../cache/codec/reader.ts";
 import { sink } from "./contenders.ts";
 import { interleave, median } from "./timing.ts";
 import type { Workload } from "./workloads.ts";

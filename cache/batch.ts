@@ -1,4 +1,4 @@
-import { CacheError } from "./cache_error.ts";
+import { CacheError } from "./error.ts";
 import { type AnyDocument, decodeRecord, type DocumentType } from "./document.ts";
 import type { Draft } from "./draft.ts";
 import * as edits from "./edits.ts";

@@ -1,7 +1,7 @@
 /** The entries that say what a store's schema ids mean. */
 
-import * as c from "./c.ts";
-import type { Codec } from "./codec.ts";
+import * as c from "./codec/c.ts";
+import type { Codec } from "./codec/create.ts";
 
 /** One member of a schema, as C# describes it. */
 export interface CatalogMember {

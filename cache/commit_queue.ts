@@ -1,5 +1,5 @@
-import type { StoreChange, StoreNews, StoreSession } from "./backing_store.ts";
-import { CacheError } from "./cache_error.ts";
+import type { StoreChange, StoreNews, StoreSession } from "./stores/port.ts";
+import { CacheError } from "./error.ts";
 import { Draft } from "./draft.ts";
 import type { Edit } from "./edits.ts";
 import type { RecordTable } from "./record_table.ts";

@@ -1,11 +1,11 @@
 /** The catalog entry that C# derives from a class, derived from a codec instead. */
 
 import type { CatalogMember, SchemaDescription } from "./catalog.ts";
-import { badDeclaration } from "./codec_error.ts";
+import { badDeclaration } from "./codec/error.ts";
 import { capitalised } from "./enum_names.ts";
 import { referenceIn } from "./references.ts";
-import { sha256 } from "./sha256.ts";
-import { resolveShape, type Shape } from "./shape.ts";
+import { sha256 } from "../internal/sha256.ts";
+import { resolveShape, type Shape } from "./codec/shape.ts";
 
 /** What a member is called in C#, where that cannot be told from its codec. */
 export interface CSharpMember {

@@ -1,12 +1,12 @@
-import { CacheError } from "./cache_error.ts";
+import { CacheError } from "./error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
-import { type Codec, type Decoded, type Decoder, shapeOf } from "./codec.ts";
-import { badDeclaration, CodecError } from "./codec_error.ts";
+import { type Codec, type Decoded, type Decoder, shapeOf } from "./codec/create.ts";
+import { badDeclaration, CodecError } from "./codec/error.ts";
 import { type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
 import { isIndexable, isNumeric } from "./index_values.ts";
-import { quoted } from "./printable.ts";
+import { quoted } from "../internal/printable.ts";
 import { referenceIn } from "./references.ts";
-import { membersOf, type Shape } from "./shape.ts";
+import { membersOf, type Shape } from "./codec/shape.ts";
 
 /** An index of a document type. */
 export interface DocumentIndex {

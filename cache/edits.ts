@@ -1,14 +1,14 @@
 /** The writes. Each checks and copies its input at once, and gives an edit that is judged under the store's lock. */
 
-import { CacheError } from "./cache_error.ts";
+import { CacheError } from "./error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
-import { checkOptions } from "./check_options.ts";
+import { checkOptions } from "../internal/options.ts";
 import { type AnyDocument, checkKey, decodeRecord, type DocumentType, readOnlyError } from "./document.ts";
 import type { Draft } from "./draft.ts";
-import { findDroppedMember } from "./dropped_member.ts";
-import { copyPayload } from "./opaque.ts";
-import { quoted } from "./printable.ts";
-import { sha256 } from "./sha256.ts";
+import { findDroppedMember } from "./codec/dropped_member.ts";
+import { copyPayload } from "./codec/opaque.ts";
+import { quoted } from "../internal/printable.ts";
+import { sha256 } from "../internal/sha256.ts";
 import { isStamp, nextStamp } from "./stamp.ts";
 import { createRecord, type StoredRecord } from "./stored_record.ts";
 

@@ -1,6 +1,6 @@
 /** Enum values by name. Indexes here hold the number, but C#'s hold `ToString()`: "Weapon", or for flags "Read, Write". */
 
-import type { EnumLabels } from "./shape.ts";
+import type { EnumLabels } from "./codec/shape.ts";
 
 /** A name as C# spells it by convention. */
 export function capitalised(name: string): string {

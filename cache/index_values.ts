@@ -1,10 +1,10 @@
 /** The text that C# files a value under in an index. */
 
-import { Float } from "./any.ts";
+import { Float } from "./codec/any.ts";
 import type { AnyDocument } from "./document.ts";
 import { numberNamed } from "./enum_names.ts";
 import { referenceIn } from "./references.ts";
-import { type EnumLabels, membersOf, type Shape, withoutNil } from "./shape.ts";
+import { type EnumLabels, membersOf, type Shape, withoutNil } from "./codec/shape.ts";
 
 /** An index over the values of one member. */
 export interface ValueIndex {

@@ -1,6 +1,6 @@
 /** Finding the records of a type by what they hold. */
 
-import { CodecError } from "./codec_error.ts";
+import { CodecError } from "./codec/error.ts";
 import type { AnyDocument } from "./document.ts";
 import { indexesOf, memberText, textReader } from "./index_values.ts";
 import { rolesOf } from "./references.ts";

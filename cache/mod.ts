@@ -4,13 +4,13 @@
  * @module
  */
 
-export * as c from "./c.ts";
-export { type AnyObject, type AnyValue, Float } from "./any.ts";
-export type { Codec, Decoded, Decoder, Infer, ReadOnlyMark } from "./codec.ts";
-export { CodecError, type CodecErrorCode, type CodecFacts } from "./codec_error.ts";
-export { DateTime, DateTimeOffset } from "./date_time.ts";
-export { MAX_DEPTH } from "./depth.ts";
-export type { EnumCodec, FlagsCodec } from "./enums.ts";
+export * as c from "./codec/c.ts";
+export { type AnyObject, type AnyValue, Float } from "./codec/any.ts";
+export type { Codec, Decoded, Decoder, Infer, ReadOnlyMark } from "./codec/create.ts";
+export { CodecError, type CodecErrorCode, type CodecFacts } from "./codec/error.ts";
+export { DateTime, DateTimeOffset } from "./codec/date_time.ts";
+export { MAX_DEPTH } from "./codec/depth.ts";
+export type { EnumCodec, FlagsCodec } from "./codec/enums.ts";
 export type {
   Arm,
   Flatten,
@@ -21,7 +21,7 @@ export type {
   SlotOptions,
   SlotValue,
   UnionOf,
-} from "./records.ts";
+} from "./codec/records.ts";
 export type {
   EnumLabels,
   IntegerShape,
@@ -33,7 +33,7 @@ export type {
   Shape,
   SlotsShape,
   UnionShape,
-} from "./shape.ts";
+} from "./codec/shape.ts";
 export type {
   BackingStore,
   StoreChange,
@@ -42,10 +42,10 @@ export type {
   StoreNews,
   StoreSession,
   StoreWrite,
-} from "./backing_store.ts";
+} from "./stores/port.ts";
 export type { Batch } from "./batch.ts";
-export * from "./cache.ts";
-export { CacheError, type CacheErrorCode, type CacheErrorFacts } from "./cache_error.ts";
+export * from "./open.ts";
+export { CacheError, type CacheErrorCode, type CacheErrorFacts } from "./error.ts";
 export { type CatalogEntry, type CatalogMember, decodeCatalogEntry, type SchemaDescription } from "./catalog.ts";
 export type { CSharpMember } from "./csharp_schema.ts";
 export {
@@ -58,11 +58,11 @@ export {
   type RawRecord,
 } from "./document.ts";
 export type { RawWriteCondition, ReplicatedChange, WriteCondition } from "./edits.ts";
-export { fileStore, type FileStoreOptions } from "./file_store.ts";
-export { memoryStore } from "./memory_store.ts";
+export { fileStore, type FileStoreOptions } from "./stores/file.ts";
+export { memoryStore } from "./stores/memory.ts";
 export type { SchemaDifference, SchemaResolution } from "./resolution.ts";
 export { defineSchemaDocument } from "./schema_document.ts";
 export { StoredRecord } from "./stored_record.ts";
 export type { Change, Commit } from "./watchers.ts";
 export { copyStore, opaqueDocuments, readStore } from "./whole_store.ts";
-export * from "./json_form.ts";
+export * from "./codec/json_form.ts";

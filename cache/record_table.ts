@@ -1,9 +1,9 @@
-import type { StoreChange } from "./backing_store.ts";
-import { CacheError } from "./cache_error.ts";
+import type { StoreChange } from "./stores/port.ts";
+import { CacheError } from "./error.ts";
 import type { CatalogEntry } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
 import { KeysByText, type Lookup } from "./lookup.ts";
-import { quoted } from "./printable.ts";
+import { quoted } from "../internal/printable.ts";
 import { resolveSchema, type SchemaResolution } from "./resolution.ts";
 import { isSameRecord, type StoredRecord } from "./stored_record.ts";
 

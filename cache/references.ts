@@ -1,8 +1,8 @@
 /** The members of a document that point at other records. */
 
-import { createCodec } from "./codec.ts";
+import { createCodec } from "./codec/create.ts";
 import type { AnyDocument } from "./document.ts";
-import { membersOf, type Shape, withoutNil } from "./shape.ts";
+import { membersOf, type Shape, withoutNil } from "./codec/shape.ts";
 
 /** One key that a value points at. */
 export interface HeldReference {

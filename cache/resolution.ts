@@ -2,8 +2,8 @@
 
 import type { CatalogEntry, CatalogMember } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
-import { quoted } from "./printable.ts";
-import { membersOf } from "./shape.ts";
+import { quoted } from "../internal/printable.ts";
+import { membersOf } from "./codec/shape.ts";
 
 /** One way in which a stored schema differs from this build's. */
 export interface SchemaDifference {

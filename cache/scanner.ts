@@ -1,8 +1,8 @@
-import { type Decoder, isCompiled } from "./codec.ts";
-import { Fault } from "./codec_error.ts";
-import { readerFor } from "./compile_reader.ts";
+import { type Decoder, isCompiled } from "./codec/create.ts";
+import { Fault } from "./codec/error.ts";
+import { readerFor } from "./codec/compile_reader.ts";
 import { decodeRecord, type DocumentRecord } from "./document.ts";
-import { type Read, Reader, SCRATCH_BYTES } from "./reader.ts";
+import { type Read, Reader, SCRATCH_BYTES } from "./codec/reader.ts";
 import { SPELLED_OUT, type StoredRecord } from "./stored_record.ts";
 
 /** Decodes many records of one type where they lie in their file, which saves a view and a copy of each. */

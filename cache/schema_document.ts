@@ -1,16 +1,16 @@
 /** Documents that a JSON Schema describes. Their payloads are the maps that upstream's TypeScript writes. */
 
 import type { ErrorObject, ValidateFunction } from "ajv";
-import { type AnyObject, Float, isAnyObject, readAny, writeAny } from "./any.ts";
-import type { Codec } from "./codec.ts";
-import { badDeclaration, Fault, within } from "./codec_error.ts";
-import { checkDepth } from "./depth.ts";
+import { type AnyObject, Float, isAnyObject, readAny, writeAny } from "./codec/any.ts";
+import type { Codec } from "./codec/create.ts";
+import { badDeclaration, Fault, within } from "./codec/error.ts";
+import { checkDepth } from "./codec/depth.ts";
 import { createDocument, type DocumentOptions, type DocumentType } from "./document.ts";
-import { any, bytes, float64 } from "./leaves.ts";
-import { printable } from "./printable.ts";
-import { type Read, readWhole } from "./reader.ts";
-import type { Shape } from "./shape.ts";
-import { type Write, writeWhole } from "./writer.ts";
+import { any, bytes, float64 } from "./codec/leaves.ts";
+import { printable } from "../internal/printable.ts";
+import { type Read, readWhole } from "./codec/reader.ts";
+import type { Shape } from "./codec/shape.ts";
+import { type Write, writeWhole } from "./codec/writer.ts";
 
 interface JsonSchema {
   readonly $schema?: string;

@@ -3,9 +3,9 @@
  * cannot be spread, and keeping it keeps the whole file that it came from in memory.
  */
 
-import type { Cache } from "./cache.ts";
+import type { Cache } from "./open.ts";
 import type { AnyDocument, RawRecord } from "./document.ts";
-import type { StoreCache } from "./store_cache.ts";
+import type { StoreCache } from "./engine.ts";
 
 /** The record of a type under a key. */
 export function storedRecord(cache: Cache, document: AnyDocument, key: string): RawRecord | undefined {

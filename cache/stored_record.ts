@@ -1,10 +1,10 @@
 import { Buffer } from "node:buffer";
-import type { TextBuffer } from "./buffers.ts";
+import type { TextBuffer } from "./codec/buffers.ts";
 import type { CatalogEntry } from "./catalog.ts";
 import type { RawRecord } from "./document.ts";
-import { type Reader, readWhole } from "./reader.ts";
-import { readBytes } from "./small_leaves.ts";
-import { writeWhole } from "./writer.ts";
+import { type Reader, readWhole } from "./codec/reader.ts";
+import { readBytes } from "./codec/small_leaves.ts";
+import { writeWhole } from "./codec/writer.ts";
 
 /** The `payloadStart` of a record whose payload is spelled as an array of integers, and so is no range of bytes. */
 export const SPELLED_OUT = -1;

@@ -1,5 +1,5 @@
 import type { AnyDocument, RawRecord } from "./document.ts";
-import { copyPayload } from "./opaque.ts";
+import { copyPayload } from "./codec/opaque.ts";
 import type { Transition } from "./record_table.ts";
 
 /** What became of one record. The payloads are the listener's own. */

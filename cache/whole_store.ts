@@ -1,12 +1,12 @@
 /** Work on a whole store, which needs no codecs. */
 
-import type { BackingStore, StoreContents, StoreSession } from "./backing_store.ts";
-import { CacheError } from "./cache_error.ts";
+import type { BackingStore, StoreContents, StoreSession } from "./stores/port.ts";
+import { CacheError } from "./error.ts";
 import { type CatalogEntry, entriesById } from "./catalog.ts";
 import type { DocumentType } from "./document.ts";
-import { toStore } from "./file_store.ts";
-import { opaque } from "./opaque.ts";
-import { writtenFormat } from "./store_format.ts";
+import { toStore } from "./stores/file.ts";
+import { opaque } from "./codec/opaque.ts";
+import { writtenFormat } from "./stores/file_format.ts";
 
 async function inSession<T>(store: BackingStore, work: (session: StoreSession) => Promise<T>): Promise<T> {
   const session = await store.open(() => {});

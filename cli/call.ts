@@ -1,4 +1,4 @@
-import { operationClient } from "../mesh/operation_client.ts";
+import { operationClient } from "../mesh/operations/client.ts";
 import type { Run } from "./commands.ts";
 import { Failure, reportFailure } from "./failure.ts";
 import { readTypedJson } from "./json_input.ts";
@@ -12,7 +12,7 @@ export const run: Run = async ([url, service, operation, json = "{}"], options, 
   if (isHttp && !URL.canParse(url)) throw new Failure("usage", "Cannot use this URL: it must look like http://host/");
   if (isHttp && options.ca) throw new Failure("usage", "Cannot use --ca with HTTP, which trusts what the runtime does");
   const settings = await dialOptions(options);
-  await using mesh = isHttp ? undefined : await (await import("../mesh/dial.ts")).dial(url, settings);
+  await using mesh = isHttp ? undefined : await (await import("../mesh/client/dial.ts")).dial(url, settings);
   const outcomes = operationClient(mesh ?? url, settings).callByName(service, operation, args, {
     key: options["idempotency-key"],
     ifVersion: options["if-version"],

@@ -1,6 +1,6 @@
 /** Where two values differ, for people. */
 
-import type { JsonValue } from "../cache/json_form.ts";
+import type { JsonValue } from "../cache/codec/json_form.ts";
 import { shortened } from "./text.ts";
 
 const SHOWN_CHARS = 60;

@@ -1,7 +1,7 @@
 /** From arguments to the work that they ask for, and the help that describes them. */
 
 import { parseArgs } from "node:util";
-import { quoted } from "../cache/printable.ts";
+import { quoted } from "../internal/printable.ts";
 import { type Command, COMMANDS } from "./commands.ts";
 import { Failure } from "./failure.ts";
 import { type OptionName, OPTIONS, type Options } from "./options.ts";
@@ -74,7 +74,7 @@ export function parseCommandLine(args: readonly string[]): (terminal: Terminal) 
   if (["--help", "-h", "help"].includes(name)) return (terminal) => terminal.print(overview());
   if (["--version", "-V"].includes(name)) return (terminal) => terminal.print([VERSION]);
   // It has upstream's flags and output, so it reads its own arguments.
-  if (name === "interop") return async () => (await import("./interop_peer.ts")).runInteropPeer(rest);
+  if (name === "interop") return async () => (await import("./interop/peer.ts")).runInteropPeer(rest);
   if (!Object.hasOwn(COMMANDS, name)) {
     throw new Failure("usage", `There is no command ${quoted(name)}; see cultwire --help`);
   }

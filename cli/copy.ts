@@ -1,4 +1,4 @@
-import type { BackingStore } from "../cache/backing_store.ts";
+import type { BackingStore } from "../cache/stores/port.ts";
 import { copyStore } from "../cache/whole_store.ts";
 import type { Run } from "./commands.ts";
 import { Failure } from "./failure.ts";

@@ -1,8 +1,8 @@
-import type { JsonValue } from "../cache/json_form.ts";
-import { quoted } from "../cache/printable.ts";
-import { readWhole } from "../cache/reader.ts";
+import type { JsonValue } from "../cache/codec/json_form.ts";
+import { quoted } from "../internal/printable.ts";
+import { readWhole } from "../cache/codec/reader.ts";
 import { CultNetMessageError, parseCultNetMessage } from "../contracts/message.ts";
-import { BUNDLE_LENGTH_BYTES, decodeRudpPacket, readUint16, type RudpPacket } from "../transport/rudp_packet.ts";
+import { BUNDLE_LENGTH_BYTES, decodeRudpPacket, readUint16, type RudpPacket } from "../transport/rudp/packet.ts";
 import type { Run } from "./commands.ts";
 import { EXIT, Failure } from "./failure.ts";
 import { operandText } from "./input.ts";

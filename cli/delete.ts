@@ -1,4 +1,4 @@
-import { quoted } from "../cache/printable.ts";
+import { quoted } from "../internal/printable.ts";
 import type { Run } from "./commands.ts";
 import { dialServer, requireRecord } from "./remote.ts";
 

@@ -1,7 +1,7 @@
-import type { StoreContents } from "../cache/backing_store.ts";
+import type { StoreContents } from "../cache/stores/port.ts";
 import { entriesById } from "../cache/catalog.ts";
-import { quoted } from "../cache/printable.ts";
-import { compareRecords, writtenFormat } from "../cache/store_format.ts";
+import { quoted } from "../internal/printable.ts";
+import { compareRecords, writtenFormat } from "../cache/stores/file_format.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
 import { changedPlaces, firstDifference } from "./changed_places.ts";
 import type { Run } from "./commands.ts";

@@ -1,9 +1,9 @@
-import { quoted } from "../cache/printable.ts";
-import type { RawDocumentRecord } from "../contracts/documents.ts";
-import { MAX_PAGE } from "../contracts/selection.ts";
-import type { Client } from "../mesh/client.ts";
-import { expectAnswer } from "../mesh/client_link.ts";
-import { EVERYTHING, isTooLarge, selectionRequest } from "../mesh/client_reads.ts";
+import { quoted } from "../internal/printable.ts";
+import type { RawDocumentRecord } from "../contracts/messages/documents.ts";
+import { MAX_PAGE } from "../contracts/messages/selection.ts";
+import type { Client } from "../mesh/client/api.ts";
+import { expectAnswer } from "../mesh/client/link.ts";
+import { EVERYTHING, isTooLarge, selectionRequest } from "../mesh/client/reads.ts";
 import { fromWire } from "../mesh/wire_documents.ts";
 import type { Run } from "./commands.ts";
 import { exactJson, isAsBytes, payloadToJson, recordToJson } from "./payload.ts";

@@ -1,7 +1,7 @@
-import type { StoreContents } from "../cache/backing_store.ts";
-import { CacheError } from "../cache/cache_error.ts";
-import { quoted } from "../cache/printable.ts";
-import { decodeStore } from "../cache/store_format.ts";
+import type { StoreContents } from "../cache/stores/port.ts";
+import { CacheError } from "../cache/error.ts";
+import { quoted } from "../internal/printable.ts";
+import { decodeStore } from "../cache/stores/file_format.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
 import type { Run } from "./commands.ts";
 import { Failure } from "./failure.ts";

@@ -1,6 +1,6 @@
 /** JSON that a user wrote, read without the losses of a bare `JSON.parse`. */
 
-import type { JsonValue } from "../cache/json_form.ts";
+import type { JsonValue } from "../cache/codec/json_form.ts";
 import { Failure } from "./failure.ts";
 import { operandText } from "./input.ts";
 import { shortened } from "./text.ts";

@@ -1,7 +1,7 @@
 /** The options that say how to reach a server, or how to be one. */
 
 import process from "node:process";
-import type { DialOptions } from "../mesh/client_options.ts";
+import type { DialOptions } from "../mesh/client/options.ts";
 import { Failure } from "./failure.ts";
 import { operandText, readText } from "./input.ts";
 import { milliseconds, type Options, wholeNumber } from "./options.ts";

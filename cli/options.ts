@@ -1,6 +1,6 @@
 /** Every option of every command, as `parseArgs` and the help need it. */
 
-import { quoted } from "../cache/printable.ts";
+import { quoted } from "../internal/printable.ts";
 import { Failure } from "./failure.ts";
 
 /** The options by name. `value` is what the help calls an option's argument. */

@@ -1,9 +1,9 @@
 /** What a put with no schema may do to a stored record: change its values, but not their types or their number. */
 
-import { type AnyValue, Float, isAnyObject, writesAsInteger } from "../cache/any.ts";
-import { DateTime } from "../cache/date_time.ts";
-import { toJson } from "../cache/json_form.ts";
-import { any } from "../cache/leaves.ts";
+import { type AnyValue, Float, isAnyObject, writesAsInteger } from "../cache/codec/any.ts";
+import { DateTime } from "../cache/codec/date_time.ts";
+import { toJson } from "../cache/codec/json_form.ts";
+import { any } from "../cache/codec/leaves.ts";
 import { Failure } from "./failure.ts";
 import { exactJson, isAsBytes, isSamePayload, payloadToJson } from "./payload.ts";
 import { shortened } from "./text.ts";

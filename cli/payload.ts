@@ -1,11 +1,11 @@
 /** Payloads as JSON and back, with no schema. */
 
 import { Buffer } from "node:buffer";
-import { type AnyValue, isAnyObject } from "../cache/any.ts";
-import { CodecError } from "../cache/codec_error.ts";
+import { type AnyValue, isAnyObject } from "../cache/codec/any.ts";
+import { CodecError } from "../cache/codec/error.ts";
 import type { RawRecord } from "../cache/document.ts";
-import { fromJson, type JsonValue, toJson } from "../cache/json_form.ts";
-import { any, bytes } from "../cache/leaves.ts";
+import { fromJson, type JsonValue, toJson } from "../cache/codec/json_form.ts";
+import { any, bytes } from "../cache/codec/leaves.ts";
 
 /** The form that holds any payload's bytes. The JSON form of a value never has this tag. */
 export function asBytes(payload: Uint8Array): JsonValue {

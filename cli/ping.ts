@@ -1,10 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { CultNetPeerError, RequestTimeoutError } from "../error/request_errors.ts";
-import type { ClientLink } from "../mesh/client_link.ts";
-import { resolveDialOptions } from "../mesh/client_options.ts";
-import { snapshotRequest } from "../mesh/client_reads.ts";
+import { CultNetPeerError, RequestTimeoutError } from "../error/request.ts";
+import type { ClientLink } from "../mesh/client/link.ts";
+import { resolveDialOptions } from "../mesh/client/options.ts";
+import { snapshotRequest } from "../mesh/client/reads.ts";
 import { type Deadline, startDeadline } from "../mesh/deadline.ts";
-import { LinkKeeper } from "../mesh/link_keeper.ts";
+import { LinkKeeper } from "../mesh/client/link_keeper.ts";
 import type { Run } from "./commands.ts";
 import { EXIT } from "./failure.ts";
 import { dialOptions } from "./link_options.ts";

@@ -1,4 +1,4 @@
-import { quoted } from "../cache/printable.ts";
+import { quoted } from "../internal/printable.ts";
 import { nextStamp } from "../cache/stamp.ts";
 import type { Run } from "./commands.ts";
 import { readUntypedJson } from "./json_input.ts";

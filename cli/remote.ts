@@ -1,10 +1,10 @@
 /** A server's records, as the commands that have no codec reach them. */
 
-import { quoted } from "../cache/printable.ts";
-import type { RawDocumentRecord } from "../contracts/documents.ts";
-import type { Client } from "../mesh/client.ts";
-import type { DialOptions } from "../mesh/client_options.ts";
-import { dial } from "../mesh/dial.ts";
+import { quoted } from "../internal/printable.ts";
+import type { RawDocumentRecord } from "../contracts/messages/documents.ts";
+import type { Client } from "../mesh/client/api.ts";
+import type { DialOptions } from "../mesh/client/options.ts";
+import { dial } from "../mesh/client/dial.ts";
 import { Failure } from "./failure.ts";
 import { dialOptions } from "./link_options.ts";
 import type { Options } from "./options.ts";

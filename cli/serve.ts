@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { openCache } from "../cache/cache.ts";
+import { openCache } from "../cache/open.ts";
 import { opaqueDocuments, readStore } from "../cache/whole_store.ts";
-import { serve } from "../mesh/server.ts";
-import { TransportError } from "../error/transport_error.ts";
+import { serve } from "../mesh/server/serve.ts";
+import { TransportError } from "../error/transport.ts";
 import type { TlsIdentity } from "../transport/open_options.ts";
 import type { Run } from "./commands.ts";
 import { Failure, reportFailure } from "./failure.ts";

@@ -1,8 +1,8 @@
 /** The stores that operands name. */
 
-import type { BackingStore, StoreContents } from "../cache/backing_store.ts";
+import type { BackingStore, StoreContents } from "../cache/stores/port.ts";
 import type { CatalogEntry } from "../cache/catalog.ts";
-import { compareRecords, decodeStore } from "../cache/store_format.ts";
+import { compareRecords, decodeStore } from "../cache/stores/file_format.ts";
 import { Failure } from "./failure.ts";
 import { readBytes } from "./input.ts";
 import type { Terminal } from "./terminal.ts";
@@ -15,11 +15,11 @@ export function isUrl(operand: string): boolean {
 /** The store at a path, or at a `postgres://` URL whose fragment names the schema. Only one to write is created. */
 export async function storeAt(operand: string, use: "read" | "write"): Promise<BackingStore> {
   if (operand === "-") throw new Failure("usage", "Cannot use - here: this command needs a file or a database");
-  if (!isUrl(operand)) return (await import("../cache/file_store.ts")).fileStore(operand);
+  if (!isUrl(operand)) return (await import("../cache/stores/file.ts")).fileStore(operand);
   if (!/^postgres(ql)?:\/\//.test(operand)) {
     throw new Failure("usage", "Cannot use this URL as a store, which is a file or a postgres:// URL");
   }
-  const { postgresStore } = await import("../cache/postgres.ts");
+  const { postgresStore } = await import("../cache/stores/postgres.ts");
   try {
     return postgresStore(operand, { create: use === "write" });
   } catch (error) {

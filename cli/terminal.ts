@@ -1,7 +1,7 @@
 /** The process's streams and signals. Every line passes through here, so no stored text can drive a terminal. */
 
 import process from "node:process";
-import { printable } from "../cache/printable.ts";
+import { printable } from "../internal/printable.ts";
 import { Failure } from "./failure.ts";
 
 const CHUNK_CHARS = 64 * 1024;

@@ -1,6 +1,6 @@
 /** Numbers and tables for people. */
 
-import { printable } from "../cache/printable.ts";
+import { printable } from "../internal/printable.ts";
 
 /** A count with its noun, such as `1 record`. */
 export function counted(count: number, noun: string): string {

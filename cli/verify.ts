@@ -1,7 +1,7 @@
-import type { StoreContents } from "../cache/backing_store.ts";
-import { CacheError } from "../cache/cache_error.ts";
-import { quoted } from "../cache/printable.ts";
-import { type Reader, readWhole } from "../cache/reader.ts";
+import type { StoreContents } from "../cache/stores/port.ts";
+import { CacheError } from "../cache/error.ts";
+import { quoted } from "../internal/printable.ts";
+import { type Reader, readWhole } from "../cache/codec/reader.ts";
 import { isStamp } from "../cache/stamp.ts";
 import type { Run } from "./commands.ts";
 import { EXIT } from "./failure.ts";

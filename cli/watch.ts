@@ -1,6 +1,6 @@
 import type { DocumentRecord } from "../cache/document.ts";
-import { quoted } from "../cache/printable.ts";
-import type { SubscriptionEvent } from "../mesh/subscription.ts";
+import { quoted } from "../internal/printable.ts";
+import type { SubscriptionEvent } from "../mesh/client/subscription.ts";
 import type { Run } from "./commands.ts";
 import { namedType } from "./named_type.ts";
 import { wholeNumber } from "./options.ts";

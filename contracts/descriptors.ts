@@ -2,8 +2,8 @@
 
 import type { AnyDocument } from "../cache/document.ts";
 import { type JsonSchema, type MessageSchema, messageSchemas, sharedSchemas } from "./json_schema.ts";
-import type { SchemaDescriptor } from "./schema_catalog.ts";
-import { sha256 } from "../cache/sha256.ts";
+import type { SchemaDescriptor } from "./messages/schema_catalog.ts";
+import { sha256 } from "../internal/sha256.ts";
 
 /** Compact JSON with keys sorted by code unit, as C# hashes it. */
 function canonicalJson(value: unknown): string {

@@ -1,14 +1,14 @@
 /** The JSON Schemas of the messages, generated from their codecs and the code registry. */
 
-import type { Shape } from "../cache/shape.ts";
-import { RawDocument, RawHeader, TypedDocument } from "./documents.ts";
-import { ERROR_SHAPE } from "./error_message.ts";
-import { Contract } from "./hello.ts";
-import { MESSAGE_CODECS } from "./message_union.ts";
-import { Profile } from "./profile.ts";
-import { REGISTRY } from "./refusal.ts";
-import { Descriptor } from "./schema_catalog.ts";
-import { SelectionCodec } from "./selection.ts";
+import type { Shape } from "../cache/codec/shape.ts";
+import { RawDocument, RawHeader, TypedDocument } from "./messages/documents.ts";
+import { ERROR_SHAPE } from "./messages/error.ts";
+import { Contract } from "./messages/hello.ts";
+import { MESSAGE_CODECS } from "./messages/union.ts";
+import { Profile } from "./messages/profile.ts";
+import { REGISTRY } from "./messages/refusal.ts";
+import { Descriptor } from "./messages/schema_catalog.ts";
+import { SelectionCodec } from "./messages/selection.ts";
 import { isAlwaysWritten, ruleOf } from "./write_rules.ts";
 
 /** A JSON Schema, draft 2020-12. */

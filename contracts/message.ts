@@ -1,14 +1,14 @@
 /** Any message, to and from the bytes of one frame. */
 
-import type { Decoder } from "../cache/codec.ts";
-import { CodecError, formatPath } from "../cache/codec_error.ts";
-import { readerFor } from "../cache/compile_reader.ts";
-import { quoted } from "../cache/printable.ts";
-import { readWhole, SCRATCH_BYTES } from "../cache/reader.ts";
-import { decodeErrorMessage, encodeErrorMessage } from "./error_message.ts";
-import { type CultNetMessage, MESSAGE_CODECS } from "./message_union.ts";
-import { codecByOpening } from "./opening.ts";
-import type { KnownRefusal } from "./refusal.ts";
+import type { Decoder } from "../cache/codec/create.ts";
+import { CodecError, formatPath } from "../cache/codec/error.ts";
+import { readerFor } from "../cache/codec/compile_reader.ts";
+import { quoted } from "../internal/printable.ts";
+import { readWhole, SCRATCH_BYTES } from "../cache/codec/reader.ts";
+import { decodeErrorMessage, encodeErrorMessage } from "./messages/error.ts";
+import { type CultNetMessage, MESSAGE_CODECS } from "./messages/union.ts";
+import { codecByOpening } from "./version_prefix.ts";
+import type { KnownRefusal } from "./messages/refusal.ts";
 import { encodeStrictly } from "./strict_encoder.ts";
 
 export type { CultNetMessage };

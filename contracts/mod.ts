@@ -4,9 +4,9 @@
  * @module
  */
 
-export type { LoginMessage, LoginSuccessMessage, RegisterMessage, VerifyMessage } from "./credentials.ts";
+export type { LoginMessage, LoginSuccessMessage, RegisterMessage, VerifyMessage } from "./messages/credentials.ts";
 export { documentDescriptor, wireDescriptors } from "./descriptors.ts";
-export type { DiscoveryAnnounceMessage, DiscoveryProbeMessage } from "./discovery.ts";
+export type { DiscoveryAnnounceMessage, DiscoveryProbeMessage } from "./messages/discovery.ts";
 export type {
   DocumentDeleteMessage,
   DocumentPutMessage,
@@ -19,13 +19,13 @@ export type {
   TypedDocumentRecord,
   TypedSnapshotResponseMessage,
   WriteAdmittedMessage,
-} from "./documents.ts";
-export type { CultNetErrorEnvelope, CultNetErrorMessage, NoRefusalCode } from "./error_message.ts";
-export type { HelloMessage, MutationContract } from "./hello.ts";
+} from "./messages/documents.ts";
+export type { CultNetErrorEnvelope, CultNetErrorMessage, NoRefusalCode } from "./messages/error.ts";
+export type { HelloMessage, MutationContract } from "./messages/hello.ts";
 export { type JsonSchema, type MessageSchema, messageSchemas, sharedSchemas } from "./json_schema.ts";
 export { type CultNetMessage, CultNetMessageError, encodeCultNetMessage, parseCultNetMessage } from "./message.ts";
-export type { OperationRequestMessage, OperationResponseMessage } from "./operation.ts";
-export type { ReconnectPolicy, TransportChannel, TransportDescriptor, TransportProfile } from "./profile.ts";
+export type { OperationRequestMessage, OperationResponseMessage } from "./messages/operation.ts";
+export type { ReconnectPolicy, TransportChannel, TransportDescriptor, TransportProfile } from "./messages/profile.ts";
 export type {
   CultNetRefusal,
   KnownRefusal,
@@ -33,14 +33,14 @@ export type {
   ReceivedDetails,
   RefusalCode,
   RefusalDetails,
-} from "./refusal.ts";
-export type { RoutingHint, ShardDescriptor } from "./routing.ts";
+} from "./messages/refusal.ts";
+export type { RoutingHint, ShardDescriptor } from "./messages/routing.ts";
 export type {
   SchemaCatalogRequestMessage,
   SchemaCatalogResponseMessage,
   SchemaDescriptor,
   SchemaKind,
-} from "./schema_catalog.ts";
+} from "./messages/schema_catalog.ts";
 export type {
   CitedPredicate,
   CitesPredicate,
@@ -50,28 +50,28 @@ export type {
   SelectionEdge,
   SelectionRequestMessage,
   SelectionResponseMessage,
-} from "./selection.ts";
+} from "./messages/selection.ts";
 export type {
   ShardCatalogRequestMessage,
   ShardCatalogResponseMessage,
   ShardLogEntry,
   ShardLogRequestMessage,
   ShardLogResponseMessage,
-} from "./shard.ts";
+} from "./messages/shard.ts";
 export type {
   ConsensusCandidate,
   ConsensusCandidateMessage,
   SimulationClaim,
   SimulationObservation,
   SimulationObservationMessage,
-} from "./simulation.ts";
+} from "./messages/simulation.ts";
 export type {
   ChangeKind,
   ChangeMessage,
   SelectionSubscribeMessage,
   SubscribeMessage,
   UnsubscribeMessage,
-} from "./subscription.ts";
+} from "./messages/subscription.ts";
 export { validateCultNetMessage } from "./validate.ts";
 export type {
   AuthorityRoute,
@@ -83,5 +83,5 @@ export type {
   VerseCatalogResponseMessage,
   VerseCompatibility,
   VerseDescriptor,
-} from "./verse.ts";
+} from "./messages/verse.ts";
 export type { Unlisted } from "./write_rules.ts";

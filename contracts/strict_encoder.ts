@@ -1,11 +1,11 @@
 /** Applies the write rules before a value is encoded. Like the codecs, the checks are compiled on first use. */
 
-import type { Codec } from "../cache/codec.ts";
-import { Fault } from "../cache/codec_error.ts";
-import { writerFor } from "../cache/compile_writer.ts";
-import { FunctionSource, quote } from "../cache/function_source.ts";
-import type { Member, Shape } from "../cache/shape.ts";
-import { type Write, writeWhole } from "../cache/writer.ts";
+import type { Codec } from "../cache/codec/create.ts";
+import { Fault } from "../cache/codec/error.ts";
+import { writerFor } from "../cache/codec/compile_writer.ts";
+import { FunctionSource, quote } from "../cache/codec/function_source.ts";
+import type { Member, Shape } from "../cache/codec/shape.ts";
+import { type Write, writeWhole } from "../cache/codec/writer.ts";
 import { isAlwaysWritten, ruleOf, type WriteRule } from "./write_rules.ts";
 
 /** Gives the value to write: the same one, or a copy whose blanks are unset. A value of the wrong type passes. */

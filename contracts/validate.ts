@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
-import { Float, isAnyObject } from "../cache/any.ts";
-import { any } from "../cache/leaves.ts";
+import { Float, isAnyObject } from "../cache/codec/any.ts";
+import { any } from "../cache/codec/leaves.ts";
 import { messageSchemas } from "./json_schema.ts";
 
 type Check = (json: unknown) => string[];

@@ -3,9 +3,9 @@
  * JSON Schema. It never binds what we read.
  */
 
-import * as c from "../cache/c.ts";
-import { type Codec, createCodec } from "../cache/codec.ts";
-import type { Member, Shape } from "../cache/shape.ts";
+import * as c from "../cache/codec/c.ts";
+import { type Codec, createCodec } from "../cache/codec/create.ts";
+import type { Member, Shape } from "../cache/codec/shape.ts";
 
 /** A value that a newer peer may send in place of the listed ones. */
 export type Unlisted = string & Record<never, never>;

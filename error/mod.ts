@@ -5,12 +5,12 @@
  */
 
 export type { CultNetErrorMessage, CultNetRefusal, KnownRefusal, OtherRefusal, RefusalCode } from "../contracts/mod.ts";
-export { createCultNetError, type CultNetErrorOptions } from "./create_error.ts";
+export { createCultNetError, type CultNetErrorOptions } from "./create.ts";
 /** A constructor for each code in the registry. */
 export * as refusals from "./refusals.ts";
-export { CultNetPeerError, RequestTimeoutError, UnconfirmedWriteError } from "./request_errors.ts";
-export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "./transport_error.ts";
+export { CultNetPeerError, RequestTimeoutError, UnconfirmedWriteError } from "./request.ts";
+export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "./transport.ts";
 export { httpStatusOf, type OperationCode, type ProtocolCode } from "./operation_codes.ts";
-export { type ErrorObject, OperationError, type OperationErrorOptions } from "./operation_error.ts";
+export { type ErrorObject, OperationError, type OperationErrorOptions } from "./operation.ts";
 export { type ProblemDetails, toProblemDetails } from "./problem_details.ts";
-export { toOperationError } from "./to_operation_error.ts";
+export { toOperationError } from "./to_operation.ts";

@@ -1,8 +1,8 @@
 /** RFC 9457 bodies, for an HTTP request that fails as a whole. */
 
-import type { JsonValue } from "../cache/json_form.ts";
+import type { JsonValue } from "../cache/codec/json_form.ts";
 import { httpStatusOf, type OperationCode } from "./operation_codes.ts";
-import type { ErrorObject } from "./operation_error.ts";
+import type { ErrorObject } from "./operation.ts";
 
 /** An `application/problem+json` body. */
 export interface ProblemDetails {

@@ -1,6 +1,6 @@
 /** A constructor for each code in the registry. It is exported as the namespace `refusals`. */
 
-import type { KnownRefusal, RefusalCode, RefusalDetails } from "../contracts/refusal.ts";
+import type { KnownRefusal, RefusalCode, RefusalDetails } from "../contracts/messages/refusal.ts";
 
 function refusal<Code extends RefusalCode>(code: Code, details: RefusalDetails[Code]): KnownRefusal<Code> {
   return { known: true, code, details } as KnownRefusal<Code>;

@@ -1,7 +1,7 @@
 /** How long a call may wait. */
 
-import { RequestTimeoutError } from "../error/request_errors.ts";
-import { abortable } from "../transport/wait.ts";
+import { RequestTimeoutError } from "../error/request.ts";
+import { abortable } from "../internal/wait.ts";
 
 /** Options of a request. */
 export interface RequestOptions {

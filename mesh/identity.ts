@@ -1,6 +1,6 @@
 /** What each end says about itself. */
 
-import type { HelloMessage } from "../contracts/hello.ts";
+import type { HelloMessage } from "../contracts/messages/hello.ts";
 
 /** Options that shape hello. */
 export interface IdentityOptions {

@@ -4,18 +4,18 @@
  * @module
  */
 
-export type { Client, MessageOptions, RawSnapshotOptions, SnapshotOptions } from "./client.ts";
-export type { DialOptions } from "./client_options.ts";
-export type { NumberRange, Page, RecordFilter, SelectOptions } from "./client_selection.ts";
+export type { Client, MessageOptions, RawSnapshotOptions, SnapshotOptions } from "./client/api.ts";
+export type { DialOptions } from "./client/options.ts";
+export type { NumberRange, Page, RecordFilter, SelectOptions } from "./client/selection.ts";
 export type { RequestOptions } from "./deadline.ts";
-export { dial } from "./dial.ts";
+export { dial } from "./client/dial.ts";
 export type { IdentityOptions } from "./identity.ts";
 export type { MessageService, ServiceSession } from "./message_service.ts";
-export { Refused } from "./refused.ts";
-export type { Replica } from "./replica.ts";
-export { serve, type Server } from "./server.ts";
-export type { Access, AccessHook, Peer, RefusalReport, ServeOptions } from "./server_options.ts";
-export type { ShardOptions } from "./shards.ts";
+export { Refused } from "../error/refused.ts";
+export type { Replica } from "./client/replica.ts";
+export { serve, type Server } from "./server/serve.ts";
+export type { Access, AccessHook, Peer, RefusalReport, ServeOptions } from "./server/options.ts";
+export type { ShardOptions } from "./server/shards.ts";
 export type {
   PutEvent,
   RemovedEvent,
@@ -23,6 +23,6 @@ export type {
   SubscribeOptions,
   Subscription,
   SubscriptionEvent,
-} from "./subscription.ts";
-export * from "./directory.ts";
-export * from "./operations.ts";
+} from "./client/subscription.ts";
+export * from "./directory/mod.ts";
+export * from "./operations/mod.ts";

@@ -1,8 +1,8 @@
 /** Document types and records as they travel. */
 
-import { any } from "../cache/c.ts";
+import { any } from "../cache/codec/c.ts";
 import type { AnyDocument, RawRecord } from "../cache/document.ts";
-import type { RawDocumentHeader, RawDocumentRecord, TypedDocumentRecord } from "../contracts/documents.ts";
+import type { RawDocumentHeader, RawDocumentRecord, TypedDocumentRecord } from "../contracts/messages/documents.ts";
 
 function idsOf({ schemaId, name, version, compatibleSchemaIds }: AnyDocument): string[] {
   return [schemaId, name, version, ...compatibleSchemaIds];

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { postgresStore } from "../cache/postgres.ts";
+import { postgresStore } from "../cache/stores/postgres.ts";
 import {
   createMemoryPair,
   DateTimeOffset,

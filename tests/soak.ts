@@ -7,7 +7,7 @@ import assert from "node:assert/strict";
 import process from "node:process";
 import { setTimeout as sleep } from "node:timers/promises";
 import { defineService, dial, implementService, openCache, serve } from "../mod.ts";
-import { seededRandom } from "../transport/seeded_random.ts";
+import { seededRandom } from "../transport/rudp/seeded_random.ts";
 import { temporaryFolder } from "./support/files.ts";
 import { openLossyLink } from "./support/lossy_link.ts";
 import { Counter } from "./support/notes.ts";

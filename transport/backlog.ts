@@ -1,5 +1,5 @@
 import type { Connection, Listener } from "./connection.ts";
-import { Wakeup } from "./wait.ts";
+import { Wakeup } from "../internal/wait.ts";
 
 /** A listener's connections, from when they open until the host takes them. */
 export abstract class BacklogListener implements Listener {

@@ -1,4 +1,4 @@
-import { TransportError } from "../error/transport_error.ts";
+import { TransportError } from "../error/transport.ts";
 
 /** Runs `dial` with a signal that aborts with the caller's, or with `connect_timeout` after `limit` milliseconds. */
 export async function withConnectDeadline<T>(

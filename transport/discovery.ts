@@ -1,9 +1,9 @@
-import type { DiscoveryAnnounceMessage } from "../contracts/discovery.ts";
+import type { DiscoveryAnnounceMessage } from "../contracts/messages/discovery.ts";
 import { type CultNetMessage, encodeCultNetMessage, parseCultNetMessage } from "../contracts/message.ts";
-import { TransportError } from "../error/transport_error.ts";
+import { TransportError } from "../error/transport.ts";
 import { openMulticastSocket } from "./multicast_socket.ts";
 import { checkRange } from "./options.ts";
-import { MAX_TIMER_MS, sleep } from "./sleep.ts";
+import { MAX_TIMER_MS, sleep } from "../internal/timers.ts";
 
 /** Where peers look for each other. CultNet fixes neither the group nor the port. */
 export interface DiscoveryGroup {

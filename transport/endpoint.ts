@@ -1,6 +1,6 @@
 import { lookup } from "node:dns/promises";
-import { TransportError } from "../error/transport_error.ts";
-import { abortable } from "./wait.ts";
+import { TransportError } from "../error/transport.ts";
+import { abortable } from "../internal/wait.ts";
 
 /** A URL taken apart. */
 export interface Endpoint {

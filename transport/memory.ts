@@ -1,10 +1,10 @@
 import { setImmediate } from "node:timers";
-import { TransportError } from "../error/transport_error.ts";
+import { TransportError } from "../error/transport.ts";
 import { Arena, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
 import { BacklogListener } from "./backlog.ts";
 import type { Connection, Frame, Listener } from "./connection.ts";
 import { type Endpoint, formatUrl } from "./endpoint.ts";
-import { Fifo } from "./fifo.ts";
+import { Fifo } from "../internal/fifo.ts";
 import { type ConnectOptions, type Limits, type LinkOptions, type ListenOptions, resolveLimits } from "./options.ts";
 import { type Ending, frameTooLarge, OrderedConnection, type Outbox, stalled } from "./ordered_connection.ts";
 

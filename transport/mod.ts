@@ -13,7 +13,7 @@
  * @module
  */
 
-export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "../error/transport_error.ts";
+export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "../error/transport.ts";
 export type { Connection, ConnectionStats, Frame, Listener, WaitOptions } from "./connection.ts";
 export {
   type Announcement,
@@ -47,5 +47,5 @@ export {
   redial,
   type RedialOptions,
 } from "./reconnect.ts";
-export * from "./rudp.ts";
+export * from "./rudp/mod.ts";
 export { stayConnected, type StayConnectedOptions } from "./stay_connected.ts";

@@ -1,8 +1,8 @@
 import { once } from "node:events";
 import { promisify } from "node:util";
-import { TransportError } from "../error/transport_error.ts";
+import { TransportError } from "../error/transport.ts";
 import { requireNetAccess } from "./net_permission.ts";
-import type { UdpAddress } from "./udp_socket.ts";
+import type { UdpAddress } from "./rudp/udp_socket.ts";
 
 /** An IPv4 socket whose multicasts reach this machine and its own network, and no further. */
 export interface MulticastSocket extends AsyncDisposable {

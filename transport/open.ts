@@ -1,11 +1,11 @@
-import { checkOptions } from "../cache/check_options.ts";
-import { TransportError } from "../error/transport_error.ts";
+import { checkOptions } from "../internal/options.ts";
+import { TransportError } from "../error/transport.ts";
 import type { Connection, Listener } from "./connection.ts";
 import { type Endpoint, parseEndpoint } from "./endpoint.ts";
 import { connectMemory, listenMemory } from "./memory.ts";
 import type { ConnectOptions, ListenOptions } from "./open_options.ts";
-import { connectRudp } from "./rudp_connect.ts";
-import { listenRudp } from "./rudp_listener.ts";
+import { connectRudp } from "./rudp/connect.ts";
+import { listenRudp } from "./rudp/listener.ts";
 
 interface Transport {
   listen(endpoint: Endpoint, options: ListenOptions): Listener | Promise<Listener>;
@@ -14,12 +14,12 @@ interface Transport {
 
 // These two are loaded when they are first used, since `node:net` is slow to load and RUDP does without it.
 const tcp: Transport = {
-  listen: async (...given) => (await import("./tcp.ts")).listenTcp(...given),
-  connect: async (...given) => (await import("./tcp.ts")).connectTcp(...given),
+  listen: async (...given) => (await import("./stream/tcp.ts")).listenTcp(...given),
+  connect: async (...given) => (await import("./stream/tcp.ts")).connectTcp(...given),
 };
 const webSocket: Transport = {
-  listen: async (...given) => (await import("./websocket.ts")).listenWebSocket(...given),
-  connect: async (...given) => (await import("./websocket.ts")).connectWebSocket(...given),
+  listen: async (...given) => (await import("./stream/websocket.ts")).listenWebSocket(...given),
+  connect: async (...given) => (await import("./stream/websocket.ts")).connectWebSocket(...given),
 };
 
 const TRANSPORTS = new Map<string, Transport>([

@@ -1,4 +1,4 @@
-import { TransportError } from "../error/transport_error.ts";
+import { TransportError } from "../error/transport.ts";
 
 /** The limits of one connection. Each number is whole; the two ends need not agree, except on `connectionId`. */
 export interface LinkOptions {

@@ -1,10 +1,10 @@
-import { TransportError } from "../error/transport_error.ts";
+import { TransportError } from "../error/transport.ts";
 import { ENTRY_OVERHEAD_BYTES } from "./arena.ts";
 import type { Connection, ConnectionStats, Frame, WaitOptions } from "./connection.ts";
-import { Fifo } from "./fifo.ts";
+import { Fifo } from "../internal/fifo.ts";
 import type { Limits } from "./options.ts";
 import { type FrameSink, SendQueue } from "./send_queue.ts";
-import { Wakeup } from "./wait.ts";
+import { Wakeup } from "../internal/wait.ts";
 
 /** How a connection ended. */
 export interface Ending {

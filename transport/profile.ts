@@ -1,4 +1,9 @@
-import type { ReconnectPolicy, TransportChannel, TransportDescriptor, TransportProfile } from "../contracts/profile.ts";
+import type {
+  ReconnectPolicy,
+  TransportChannel,
+  TransportDescriptor,
+  TransportProfile,
+} from "../contracts/messages/profile.ts";
 import { type Endpoint, invalidUrl, isWildcardAddress, parseEndpoint } from "./endpoint.ts";
 import { type LinkOptions, resolveLimits } from "./options.ts";
 import { createReconnectPolicy } from "./reconnect.ts";

@@ -1,7 +1,7 @@
-import type { ReconnectPolicy } from "../contracts/profile.ts";
-import { TransportError, type TransportErrorCode } from "../error/transport_error.ts";
+import type { ReconnectPolicy } from "../contracts/messages/profile.ts";
+import { TransportError, type TransportErrorCode } from "../error/transport.ts";
 import { checkRange } from "./options.ts";
-import { MAX_TIMER_MS, sleep } from "./sleep.ts";
+import { MAX_TIMER_MS, sleep } from "../internal/timers.ts";
 
 const CALLERS_FAULTS = new Set<TransportErrorCode>(["invalid_url", "unsupported_scheme", "invalid_argument"]);
 

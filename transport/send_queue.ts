@@ -1,4 +1,4 @@
-import { Fifo } from "./fifo.ts";
+import { Fifo } from "../internal/fifo.ts";
 
 /** Where frames go once there is room for them. */
 export interface FrameSink {

@@ -1,4 +1,4 @@
-import { TransportError } from "../error/transport_error.ts";
+import { TransportError } from "../error/transport.ts";
 import type { Connection } from "./connection.ts";
 import { connect } from "./open.ts";
 import type { ConnectOptions } from "./open_options.ts";

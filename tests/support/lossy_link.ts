@@ -1,6 +1,6 @@
 import { createSocket, type RemoteInfo, type Socket } from "node:dgram";
 import { once } from "node:events";
-import { seededRandom } from "../../transport/seeded_random.ts";
+import { seededRandom } from "../../transport/rudp/seeded_random.ts";
 
 /** How badly a link behaves, in each direction. */
 export interface LossyLinkOptions {

@@ -1,7 +1,7 @@
 /** Serves the counters in DATABASE_URL at the addresses given, prints them, and lasts until its input ends. */
 
 import process from "node:process";
-import { postgresStore } from "../../cache/postgres.ts";
+import { postgresStore } from "../../cache/stores/postgres.ts";
 import { openCache, serve } from "../../mod.ts";
 import { Counter } from "./notes.ts";
 

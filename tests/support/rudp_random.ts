@@ -1,4 +1,4 @@
-import { seededRandom } from "../../transport/seeded_random.ts";
+import { seededRandom } from "../../transport/rudp/seeded_random.ts";
 
 /** Bytes that differ with `seed` and with position, so that a misplaced fragment shows. */
 export function patternedBytes(length: number, seed: number = 0): Uint8Array {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { type Connection, type Frame, SimulatedNetwork, TransportError } from "../../transport/mod.ts";
-import { seededRandom } from "../../transport/seeded_random.ts";
+import { seededRandom } from "../../transport/rudp/seeded_random.ts";
 import { patternedBytes } from "./rudp_random.ts";
 
 const URL = "rudp://storm:1";

@@ -1,0 +1,301 @@
+/**
+ * Generates a reader for each shape. In the generated source `r` is the Reader, `b`, `v`, `p` and `e` are its bytes,
+ * view, position and end, and `d` is the depth.
+ */
+
+import { readAny } from "./any.ts";
+import { asTextBuffer, type TextBuffer } from "./buffers.ts";
+import { Fault } from "./error.ts";
+import { writerFor } from "./compile_writer.ts";
+import { readDecimal } from "./decimal.ts";
+import { MAX_DEPTH } from "./depth.ts";
+import { FunctionSource, quote } from "./function_source.ts";
+import { readGuid } from "./guid.ts";
+import { type Read, type Reader, readWhole } from "./reader.ts";
+import {
+  admitsNil,
+  type IntegerShape,
+  isPlainKey,
+  type KeyedShape,
+  type Member,
+  type RecordShape,
+  resolveShape,
+  type Shape,
+  type SlotsShape,
+  type UnionShape,
+} from "./shape.ts";
+import { readBytes, readChar, readLiteral, readRef } from "./small_leaves.ts";
+import { readDateTime, readDateTimeOffset } from "./time_leaves.ts";
+import { writeWhole } from "./writer.ts";
+
+/** Variations on the generated readers. */
+export interface ReaderOptions {
+  /** Called for each member of each record that is read, with whether the bytes carried it. */
+  readonly onMember?: (member: Member, carried: boolean) => void;
+  /** Leaves out all handling of undeclared slots, so that a benchmark can tell what it costs. */
+  readonly unguarded?: boolean;
+}
+
+/** Makes a function that gives each shape's reader, compiling it once. */
+export function createReaderCompiler(options: ReaderOptions = {}): (shape: Shape) => Read {
+  const compiled = new WeakMap<Shape, Read>();
+  return function compile(given: Shape): Read {
+    const shape = resolveShape(given);
+    if (!compiled.has(shape)) compiled.set(shape, new ReaderSource(compile, options).reader(shape));
+    return compiled.get(shape)!;
+  };
+}
+
+/** Gives a shape's reader. */
+export const readerFor: (shape: Shape) => Read = createReaderCompiler();
+
+const LEAVES: Partial<Record<Shape["kind"], Read>> = {
+  any: readAny,
+  bytes: readBytes,
+  char: readChar,
+  dateTime: readDateTime,
+  dateTimeOffset: readDateTimeOffset,
+  decimal: readDecimal,
+  guid: readGuid,
+  ref: readRef,
+};
+
+const ARM_KEY: IntegerShape = { kind: "integer", name: "an arm key (int32)", min: -(2 ** 31), max: 2 ** 31 - 1 };
+
+const FLOAT_FORMS = new Map([["float32", { tag: 0xca, bits: 32 }], ["float64", { tag: 0xcb, bits: 64 }]]);
+
+/** Longer lists grow as they fill, so that nested false counts cannot multiply into a large allocation. */
+const PREALLOCATED_ITEMS = 1024;
+
+function call(statement: string): string {
+  return `{r.pos=p;${statement};p=r.pos}`;
+}
+
+class ReaderSource extends FunctionSource {
+  constructor(readonly compile: (shape: Shape) => Read, readonly options: ReaderOptions) {
+    super();
+  }
+
+  reader(shape: Shape): Read {
+    return this.build(
+      `read ${shape.name}`,
+      "r,d",
+      `const b=r.bytes,v=r.view,e=r.end;let p=r.pos,t,x;${this.#body(shape)}r.pos=p;return x`,
+    );
+  }
+
+  #body(shape: Shape): string {
+    switch (shape.kind) {
+      case "slots":
+        return this.#slots(shape);
+      case "keyed":
+        return this.#keyed(shape);
+      case "union":
+        return this.#union(shape);
+      case "list":
+      case "set":
+        return this.#sequence(shape.kind, shape.item);
+      case "map":
+        return this.#map(shape.key, shape.value);
+      case "tuple":
+        return this.#tuple(shape.items);
+      default:
+        return this.#value(shape, "x", "d");
+    }
+  }
+
+  /** One statement that reads a value into `to`. */
+  #value(shape: Shape, to: string, depth = "d+1"): string {
+    switch (shape.kind) {
+      case "nullable":
+        return `if(b[p]===0xc0){p++;${to}=null}else ${this.#value(shape.item, to, depth)}`;
+      case "bool":
+        return `if(((t=b[p])|1)===0xc3){p++;${to}=t===0xc3}else ${call(`${to}=r.bool()`)}`;
+      case "integer":
+        return `if((t=b[p])<0x80){p++;${to}=t}else ${call(`${to}=r.integer(${this.constant(shape)})`)}`;
+      case "float32":
+        return `if(b[p]===0xca&&p+5<=e){${to}=v.getFloat32(p+1);p+=5}else ${call(`${to}=r.float32()`)}`;
+      case "float64":
+        return `if(b[p]===0xcb&&p+9<=e){${to}=v.getFloat64(p+1);p+=9}else ${call(`${to}=r.float64()`)}`;
+      case "long":
+        return `if(b[p]===0xcf&&b[p+1]<${shape.signed ? 0x80 : 0x100}&&p+9<=e){${to}=v.getBigUint64(p+1);p+=9}
+          else ${call(`${to}=r.long(${this.constant(shape)})`)}`;
+      case "string":
+        return call(`${to}=r.string()`);
+      case "literal":
+        return shape.values.map((value) => ifString(value, `${to}=${quote(value)}`) + "else ").join("") +
+          call(`${to}=${this.constant(readLiteral)}(r,${this.constant(shape.values)})`);
+    }
+    const leaf = LEAVES[shape.kind];
+    const general = call(
+      `${to}=${leaf ? this.constant(leaf) : this.link(shape, () => this.compile(shape))}(r,${depth})`,
+    );
+    return (shape.kind === "slots" ? this.#vector(shape, to, depth) : "") + general;
+  }
+
+  /** A record of floats alone, such as a position or a colour, has one usual layout, which needs no call. */
+  #vector(shape: SlotsShape & RecordShape, to: string, depth: string): string {
+    const { members, length } = shape;
+    const forms = members.map((member) => FLOAT_FORMS.get(member.shape.kind));
+    if (length >= 16 || length !== members.length || forms.includes(undefined) || this.options.onMember) return "";
+    let tests = `${depth}<=${MAX_DEPTH}&&b[p]===${0x90 + length}`;
+    let size = 1;
+    const reads = forms.map((form, index) => {
+      const at = size;
+      size += 1 + form!.bits / 8;
+      tests += `&&b[p+${at}]===${form!.tag}`;
+      return `const x${index}=v.getFloat${form!.bits}(p+${at + 1});`;
+    });
+    return `if(p+${size}<=e&&${tests}){{${reads.join("")}${this.#object(shape, "t")}}${to}=t;p+=${size}}else `;
+  }
+
+  /** Reads the header of a small array or map into `n`, or runs `otherwise`. */
+  #header(fixTag: number, otherwise: string): string {
+    return `let n;if(((t=b[p])&0xf0)===${fixTag}&&d<=${MAX_DEPTH}){p++;n=t&15}else ${call(otherwise)}`;
+  }
+
+  #exactHeader(count: number, name: string): string {
+    const general = call(`r.exactArrayHeader(${count},d,${quote(name)})`);
+    return count < 16 ? `if(b[p]===${0x90 + count}&&d<=${MAX_DEPTH})p++;else ${general}` : general;
+  }
+
+  #sequence(kind: "list" | "set", item: Shape): string {
+    // C# also reads a List<byte> from a byte string.
+    const fromBinary = kind === "list" && item.name === "uint8"
+      ? `if(r.family()==="binary")return Array.from(r.copy(r.binaryHeader()));`
+      : "";
+    const create = kind === "set" ? "new Set()" : `n===0||n>${PREALLOCATED_ITEMS}?[]:new Array(n)`;
+    const loop = `for(;i<n;i++){let y;${this.#value(item, "y")}${kind === "set" ? "x.add(y)" : "x[i]=y"}}`;
+    return `${this.#header(0x90, `${fromBinary}n=r.arrayHeader(d)`)}x=${create};let i=0;${this.withPath(loop, "i")}`;
+  }
+
+  #map(key: Shape, value: Shape): string {
+    const plain = isPlainKey(key) || key.kind === "guid" || key.kind === "long";
+    const identify = (read: unknown): string =>
+      asTextBuffer(writeWhole(key.name, writerFor(key), read)).toString("latin1");
+    const loop = `for(;i<n;i++){let key,y;const start=p;
+      ${this.#value(key, "key")}
+      if(key===null)throw r.fault("type_mismatch","a map key","nil",start);
+      ${this.#value(value, "y")}
+      x.set(key,y);
+      if(${plain ? "x" : `seen.add(${this.constant(identify)}(key))`}.size===i)
+        throw r.fault("repeated_key","distinct keys","a repeat",start)}`;
+    return `${this.#header(0x80, "n=r.mapHeader(d)")}x=new Map();let i=0;
+      ${plain ? "" : "const seen=new Set();"}${this.withPath(loop, "i")}`;
+  }
+
+  #tuple(items: readonly Shape[]): string {
+    const reads = items.map((item, index) => `at=${index};let x${index};${this.#value(item, `x${index}`)}`);
+    const build = `x=[${items.map((_, index) => `x${index}`)}]`;
+    return `${this.#exactHeader(items.length, "a tuple")}let at;${this.withPath(reads.join("") + build, "at")}`;
+  }
+
+  #union(shape: UnionShape): string {
+    const unknownArm = (reader: Reader, key: number, start: number): Fault => {
+      const { facts } = reader.fault("unknown_arm", `an arm of union ${shape.name}`, `key ${key}`, start);
+      return new Fault({ ...facts, arm: { union: shape.name, key } });
+    };
+    const cases = shape.arms.map(({ key, body }) => `case ${key}:${this.#value(body, "x")}break;`);
+    return `const start=p;${this.#exactHeader(2, `union ${shape.name}`)}let key;${this.#value(ARM_KEY, "key")}
+      switch(key){${cases.join("")}default:throw ${this.constant(unknownArm)}(r,key,start)}`;
+  }
+
+  #slots(shape: SlotsShape & RecordShape): string {
+    const { name, length, members } = shape;
+    const usual = length < 16 ? [0x90 + length] : [0xdc, length >> 8, length & 0xff];
+    const mark = `if(n>${length})r.markReadOnly(${quote(name)},n,${length})`;
+    const header = `let n=${length};if(${usual.map((byte, index) => `b[p+${index}]===${byte}`).join("&&")}
+      &&d<=${MAX_DEPTH})p+=${usual.length};
+      else ${call(`n=r.arrayHeader(d,${quote(`${name} (an array)`)});${this.options.unguarded ? "" : mark}`)}`;
+    const reads = members.map((member, index) => {
+      const gapStart = index === 0 ? 0 : members[index - 1].key + 1;
+      const gap = gapStart === member.key ? "" : `at=undefined;
+        for(let i=${gapStart};i<${member.key}&&i<n;i++)if(b[p]===0xc0)p++;else ${call("r.skip(d+1)")}`;
+      return `${gap}at=${quote(member.name)};let x${index};${this.#observe(member, `n>${member.key}`)}
+        if(n>${member.key}){${this.#value(member.shape, `x${index}`)}}else x${index}=${this.#absent(member)};`;
+    });
+    const extras = this.options.unguarded ? "" : `if(n>${length}){at=undefined;${call(`r.skip(d+1,n-${length})`)}}`;
+    return `${header}let at;${this.withPath(reads.join("") + extras + this.#object(shape), "at")}`;
+  }
+
+  #keyed(shape: KeyedShape & RecordShape): string {
+    const { name, members } = shape;
+    const reads = members.map((member, index) => {
+      const nilIsAbsent = member.optional ? `if(b[p]===0xc0){p++;x${index}=undefined}else ` : "";
+      return `at=${quote(member.name)};${nilIsAbsent}${this.#value(member.shape, `x${index}`)}`;
+    });
+    // Keys mostly come in their declared order, and then the loop has nothing left to do.
+    const inOrder = members.map(({ key }, index) => `if(i<n)${ifString(key, `i++;${reads[index]}`)}`);
+    const matches = members.map(({ key }, index) => `if(${keyMatch(key)}){${reads[index]}continue}`);
+    const loop = `let i=0;${inOrder.join("")}for(;i<n;i++){at=undefined;let size;
+      if(((t=b[p])&0xe0)===0xa0&&p+(t&31)<e){p++;size=t&31}else ${call(`size=r.stringHeader("a string key")`)}
+      const q=p;p+=size;
+      ${matches.join("")}
+      if(!marked)r.markReadOnly(${quote(name)},n,${members.length});
+      marked=true;${call("r.skip(d+1)")}}`;
+    const fills = members.map((member, index) =>
+      this.#observe(member, `x${index}!==undefined`) +
+      (mayBeLeftOut(member)
+        ? ""
+        : `if(x${index}===undefined){at=${quote(member.name)};x${index}=${this.#absent(member)}}`)
+    );
+    return `${this.#header(0x80, `n=r.mapHeader(d,${quote(`${name} (a map)`)})`)}
+      let at,marked=false${members.map((_, index) => `,x${index}`).join("")};
+      ${this.withPath(loop + fills.join("") + this.#object(shape), "at")}`;
+  }
+
+  #observe(member: Member, carried: string): string {
+    const { onMember } = this.options;
+    return onMember ? `${this.constant(onMember)}(${this.constant(member)},${carried});` : "";
+  }
+
+  /** An expression for a member that the bytes lack. */
+  #absent({ shape, key, encodedDefault }: Member): string {
+    if (encodedDefault) {
+      const fresh = (): unknown => readWhole(shape.name, readerFor(shape), encodedDefault).value;
+      const value = fresh();
+      return typeof value === "object" && value !== null ? `${this.constant(fresh)}()` : `${this.constant([value])}[0]`;
+    }
+    if (admitsNil(shape)) return "null";
+    const refuse = (reader: Reader, pos: number): never => {
+      const expected = typeof key === "number" ? `slot ${key}` : `key ${quote(key)}`;
+      throw reader.fault("missing_member", `${expected}, which has no default`, "the end of the record", pos);
+    };
+    return `${this.constant(refuse)}(r,p)`;
+  }
+
+  /** Builds the record from `x0`, `x1` and so on. */
+  #object({ members, armKind }: RecordShape, to = "x"): string {
+    const properties = armKind === undefined ? [] : [`kind:${quote(armKind)}`];
+    let additions = "";
+    members.forEach((member, index) => {
+      if (mayBeLeftOut(member)) additions += `if(x${index}!==undefined)${to}[${quote(member.name)}]=x${index};`;
+      // Only a computed "__proto__" makes an ordinary property.
+      else properties.push(`${member.name === "__proto__" ? '["__proto__"]' : quote(member.name)}:x${index}`);
+    });
+    return `${to}={${properties}};${additions}`;
+  }
+}
+
+function mayBeLeftOut(member: Member): boolean {
+  return member.optional && !member.encodedDefault;
+}
+
+/** A test of whether the `size` bytes at `q` are this key, which makes no string. */
+function keyMatch(key: string): string {
+  const bytes = asTextBuffer(new TextEncoder().encode(key));
+  return [`size===${bytes.length}`, ...bytesMatch(bytes, "q")].join("&&");
+}
+
+/** Passes this string and runs `then`, if it is next in its shortest form. */
+function ifString(text: string, then: string): string {
+  const bytes = asTextBuffer(writeWhole("string", (writer) => writer.string(text), undefined));
+  return `if(p+${bytes.length}<=e&&${bytesMatch(bytes, "p").join("&&")}){p+=${bytes.length};${then}}`;
+}
+
+function bytesMatch(bytes: TextBuffer, start: string): string[] {
+  if (bytes.length < 4) return Array.from(bytes, (byte, at) => `b[${start}+${at}]===${byte}`);
+  // The last word overlaps the one before it.
+  return Array.from({ length: bytes.length + 3 >> 2 }, (_, word) => Math.min(word * 4, bytes.length - 4))
+    .map((at) => `v.getInt32(${start}+${at},true)===${bytes.readInt32LE(at)}`);
+}

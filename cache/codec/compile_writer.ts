@@ -1,0 +1,200 @@
+/** Generates a writer for each shape. In the generated source `w` is the Writer, `x` the value and `d` the depth. */
+
+import { writeAny } from "./any.ts";
+import { viewOf } from "./buffers.ts";
+import { Fault, misfit } from "./error.ts";
+import { writeDecimal } from "./decimal.ts";
+import { MAX_DEPTH } from "./depth.ts";
+import { FunctionSource, quote } from "./function_source.ts";
+import { writeGuid } from "./guid.ts";
+import {
+  isPlainKey,
+  type KeyedShape,
+  type Member,
+  resolveShape,
+  type Shape,
+  type SlotsShape,
+  type UnionShape,
+} from "./shape.ts";
+import { writeChar, writeLiteral, writeRef } from "./small_leaves.ts";
+import { writeDateTime, writeDateTimeOffset } from "./time_leaves.ts";
+import { HEADROOM, repeatedKey, type Write, writeWhole } from "./writer.ts";
+
+const compiled = new WeakMap<Shape, Write>();
+
+/** Gives a shape's writer, compiling it once. */
+export function writerFor(given: Shape): Write {
+  const shape = resolveShape(given);
+  if (!compiled.has(shape)) compiled.set(shape, new WriterSource().writer(shape));
+  return compiled.get(shape)!;
+}
+
+const LEAVES: Partial<Record<Shape["kind"], Write>> = {
+  any: writeAny,
+  char: writeChar,
+  dateTime: writeDateTime,
+  dateTimeOffset: writeDateTimeOffset,
+  decimal: writeDecimal,
+  guid: writeGuid,
+  ref: writeRef,
+};
+
+/** Writes a byte inline when `condition` holds and there is room, and runs `otherwise` if not. */
+function inlineByte(condition: string, byte: string, otherwise: string): string {
+  return `if(${condition}&&(p=w.pos)<w.limit){w.bytes[p]=${byte};w.pos=p+1}else{${otherwise}}`;
+}
+
+function inlineFloat(from: string, bits: 32 | 64, condition: string): string {
+  return `if(typeof ${from}==="number"&&${condition}&&(p=w.pos)<w.limit){
+    w.bytes[p]=${bits === 32 ? 0xca : 0xcb};w.view.setFloat${bits}(p+1,${from});w.pos=p+${1 + bits / 8}
+    }else{w.float${bits}(${from})}`;
+}
+
+function header(family: "array" | "map", count: string | number): string {
+  const byte = `${family === "array" ? 0x90 : 0x80}|${count}`;
+  return inlineByte(`${count}<16&&d<=${MAX_DEPTH}`, byte, `w.${family}Header(${count},d)`);
+}
+
+/** Writes bytes that are known when compiling, four at a time. The last word may spill into the headroom. */
+function fixedBytes(bytes: Uint8Array): string {
+  const padded = new Uint8Array(bytes.length + 3);
+  padded.set(bytes);
+  let stores = "";
+  for (let at = 0; at < bytes.length; at += 4) {
+    stores += `v.setInt32(p+${at},${viewOf(padded).getInt32(at, true)},true);`;
+  }
+  const beyond = Math.max(padded.length - HEADROOM, 0);
+  return `if((p=w.pos)+${beyond}>=w.limit)w.reserve(${beyond});v=w.view;${stores}w.pos=p+${bytes.length};`;
+}
+
+function fixedString(text: string): string {
+  return fixedBytes(writeWhole("string", (writer) => writer.string(text), undefined));
+}
+
+/** Loads every member into `x0`, `x1` and so on before any is written, so that their cache misses overlap. */
+function loadMembers(members: readonly Member[]): string {
+  return members.map(({ name }, index) => `const x${index}=x[${quote(name)}];`).join("");
+}
+
+/** Lone surrogates are all written as U+FFFD, which can make two keys one. */
+function checkMendedKeys(map: Map<unknown, unknown>): Set<unknown> {
+  const mended = new Set(map.keys().map((key) => typeof key === "string" ? key.toWellFormed() : key));
+  if (mended.size < map.size) throw repeatedKey();
+  return mended;
+}
+
+class WriterSource extends FunctionSource {
+  writer(shape: Shape): Write {
+    return this.build(`write ${shape.name}`, "w,x,d", `let p,v;${this.#body(shape)}`);
+  }
+
+  #body(shape: Shape): string {
+    switch (shape.kind) {
+      case "slots":
+        return this.#requireObject(shape) + this.#slots(shape);
+      case "keyed":
+        return this.#requireObject(shape) + this.#keyed(shape);
+      case "union":
+        return this.#requireObject(shape) + this.#union(shape);
+      case "list":
+        return `${this.#require("Array.isArray(x)", "an array")}const n=x.length;${header("array", "n")}let i=0;
+          ${this.withPath(`for(;i<n;i++){const y=x[i];${this.#value(shape.item, "y")}}`, "i")}`;
+      case "set":
+        return `${this.#require("x instanceof Set", "a Set")}const n=x.size;${header("array", "n")}let i=0;
+          ${this.withPath(`for(const y of x){${this.#value(shape.item, "y")}i++}`, "i")}`;
+      case "map":
+        return this.#map(shape.key, shape.value);
+      case "tuple":
+        return this.#tuple(shape.items);
+      default:
+        return this.#value(shape, "x", "d");
+    }
+  }
+
+  /** One statement that writes the variable `from`. */
+  #value(shape: Shape, from: string, depth = "d+1"): string {
+    switch (shape.kind) {
+      case "nullable":
+        return `if(${from}===null){${inlineByte("true", "0xc0", "w.byte(0xc0)")}}
+          else ${this.#value(shape.item, from, depth)}`;
+      case "bool":
+        return inlineByte(`typeof ${from}==="boolean"`, `${from}?0xc3:0xc2`, `w.bool(${from})`);
+      case "integer":
+        return inlineByte(
+          `typeof ${from}==="number"&&(${from}&0x7f)===${from}`,
+          from,
+          `w.integer(${from},${this.constant(shape)})`,
+        );
+      case "float32":
+        return inlineFloat(from, 32, `Math.abs(${from})<3.4e38`);
+      case "float64":
+        return inlineFloat(from, 64, `${from}===${from}`);
+      case "long":
+        return `{w.long(${from},${this.constant(shape)})}`;
+      case "string":
+        return `{w.string(${from})}`;
+      case "bytes":
+        return `{w.binary(${from})}`;
+      case "literal":
+        return shape.values.map((value) => `if(${from}===${quote(value)}){${fixedString(value)}}else`).join(" ") +
+          `{${this.constant(writeLiteral)}(w,${from},${this.constant(shape.values)})}`;
+    }
+    const leaf = LEAVES[shape.kind];
+    return `{${leaf ? this.constant(leaf) : this.link(shape, () => writerFor(shape))}(w,${from},${depth})}`;
+  }
+
+  #require(condition: string, expected: string): string {
+    return `if(!(${condition}))throw ${this.constant(misfit)}(${quote(expected)},x);`;
+  }
+
+  #requireObject({ name }: Shape): string {
+    return this.#require(`typeof x==="object"&&x!==null`, `${name} (an object)`);
+  }
+
+  #map(key: Shape, value: Shape): string {
+    let check = isPlainKey(key) || key.kind === "long" ? "" : "w.checkKey(start,seen??=new Set());";
+    if (key.kind === "string") check = `if(!key.isWellFormed())seen??=${this.constant(checkMendedKeys)}(x);`;
+    const loop = `for(const entry of x){const key=entry[0],y=entry[1],start=w.pos;
+      ${this.#value(key, "key")}${check}${this.#value(value, "y")}i++}`;
+    return `${this.#require("x instanceof Map", "a Map")}const n=x.size;${header("map", "n")}let i=0,seen;
+      ${this.withPath(loop, "i")}`;
+  }
+
+  #tuple(items: readonly Shape[]): string {
+    const count = items.length;
+    const writes = items.map((item, index) => `at=${index};{const y=x[${index}];${this.#value(item, "y")}}`);
+    return `${this.#require(`Array.isArray(x)&&x.length===${count}`, `an array of ${count}`)}
+      ${header("array", count)}let at;${this.withPath(writes.join(""), "at")}`;
+  }
+
+  #union({ name, arms }: UnionShape): string {
+    const unknownArm = (): Fault => {
+      const expected = `a kind of union ${name} (${arms.map(({ body }) => body.armKind).join(", ")})`;
+      return new Fault({ code: "unknown_arm", expected, found: "another kind" });
+    };
+    const cases = arms.map(({ key, body }) => {
+      const encodedKey = writeWhole(name, (writer) => writer.safeInteger(key), undefined);
+      return `case ${quote(body.armKind!)}:${fixedBytes(encodedKey)}${this.#value(body, "x")}break;`;
+    });
+    return `${header("array", 2)}switch(x.kind){${cases.join("")}default:throw ${this.constant(unknownArm)}()}`;
+  }
+
+  #slots({ members, length }: SlotsShape): string {
+    const writes = members.map(({ name, key, shape }, index) => {
+      const gap = key - (index === 0 ? 0 : members[index - 1].key + 1);
+      return `${gap > 0 ? fixedBytes(new Uint8Array(gap).fill(0xc0)) : ""}
+        at=${quote(name)};${this.#value(shape, `x${index}`)}`;
+    });
+    return `${loadMembers(members)}${header("array", length)}let at;${this.withPath(writes.join(""), "at")}`;
+  }
+
+  #keyed({ members }: KeyedShape): string {
+    const counts = members.map(({ optional }, index) => optional ? `+(x${index}===undefined?0:1)` : "+1");
+    const writes = members.map(({ name, key, shape, optional }, index) => {
+      return `${optional ? `if(x${index}!==undefined)` : ""}{
+        at=${quote(name)};${fixedString(key)}${this.#value(shape, `x${index}`)}}`;
+    });
+    return `${loadMembers(members)}const n=0${counts.join("")};${header("map", "n")}
+      let at;${this.withPath(writes.join(""), "at")}`;
+  }
+}

@@ -1,0 +1,188 @@
+/** Makes each shape's converter to or from JSON. In the generated source `x` is the value and `d` the depth. */
+
+import { CodecError, Fault, misfit, within } from "./error.ts";
+import { readerFor } from "./compile_reader.ts";
+import { checkDepth } from "./depth.ts";
+import { FunctionSource, quote } from "./function_source.ts";
+import { anyFromJson, anyToJson, pathStep } from "./json_any.ts";
+import { convertItems, mapConverter } from "./json_collections.ts";
+import { type Convert, type Direction, leafConverter } from "./json_leaves.ts";
+import { readWhole } from "./reader.ts";
+import { admitsNil, type Member, type RecordShape, type Shape, type UnionShape } from "./shape.ts";
+
+/** Gives a shape's converter. */
+export type JsonCompiler = (shape: Shape) => Convert;
+
+/** Variations on the JSON form. */
+export interface JsonCompilerOptions {
+  /** Gives the converter to use for a shape in place of the usual one. */
+  readonly wrap?: (usual: Convert, shape: Shape) => Convert;
+  /** Hears of each member that its record does not declare, which is then passed over and not refused. */
+  readonly onUnknown?: (record: string, member: string) => void;
+}
+
+/** Converts a whole value, and turns any refusal into a {@linkcode CodecError}. */
+export function convertWhole(direction: Direction, compile: JsonCompiler, shape: Shape, value: unknown): unknown {
+  try {
+    return compile(shape)(value, 1);
+  } catch (thrown) {
+    throw thrown instanceof Fault ? new CodecError(direction, shape.name, thrown.facts, thrown.path) : thrown;
+  }
+}
+
+/** Makes a function that gives each shape's converter, compiling it once. */
+export function createJsonCompiler(direction: Direction, options: JsonCompilerOptions = {}): JsonCompiler {
+  const compiled = new WeakMap<Shape, Convert>();
+  const encoding = direction === "encode";
+
+  function compile(shape: Shape): Convert {
+    let convert = compiled.get(shape);
+    if (!convert) {
+      convert = usualConverter(shape);
+      compiled.set(shape, convert = options.wrap?.(convert, shape) ?? convert);
+    }
+    return convert;
+  }
+
+  function usualConverter(shape: Shape): Convert {
+    switch (shape.kind) {
+      case "any":
+        return encoding ? anyToJson : anyFromJson;
+      case "lazy":
+        return (value, depth) => compile(shape.resolve())(value, depth);
+      case "nullable": {
+        const item = compile(shape.item);
+        return (value, depth) => value === null ? null : item(value, depth);
+      }
+      case "list":
+        return new ConverterSource(compile, !encoding).list(shape.name, shape.item);
+      case "set": {
+        const item = compile(shape.item);
+        return (items, depth) => {
+          if (!encoding) return new Set(convertItems(items, depth, item));
+          if (!(items instanceof Set)) throw misfit("a Set", items);
+          return convertItems([...items], depth, item);
+        };
+      }
+      case "map": {
+        const writeKey = (encoding ? compile : createJsonCompiler("encode"))(shape.key);
+        return mapConverter(direction, compile(shape.key), compile(shape.value), writeKey);
+      }
+      case "tuple":
+        return tupleConverter(shape.items.map(compile));
+      case "union":
+        return unionConverter(shape, compile);
+      case "slots":
+      case "keyed":
+        return new ConverterSource(compile, !encoding).record(shape, options.onUnknown ?? refuseUnknown);
+      default:
+        return leafConverter(shape, direction);
+    }
+  }
+
+  return compile;
+}
+
+function tupleConverter(items: readonly Convert[]): Convert {
+  return (tuple, depth) => {
+    if (!Array.isArray(tuple) || tuple.length !== items.length) throw misfit(`an array of ${items.length}`, tuple);
+    let index = 0;
+    return convertItems(tuple, depth, (item, depth) => items[index++](item, depth));
+  };
+}
+
+function unionConverter({ name, arms }: UnionShape, compile: JsonCompiler): Convert {
+  const bodies = new Map<unknown, Convert>(arms.map(({ body }) => [body.armKind, compile(body)]));
+  return (value, depth) => {
+    if (typeof value !== "object" || value === null) throw misfit(`${name} (an object)`, value);
+    const body = bodies.get((value as { kind?: unknown }).kind);
+    if (body) return body(value, depth + 1);
+    const expected = `a kind of union ${name} (${[...bodies.keys()].join(", ")})`;
+    throw new Fault({ code: "unknown_arm", expected, found: "another kind" });
+  };
+}
+
+function refuseUnknown(record: string, member: string): never {
+  const fault = new Fault({ code: "invalid_value", expected: `a member of ${record}`, found: "an unknown name" });
+  throw within(fault, pathStep(member));
+}
+
+/** A test that the variable `x` is a common value of this shape, which is the same in JSON. */
+function isOwnForm(shape: Shape, x: string, decoding: boolean): string {
+  switch (shape.kind) {
+    case "bool":
+      return `typeof ${x}==="boolean"`;
+    case "string":
+      // A lone surrogate can wait to be mended until it is read, and looking for one is most of the cost of writing.
+      return `typeof ${x}==="string"${decoding ? `&&${x}.isWellFormed()` : ""}`;
+    case "integer":
+      return `Number.isInteger(${x})&&${x}>0&&${x}<=${shape.max}`;
+    case "float64":
+      return `Number.isFinite(${x})&&${x}!==0`;
+    default:
+      return "false";
+  }
+}
+
+class ConverterSource extends FunctionSource {
+  constructor(readonly compile: JsonCompiler, readonly decoding: boolean) {
+    super();
+  }
+
+  list(name: string, item: Shape): Convert {
+    const loop = `for(;i<n;i++){const item=x[i];y[i]=${this.#value(item, "item")}}`;
+    return this.build(
+      `json ${name}`,
+      "x,d",
+      `if(!Array.isArray(x))throw ${this.constant(misfit)}("an array",x);${this.constant(checkDepth)}(d);
+      const n=x.length,y=new Array(n);let i=0;${this.withPath(loop, "i")}return y`,
+    );
+  }
+
+  record({ name, members, armKind }: RecordShape, onUnknown: (record: string, member: string) => void): Convert {
+    const properties = armKind === undefined ? [] : [`kind:${quote(armKind)}`];
+    const known = [...members.map(({ name }) => name), ...armKind === undefined ? [] : ["kind"]];
+    const findUnknown = `for(const key in x)switch(key){${known.map((name) => `case ${quote(name)}:continue;`).join("")}
+      default:${this.constant(onUnknown)}(${quote(name)},key)}`;
+    let steps = "", additions = "";
+    members.forEach((member, index) => {
+      const key = quote(member.name), x = `x${index}`;
+      const load = this.decoding && member.name in Object.prototype
+        ? `Object.hasOwn(x,${key})?x[${key}]:undefined`
+        : `x[${key}]`;
+      steps += `at=${key};let ${x}=${load};${x}=${this.#member(member, x)};`;
+      if (member.optional) additions += `if(${x}!==undefined)y[${key}]=${x};`;
+      // Only a computed "__proto__" makes an ordinary property.
+      else properties.push(`${member.name === "__proto__" ? `[${key}]` : key}:${x}`);
+    });
+    return this.build(
+      `json ${name}`,
+      "x,d",
+      `if(typeof x!=="object"||x===null||Array.isArray(x))
+        throw ${this.constant(misfit)}(${quote(`${name} (an object)`)},x);
+      ${this.constant(checkDepth)}(d);${this.decoding ? findUnknown : ""}
+      let at;${this.withPath(`${steps}const y={${properties}};${additions}return y`, "at")}`,
+    );
+  }
+
+  #value(shape: Shape, x: string): string {
+    return `(${isOwnForm(shape, x, this.decoding)}?${x}:${this.constant(this.compile(shape))}(${x},d+1))`;
+  }
+
+  #member(member: Member, x: string): string {
+    const converted = this.#value(member.shape, x);
+    const isAbsent = `${x}${member.optional ? "==null" : "===undefined"}`;
+    if (this.decoding) return `${isAbsent}?${this.#absent(member)}:${converted}`;
+    return member.optional ? `${x}===undefined?undefined:${converted}` : converted;
+  }
+
+  #absent({ shape, optional, encodedDefault }: Member): string {
+    if (!encodedDefault && optional) return "undefined";
+    if (!encodedDefault && admitsNil(shape)) return "null";
+    const supply = (): unknown => {
+      if (encodedDefault) return readWhole(shape.name, readerFor(shape), encodedDefault).value;
+      throw new Fault({ code: "missing_member", expected: shape.name, found: "nothing" });
+    };
+    return `${this.constant(supply)}()`;
+  }
+}

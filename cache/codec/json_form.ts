@@ -1,0 +1,20 @@
+/** The JSON form of a codec's values. It loses nothing, even through a plain `JSON.stringify` and `JSON.parse`. */
+
+import type { Decoder } from "./create.ts";
+import { convertWhole, createJsonCompiler } from "./json_compile.ts";
+
+/** What `JSON.parse` returns. */
+export type JsonValue = null | boolean | number | string | JsonValue[] | { [key: string]: JsonValue };
+
+const writerFor = createJsonCompiler("encode");
+const readerFor = createJsonCompiler("decode");
+
+/** A value's JSON form, which shares no memory with it. Throws a `CodecError` if the value does not fit the codec. */
+export function toJson<T>(codec: Decoder<T>, value: NoInfer<T>): JsonValue {
+  return convertWhole("encode", writerFor, codec.shape, value) as JsonValue;
+}
+
+/** The value that parsed JSON stands for. Throws a `CodecError` for an unknown member or a value that does not fit. */
+export function fromJson<T>(codec: Decoder<T>, json: unknown): T {
+  return convertWhole("decode", readerFor, codec.shape, json) as T;
+}

@@ -1,0 +1,316 @@
+import type { BackingStore } from "./stores/port.ts";
+import { type Batch, batchEdit } from "./batch.ts";
+import type {
+  BatchOptions,
+  Cache,
+  IndexValue,
+  RawWriteOptions,
+  ReadOnlyRecord,
+  Reference,
+  SchemaReport,
+  WriteOptions,
+} from "./open.ts";
+import { CacheError } from "./error.ts";
+import { CommitQueue } from "./commit_queue.ts";
+import {
+  type AnyDocument,
+  checkDocument,
+  checkKeyList,
+  decodeRecord,
+  type DocumentRecord,
+  type DocumentType,
+  type RawRecord,
+  readOnlyError,
+} from "./document.ts";
+import * as edits from "./edits.ts";
+import type { Edit, ReplicatedChange } from "./edits.ts";
+import { lookupsOf, type MemberLookup } from "./lookup.ts";
+import { quoted } from "../internal/printable.ts";
+import { RecordTable } from "./record_table.ts";
+import { rolesOf } from "./references.ts";
+import type { SchemaResolution } from "./resolution.ts";
+import { Scanner } from "./scanner.ts";
+import type { StoredRecord } from "./stored_record.ts";
+import { type Commit, copyRecord, Watchers } from "./watchers.ts";
+
+function incompatibility(path: string, { schemaName, differences }: SchemaResolution): CacheError {
+  const reasons = differences.map(({ message }) => message).join("; ");
+  return new CacheError("incompatible_schema", `Cannot read ${quoted(schemaName)} in ${path}: ${reasons}`, { path });
+}
+
+function distinct(keys: readonly string[]): string[] {
+  checkKeyList(keys);
+  return [...new Set(keys)];
+}
+
+/** The cache that `openCache` gives. */
+export class StoreCache implements Cache {
+  readonly #store: BackingStore;
+  readonly #known: ReadonlySet<AnyDocument>;
+  readonly #table: RecordTable;
+  readonly #watchers: Watchers;
+  #commits!: CommitQueue;
+  #isOpen = false;
+  #timer: ReturnType<typeof setInterval> | undefined;
+  #closing: Promise<void> | undefined;
+
+  constructor(store: BackingStore, readonly documents: readonly AnyDocument[], onError: (error: unknown) => void) {
+    this.#store = store;
+    this.#known = new Set(documents);
+    // A failing handler must not stop a commit half-way through being told.
+    const report = (error: unknown): void => void Promise.try(onError, error).catch(console.error);
+    this.#watchers = new Watchers(report);
+    this.#table = new RecordTable(documents, (schema) => {
+      if (this.#isOpen && schema.kind === "incompatible") {
+        queueMicrotask(() => report(incompatibility(store.name, schema)));
+      }
+    });
+  }
+
+  /** Starts the session and reads the store. */
+  async open(refreshEveryMs: number | undefined): Promise<void> {
+    let pending: Promise<void> | undefined;
+    const wake = (): void => {
+      if (!this.#commits || this.#closing) return;
+      const refresh = this.#commits.refresh();
+      if (refresh !== pending) (pending = refresh).catch((error) => this.#isOpen && this.#watchers.onError(error));
+    };
+    this.#commits = new CommitQueue(await this.#store.open(wake), this.#table, this.#watchers);
+    try {
+      await this.#commits.refresh();
+      const incompatible = this.#table.schemas().find(({ kind }) => kind === "incompatible");
+      if (incompatible) throw incompatibility(this.#store.name, incompatible);
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
+    this.#isOpen = true;
+    if (refreshEveryMs !== undefined) this.#timer = setInterval(wake, refreshEveryMs);
+  }
+
+  /** The table, after checking that the cache is open and has this type. */
+  tableFor(document: AnyDocument): RecordTable {
+    this.#checkOpen();
+    this.#admit(document);
+    return this.#table;
+  }
+
+  get<T>(document: DocumentType<T>, key: string | null): T | undefined {
+    return this.record(document, key!)?.value;
+  }
+
+  getAll<T>(document: DocumentType<T>): T[] {
+    const records = this.#select(document);
+    const scanner = new Scanner(document);
+    return records.map((stored) => scanner.value(stored));
+  }
+
+  getGlobal<T>(document: DocumentType<T>): T | undefined {
+    return this.get(document, this.globalKey(document));
+  }
+
+  getByName<T>(document: DocumentType<T>, name: string): T | undefined {
+    return this.#only(document, this.#lookup(document), name);
+  }
+
+  getByIndex<T>(document: DocumentType<T>, alias: string, value: IndexValue): T | undefined {
+    return this.#only(document, this.#lookup(document, String(alias)), value);
+  }
+
+  findByName<T>(document: DocumentType<T>, name: string): DocumentRecord<T>[] {
+    return this.records(document, this.#keysUnder(this.#lookup(document), name));
+  }
+
+  findByIndex<T>(document: DocumentType<T>, alias: string, value: IndexValue): DocumentRecord<T>[] {
+    return this.records(document, this.#keysUnder(this.#lookup(document, String(alias)), value));
+  }
+
+  record<T>(document: DocumentType<T>, key: string): DocumentRecord<T> | undefined {
+    const stored = this.tableFor(document).find(document, key);
+    return stored && decodeRecord(document, stored);
+  }
+
+  records<T>(document: DocumentType<T>, keys?: readonly string[]): DocumentRecord<T>[] {
+    if (keys === undefined) return this.scan(document).toArray();
+    return this.#select(document, keys).map((stored) => decodeRecord(document, stored));
+  }
+
+  scan<T>(document: DocumentType<T>): IteratorObject<DocumentRecord<T>, undefined> {
+    const records = this.#select(document);
+    const scanner = new Scanner(document);
+    return records.values().map((stored) => scanner.record(stored));
+  }
+
+  rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[] {
+    if (document !== undefined) return this.#select(document, keys).map(copyRecord);
+    this.#checkOpen();
+    const records = keys === undefined ? this.#table.list() : distinct(keys).flatMap((key) => this.#table.holders(key));
+    return records.map(copyRecord);
+  }
+
+  version(document: AnyDocument, key: string): string | undefined {
+    return edits.versionOf(this.tableFor(document).find(document, key));
+  }
+
+  globalKey(document: AnyDocument): string {
+    const [record, other] = this.#select(document);
+    const { name, globalKey } = document;
+    if (globalKey === undefined) throw new CacheError("unknown_index", `Cannot use ${name} as a global: it is not one`);
+    if (!other) return record?.key ?? globalKey;
+    const reason = `it is stored under both ${quoted(record.key)} and ${quoted(other.key)}; delete one`;
+    throw new CacheError("key_conflict", `Cannot use the global ${name}: ${reason}`, { key: other.key });
+  }
+
+  referencesFrom(document: AnyDocument, key: string): Reference[] {
+    const record = this.record(document as DocumentType<unknown>, key);
+    return (record ? rolesOf(document) : []).flatMap(({ role, targets, referencesIn }) =>
+      referencesIn(record!.value).map(({ key }) => {
+        const target = this.documents.find((type) => targets.includes(type.name) && this.#table.find(type, key));
+        return { role, key, document: target };
+      })
+    );
+  }
+
+  referencesTo(target: AnyDocument, targetKey: string): Reference[] {
+    const table = this.tableFor(target);
+    return (this.documents as DocumentType<unknown>[]).flatMap((document) => {
+      const roles = rolesOf(document).filter(({ targets }) => targets.includes(target.name));
+      const keys = roles.length > 0 ? table.keysUnder(lookupsOf(document).references, targetKey) : [];
+      return this.records(document, keys).flatMap(({ key, value }) =>
+        roles.filter(({ referencesIn }) => referencesIn(value).some(({ key }) => key === targetKey))
+          .map(({ role }) => ({ role, key, document }))
+      );
+    });
+  }
+
+  readOnlyRecords(only?: AnyDocument): ReadOnlyRecord[] {
+    this.#checkOpen();
+    return (only ? [only] : this.documents).flatMap((document) =>
+      this.scan(document as DocumentType<unknown>).flatMap((record) => {
+        const reason = readOnlyError(document, record);
+        return reason ? [{ document, key: record.key, reason }] : [];
+      }).toArray()
+    );
+  }
+
+  schemas(): SchemaReport[] {
+    this.#checkOpen();
+    return this.#table.schemas();
+  }
+
+  put<T>(document: DocumentType<T>, key: string, value: T, options?: WriteOptions): Promise<void> {
+    return this.#write(document, () => edits.put(document, key, value, options), options);
+  }
+
+  putGlobal<T>(document: DocumentType<T>, value: T, options?: WriteOptions): Promise<void> {
+    return this.#write(document, () => edits.putGlobal(document, this.globalKey(document), value, options), options);
+  }
+
+  putRaw(document: AnyDocument, key: string, payload: Uint8Array, options?: RawWriteOptions): Promise<void> {
+    return this.#write(document, () => edits.putRaw(document, key, payload, options), options);
+  }
+
+  update<T>(document: DocumentType<T>, key: string, change: (current?: T) => T, options?: WriteOptions): Promise<T> {
+    return this.#write(document, () => edits.update(document, key, change, options), options);
+  }
+
+  delete(document: AnyDocument, key: string, options?: WriteOptions): Promise<boolean> {
+    return this.#write(document, () => edits.remove(document, key, options), options);
+  }
+
+  batch<Result>(work: (batch: Batch) => Result, options?: BatchOptions): Promise<Result> {
+    return this.#commit(() => {
+      if (options && "ifVersion" in options) {
+        throw new TypeError("Cannot run a batch: give ifVersion to one of its writes");
+      }
+      return batchEdit(work, (document) => this.#admit(document));
+    }, options);
+  }
+
+  async replicate(changes: readonly ReplicatedChange[], options?: BatchOptions): Promise<void> {
+    this.#checkOpen();
+    const steps = changes.map((change) => {
+      if (typeof change.document !== "string") this.#admit(change.document);
+      return edits.replicate(change);
+    });
+    await this.#commits.add((draft) => steps.forEach((step) => step(draft)), options?.signal);
+  }
+
+  watch(listener: (commit: Commit) => void): Disposable {
+    this.#checkOpen();
+    if (typeof listener !== "function") throw new TypeError("Cannot watch the cache: the listener must be a function");
+    return this.#watchers.add(listener);
+  }
+
+  async refresh(): Promise<void> {
+    this.#checkOpen();
+    await this.#commits.refresh();
+  }
+
+  close(): Promise<void> {
+    clearInterval(this.#timer);
+    return this.#closing ??= this.#commits.settled().then(() => this.#commits.session.close());
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #checkOpen(): void {
+    if (this.#closing) throw new CacheError("closed", "Cannot use the cache: it is closed");
+  }
+
+  #admit(document: AnyDocument): void {
+    if (this.#known.has(document)) return;
+    checkDocument(document);
+    throw new CacheError("unknown_document", `Cannot use ${document.name}: it is not among the cache's documents`);
+  }
+
+  #select(document: AnyDocument, keys?: readonly string[]): readonly StoredRecord[] {
+    const table = this.tableFor(document);
+    return keys === undefined ? table.list(document) : distinct(keys).flatMap((key) => table.find(document, key) ?? []);
+  }
+
+  /** The lookup of an index, or without an alias the one of names. */
+  #lookup(document: AnyDocument, alias?: string): MemberLookup {
+    this.tableFor(document);
+    const { name, indexes } = lookupsOf(document);
+    const lookup = alias === undefined ? name : indexes.get(alias);
+    if (lookup) return lookup;
+    const lacked = alias === undefined ? "nameMember" : `index ${quoted(alias)}`;
+    throw new CacheError("unknown_index", `Cannot look up ${document.name}: it declares no ${lacked}`);
+  }
+
+  #keysUnder(lookup: MemberLookup, value: IndexValue): string[] {
+    const text = lookup.textFor(value);
+    return text === undefined ? [] : this.#table.keysUnder(lookup, text);
+  }
+
+  #only<T>(document: DocumentType<T>, lookup: MemberLookup, value: IndexValue): T | undefined {
+    const keys = this.#keysUnder(lookup, value);
+    if (keys.length < 2) return this.get(document, keys[0]);
+    const reason = `${keys.length} records have this ${lookup.label}, such as ${quoted(keys[0])} and ${
+      quoted(keys[1])
+    }`;
+    throw new CacheError("index_conflict", `Cannot get one ${document.name}: ${reason}`);
+  }
+
+  #write<R>(document: AnyDocument, prepare: () => Edit<R>, options: BatchOptions | undefined): Promise<R> {
+    return this.#commit(() => (this.#admit(document), prepare()), options);
+  }
+
+  /** It is not async, which would cost each of many concurrent writes two more promises. */
+  #commit<R>(prepare: () => Edit<R>, options: BatchOptions | undefined): Promise<R> {
+    try {
+      this.#checkOpen();
+      const edit = prepare();
+      return this.#commits.add((draft) => {
+        const result = edit(draft);
+        draft.checkUniqueness();
+        return result;
+      }, options?.signal);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+}

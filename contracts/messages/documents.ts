@@ -1,0 +1,258 @@
+/** The messages that read and write documents. */
+
+import type { AnyValue } from "../../cache/codec/any.ts";
+import * as c from "../../cache/codec/c.ts";
+import type { Codec } from "../../cache/codec/create.ts";
+import { messageId, nilIfUnset, optional, version } from "./shared_slots.ts";
+import { filled, key, keys, text, texts } from "../write_rules.ts";
+
+/** Who says that they wrote a record. Nothing proves it. */
+export interface RecordSource {
+  /** The writer's runtime. */
+  sourceRuntimeId?: string;
+  /** The agent that it acted for. */
+  sourceAgentId?: string;
+  /** The role that it acted in. */
+  sourceRole?: string;
+  /** The writer's labels. */
+  tags?: string[];
+}
+
+/** A record without its payload. */
+export interface RawDocumentHeader extends RecordSource {
+  /** The id of the record's schema. */
+  schemaId: string;
+  /** The schema's name. */
+  schemaName?: string;
+  /** The schema's version. */
+  schemaVersion?: string;
+  /** The hash of the schema's content. */
+  schemaContentHash?: string;
+  /** The record's key. */
+  recordKey: string;
+  /** When it was written, in RFC 3339. */
+  storedAt: string;
+}
+
+/** A record on the wire, with its payload undecoded. */
+export interface RawDocumentRecord extends RawDocumentHeader {
+  /** How `payload` is written. */
+  payloadEncoding: "messagepack";
+  /** The encoded value. */
+  payload: Uint8Array;
+}
+
+/** A record whose payload is part of the message. C# neither sends nor reads these. */
+export interface TypedDocumentRecord
+  extends RecordSource, Pick<RawDocumentHeader, "schemaId" | "recordKey" | "storedAt"> {
+  /** The value, made of what JSON has. */
+  payload: AnyValue;
+}
+
+/** Asks a server to store a record. */
+export interface DocumentPutMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.document_put_raw.v0";
+  /** The id that a refusal echoes. */
+  messageId: string;
+  /** The record. */
+  document: RawDocumentRecord;
+  /** The shard that it is about. */
+  shardId?: string;
+  /** The epoch that the sender knows the shard by. */
+  shardEpoch?: bigint;
+}
+
+/** Asks a server to store a record that has an inline payload. */
+export interface TypedDocumentPutMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.document_put.v0";
+  /** The id that a refusal echoes. */
+  messageId: string;
+  /** The record. */
+  document: TypedDocumentRecord;
+}
+
+/** Asks a server to remove a record. Upstream's TypeScript refuses one that names a shard. */
+export interface DocumentDeleteMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.document_delete.v0";
+  /** The id that a refusal echoes. */
+  messageId: string;
+  /** The id of the record's schema. */
+  schemaId: string;
+  /** The record's key. */
+  recordKey: string;
+  /** The shard that it is about. */
+  shardId?: string;
+  /** The epoch that the sender knows the shard by. */
+  shardEpoch?: bigint;
+}
+
+/** Says that a write was committed. It goes only to a client whose hello lists it. */
+export interface WriteAdmittedMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.write_admitted.v0";
+  /** The id of the request. */
+  messageId: string;
+  /** The kind of write. */
+  operation: "put" | "delete";
+  /** The id of the record's schema. */
+  schemaId: string;
+  /** The record's key. */
+  recordKey: string;
+}
+
+/** Asks for the records that pass both filters. A missing filter passes all; an empty one passes none. */
+export interface SnapshotRequestMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.snapshot_request.v0";
+  /** The id that the answer echoes. */
+  messageId: string;
+  /** The schemas to pass. */
+  schemaIds?: string[];
+  /** The keys to pass. */
+  recordKeys?: string[];
+  /** The shard that it is about. */
+  shardId?: string;
+  /** The epoch that the sender knows the shard by. */
+  shardEpoch?: bigint;
+}
+
+/** Every record that a snapshot request matched. */
+export interface SnapshotResponseMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.snapshot_response_raw.v0";
+  /** The id of the request. */
+  messageId: string;
+  /** The records. */
+  documents: RawDocumentRecord[];
+  /** The shard that it is about. */
+  shardId?: string;
+  /** The epoch that the sender knows the shard by. */
+  shardEpoch?: bigint;
+  /** The shard's log position that the records reflect. */
+  shardLogSequence?: number;
+}
+
+/** Every record that a snapshot request matched, with inline payloads. */
+export interface TypedSnapshotResponseMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.snapshot_response.v0";
+  /** The id of the request. */
+  messageId: string;
+  /** The records. */
+  documents: TypedDocumentRecord[];
+}
+
+const schemaId = c.slot("schemaId", text);
+const recordKey = c.slot("recordKey", key);
+const storedAt = c.slot("storedAt", text);
+const shard = { shardId: optional("shardId", text), shardEpoch: optional("shardEpoch", c.int64) };
+const payload = {
+  payloadEncoding: c.slot("payloadEncoding", c.literal("messagepack")),
+  payload: c.slot("payload", filled(c.bytes)),
+};
+
+function identity(unset: typeof optional) {
+  return {
+    schemaId,
+    schemaName: unset("schemaName", text),
+    schemaVersion: unset("schemaVersion", text),
+    schemaContentHash: unset("schemaContentHash", text),
+    recordKey,
+    storedAt,
+  };
+}
+
+function source(unset: typeof optional) {
+  return {
+    sourceRuntimeId: unset("sourceRuntimeId", text),
+    sourceAgentId: unset("sourceAgentId", text),
+    sourceRole: unset("sourceRole", text),
+    tags: unset("tags", texts),
+  };
+}
+
+function rawDocument(unset: typeof optional): Codec<RawDocumentRecord> {
+  return c.keyed("RawDocumentRecord", { ...identity(unset), ...payload, ...source(unset) });
+}
+
+/** The wire form of a record. */
+export const RawDocument: Codec<RawDocumentRecord> = rawDocument(optional);
+
+/** The wire form of a record in a selection's page, which carries every key. */
+export const PageDocument: Codec<RawDocumentRecord> = rawDocument(nilIfUnset);
+
+/** The wire form of a record's header. Upstream's schema requires every key. */
+export const RawHeader: Codec<RawDocumentHeader> = c.keyed("RawDocumentHeader", {
+  ...identity(nilIfUnset),
+  ...source(nilIfUnset),
+});
+
+/** The wire form of a record with an inline payload. */
+export const TypedDocument: Codec<TypedDocumentRecord> = c.keyed("TypedDocumentRecord", {
+  schemaId,
+  recordKey,
+  storedAt,
+  payload: c.slot("payload", c.any),
+  ...source(optional),
+});
+
+/** The wire form of a put. */
+export const DocumentPut: Codec<DocumentPutMessage> = c.keyed("cultnet.document_put_raw.v0", {
+  schemaVersion: version("cultnet.document_put_raw.v0"),
+  messageId,
+  document: c.slot("document", RawDocument),
+  ...shard,
+});
+
+/** The wire form of a put with an inline payload. */
+export const TypedDocumentPut: Codec<TypedDocumentPutMessage> = c.keyed("cultnet.document_put.v0", {
+  schemaVersion: version("cultnet.document_put.v0"),
+  messageId,
+  document: c.slot("document", TypedDocument),
+});
+
+/** The wire form of a delete. */
+export const DocumentDelete: Codec<DocumentDeleteMessage> = c.keyed("cultnet.document_delete.v0", {
+  schemaVersion: version("cultnet.document_delete.v0"),
+  messageId,
+  schemaId,
+  recordKey,
+  ...shard,
+});
+
+/** The wire form of a write receipt. */
+export const WriteAdmitted: Codec<WriteAdmittedMessage> = c.keyed("cultnet.write_admitted.v0", {
+  schemaVersion: version("cultnet.write_admitted.v0"),
+  messageId,
+  operation: c.slot("operation", c.literal("put", "delete")),
+  schemaId,
+  recordKey,
+});
+
+/** The wire form of a snapshot request. */
+export const SnapshotRequest: Codec<SnapshotRequestMessage> = c.keyed("cultnet.snapshot_request.v0", {
+  schemaVersion: version("cultnet.snapshot_request.v0"),
+  messageId,
+  schemaIds: optional("schemaIds", texts),
+  recordKeys: optional("recordKeys", keys),
+  ...shard,
+});
+
+/** The wire form of a snapshot response. */
+export const SnapshotResponse: Codec<SnapshotResponseMessage> = c.keyed("cultnet.snapshot_response_raw.v0", {
+  schemaVersion: version("cultnet.snapshot_response_raw.v0"),
+  messageId,
+  documents: c.slot("documents", c.list(RawDocument)),
+  ...shard,
+  shardLogSequence: optional("shardLogSequence", c.safeInteger),
+});
+
+/** The wire form of a snapshot response with inline payloads. */
+export const TypedSnapshotResponse: Codec<TypedSnapshotResponseMessage> = c.keyed("cultnet.snapshot_response.v0", {
+  schemaVersion: version("cultnet.snapshot_response.v0"),
+  messageId,
+  documents: c.slot("documents", c.list(TypedDocument)),
+});

@@ -1,0 +1,79 @@
+/** Calls of a service's operations, and their answers. */
+
+import * as c from "../../cache/codec/c.ts";
+import type { Codec } from "../../cache/codec/create.ts";
+import { defaulted, messageId, optional, version } from "./shared_slots.ts";
+import { text } from "../write_rules.ts";
+
+/** Calls an operation. */
+export interface OperationRequestMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.operation_request.v0";
+  /** The id that the answer echoes, and the idempotency key. */
+  messageId: string;
+  /** The service that has the operation. */
+  serviceId: string;
+  /** The operation's name. */
+  operation: string;
+  /** The schema of the payload. */
+  payloadSchema: string;
+  /** How `payload` is written. Upstream serves only `messagepack-base64`. */
+  payloadEncoding: string;
+  /** MessagePack, as standard base64. */
+  payload: string;
+  /** Who says that it is calling. */
+  sourceRuntimeId?: string;
+  /** The runtime that the call is meant for. */
+  targetRuntimeId?: string;
+}
+
+/** The outcome of a call. */
+export interface OperationResponseMessage {
+  /** Tells it from the other messages. */
+  schemaVersion: "cultnet.operation_response.v0";
+  /** The id of the request. */
+  messageId: string;
+  /** The request's service, echoed even if blank. */
+  serviceId: string;
+  /** The request's operation, echoed even if blank. */
+  operation: string;
+  /** The handler's choice, usually `accepted` or `rejected`; or `unsupported`, `invalid` or `error`. */
+  status: string;
+  /** The schema of the payload. */
+  payloadSchema: string;
+  /** How `payload` is written. Upstream serves only `messagepack-base64`. */
+  payloadEncoding: string;
+  /** MessagePack, as standard base64. */
+  payload: string;
+  /** Remarks for people. */
+  diagnostics: string[];
+  /** Who answered. */
+  sourceRuntimeId?: string;
+}
+
+/** The wire form of a call. */
+export const OperationRequest: Codec<OperationRequestMessage> = c.keyed("cultnet.operation_request.v0", {
+  schemaVersion: version("cultnet.operation_request.v0"),
+  messageId,
+  serviceId: c.slot("serviceId", text),
+  operation: c.slot("operation", text),
+  payloadSchema: c.slot("payloadSchema", text),
+  payloadEncoding: defaulted("payloadEncoding", c.string, "messagepack-base64"),
+  payload: c.slot("payload", c.string),
+  sourceRuntimeId: optional("sourceRuntimeId", text),
+  targetRuntimeId: optional("targetRuntimeId", text),
+});
+
+/** The wire form of a call's answer. */
+export const OperationResponse: Codec<OperationResponseMessage> = c.keyed("cultnet.operation_response.v0", {
+  schemaVersion: version("cultnet.operation_response.v0"),
+  messageId,
+  serviceId: c.slot("serviceId", c.string),
+  operation: c.slot("operation", c.string),
+  status: c.slot("status", text),
+  payloadSchema: c.slot("payloadSchema", text),
+  payloadEncoding: defaulted("payloadEncoding", c.string, "messagepack-base64"),
+  payload: c.slot("payload", c.string),
+  diagnostics: defaulted("diagnostics", c.list(c.string), []),
+  sourceRuntimeId: optional("sourceRuntimeId", text),
+});

@@ -1,0 +1,75 @@
+/** What a client offers. */
+
+import type { AnyDocument, DocumentRecord, DocumentType } from "../../cache/document.ts";
+import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
+import type { HelloMessage } from "../../contracts/messages/hello.ts";
+import type { CultNetMessage } from "../../contracts/message.ts";
+import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
+import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
+import type { Page, SelectOptions } from "./selection.ts";
+import type { RequestOptions } from "../deadline.ts";
+import type { OperationClient } from "../operations/client.ts";
+import type { Replica } from "./replica.ts";
+import type { SubscribeOptions, Subscription } from "./subscription.ts";
+
+/** Options of {@linkcode Client.snapshot}. */
+export interface SnapshotOptions extends RequestOptions {
+  /** Only the records under these keys. */
+  readonly keys?: readonly string[];
+}
+
+/** Options of {@linkcode Client.rawSnapshot}. */
+export interface RawSnapshotOptions extends SnapshotOptions {
+  /** Only the records of these schemas. */
+  readonly schemaIds?: readonly string[];
+}
+
+/** Options of {@linkcode Client.request}. */
+export interface MessageOptions extends RequestOptions {
+  /** The id to send it under, in place of a fresh one. */
+  readonly messageId?: string;
+}
+
+/**
+ * A connection to a document server, made again when it is lost. Any number of calls may be in flight. They leave in
+ * call order, and a refusal fails only its own.
+ */
+export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | "attempt" | "batch"> {
+  /** The server that it is connected to, or undefined while the link is down. */
+  readonly url: string | undefined;
+  /** Waits for the server's hello. Some upstream servers never send one, and nothing else needs it. */
+  hello(options?: RequestOptions): Promise<HelloMessage>;
+  /** The value under a key, or undefined. */
+  get<T>(document: DocumentType<T>, key: string, options?: RequestOptions): Promise<T | undefined>;
+  /** The records of a type. */
+  snapshot<T>(document: DocumentType<T>, options?: SnapshotOptions): Promise<DocumentRecord<T>[]>;
+  /** Records of any type, undecoded. Their payloads may be views of one buffer. */
+  rawSnapshot(options?: RawSnapshotOptions): Promise<RawDocumentRecord[]>;
+  /** One page of the records that match, answered from the server's indexes. */
+  select<T>(document: DocumentType<T>, options?: SelectOptions): Promise<Page<T>>;
+  /** Yields a snapshot and then each change, with no gap or repeat. After a lost link it yields a new snapshot. */
+  subscribe<T>(document: DocumentType<T>, options?: SubscribeOptions): Subscription<T>;
+  /** Makes a local copy that follows the server, and resolves once it holds the first snapshot. */
+  replica<T>(document: DocumentType<T>, options?: SubscribeOptions): Promise<Replica<T>>;
+  /**
+   * Resolves once the value is known to be stored. It rejects with `UnconfirmedWriteError` when that cannot be known;
+   * after any other rejection it was not stored. A key that this client read as read-only is refused without asking.
+   */
+  put<T>(document: DocumentType<T>, key: string, value: NoInfer<T>, options?: RequestOptions): Promise<void>;
+  /** Stores a record byte for byte, with the outcomes of `put`. */
+  putRaw(record: RawDocumentRecord, options?: RequestOptions): Promise<void>;
+  /** Removes a record of a type or a schema id, if there is one, with the outcomes of `put`. */
+  delete(document: AnyDocument | string, key: string, options?: RequestOptions): Promise<void>;
+  /** The server's schema catalog, with the schemas themselves. */
+  schemas(options?: RequestOptions): Promise<SchemaDescriptor[]>;
+  /** The server's shard catalog. */
+  shards(options?: RequestOptions): Promise<ShardDescriptor[]>;
+  /** Sends the message that `build` makes for an id, once, and waits for the first answer that carries that id. */
+  request(build: (messageId: string) => CultNetMessage, options?: MessageOptions): Promise<CultNetMessage>;
+  /** Sends a message that needs no answer. */
+  send(message: CultNetMessage, options?: RequestOptions): Promise<void>;
+  /** Hears of each message that nothing waits for, until the result is disposed. */
+  onMessage(listener: (message: CultNetMessage) => void): Disposable;
+  /** Closes the connection, fails the calls that still wait, and ends the subscriptions. */
+  close(): Promise<void>;
+}

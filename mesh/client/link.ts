@@ -1,0 +1,183 @@
+import type { HelloMessage } from "../../contracts/messages/hello.ts";
+import {
+  type CultNetMessage,
+  CultNetMessageError,
+  encodeCultNetMessage,
+  parseInPlace,
+} from "../../contracts/message.ts";
+import { messageInvalid } from "../../error/refusals.ts";
+import { CultNetPeerError } from "../../error/request.ts";
+import { TransportError } from "../../error/transport.ts";
+import type { Connection } from "../../transport/mod.ts";
+import type { Deadline } from "../deadline.ts";
+import { Outstanding, type Request } from "./pending_requests.ts";
+
+/** Makes a request for the id that it is given. */
+export type BuildRequest = (messageId: string) => CultNetMessage;
+
+/** The message with this `schemaVersion`. */
+export type MessageOf<Version> = Extract<CultNetMessage, { schemaVersion: Version }>;
+
+/** Returns the answer, or throws if it is of another kind than the request calls for. */
+export function expectAnswer<Version extends CultNetMessage["schemaVersion"]>(
+  answer: CultNetMessage,
+  version: Version,
+): MessageOf<Version> {
+  if (answer.schemaVersion === version) return answer as MessageOf<Version>;
+  const text = `Cannot use the peer's answer: it is a ${answer.schemaVersion}`;
+  throw new CultNetMessageError(text, messageInvalid({ field: "schemaVersion" }));
+}
+
+/** What hears about one subscription. */
+export interface SubscriptionListener {
+  /** A change has come, in a frame of this size. */
+  changed(change: MessageOf<"cultnet.database_change_raw.v0">, frameBytes: number): void;
+  /** No more will come, or one was lost: the server ended it, a change was unreadable, or the link is gone. */
+  broken(reason: unknown): void;
+}
+
+/** The client's end of one connection: it hands each answer to its request, and each change to its subscription. */
+export class ClientLink {
+  readonly requests = new Outstanding();
+  /** By subscription id, which is also the id of the request that made it. */
+  readonly subscriptions = new Map<string, SubscriptionListener>();
+  readonly #hello = Promise.withResolvers<HelloMessage>();
+  readonly #receiving: Promise<void>;
+  readonly openedAt: number = performance.now();
+  subscriptionCount = 0;
+  /** The peer's hello, once it has come. */
+  peerHello: HelloMessage | undefined;
+  /** Why the connection ended, once it has. */
+  ending: Error | undefined;
+
+  constructor(
+    readonly url: string,
+    readonly connection: Connection,
+    readonly onMessage: (message: CultNetMessage) => void,
+  ) {
+    this.#hello.promise.catch(() => {});
+    this.#receiving = this.#receive();
+  }
+
+  /** The peer's hello, which some never send. */
+  get hello(): Promise<HelloMessage> {
+    return this.#hello.promise;
+  }
+
+  /** Sends a request that changes nothing, and gives its answer. */
+  read(build: BuildRequest, deadline: Deadline, messageId?: string): Promise<CultNetMessage> {
+    const request = this.requests.open(deadline, messageId);
+    this.#transmit(request, build, undefined);
+    return request.answer;
+  }
+
+  /**
+   * Sends a request that is withdrawn if its wait ends while it is still queued. `onSent` runs once it has left the
+   * queue; if it has not run, nothing was sent.
+   */
+  async write(
+    build: BuildRequest,
+    deadline: Deadline,
+    messageId?: string,
+    onSent?: (request: Request) => void,
+  ): Promise<CultNetMessage> {
+    const request = this.requests.open(deadline, messageId);
+    const unsent = new AbortController();
+    request.answer.catch((reason) => unsent.abort(reason));
+    if (await this.#transmit(request, build, unsent)) onSent?.(request);
+    return await request.answer;
+  }
+
+  /** Sends a message that needs no answer. */
+  send(message: CultNetMessage, signal?: AbortSignal): Promise<void> {
+    const frame = encodeCultNetMessage(message);
+    this.requests.sentUnwatched();
+    return this.connection.send("schema", frame, { signal });
+  }
+
+  /** Whether an error means that the connection is gone. If so, it waits until `ending` is set. */
+  async wasLostWith(error: unknown): Promise<boolean> {
+    if (!(error instanceof TransportError) || (error.code === "frame_too_large" && !this.ending)) return false;
+    await this.close();
+    return true;
+  }
+
+  /** Closes the connection, which fails whatever still waits. */
+  async close(): Promise<void> {
+    await this.connection.close();
+    await this.#receiving;
+  }
+
+  async #transmit(request: Request, build: BuildRequest, unsent: AbortController | undefined): Promise<boolean> {
+    try {
+      request.deadline.signal?.throwIfAborted();
+      await this.connection.send("schema", encodeCultNetMessage(build(request.id)), unsent);
+      return true;
+    } catch (error) {
+      if (this.ending) this.requests.abandonAll(this.ending);
+      else this.requests.abandon(request, error);
+      return false;
+    }
+  }
+
+  async #receive(): Promise<void> {
+    try {
+      for await (const { channel, payload } of this.connection) if (channel === "schema") this.#dispatch(payload);
+      const { peerReason } = this.connection;
+      this.ending = new TransportError("closed", "The connection closed before the answer came", { peerReason });
+    } catch (error) {
+      this.ending = error as Error;
+      this.connection.abort();
+    }
+    this.#hello.reject(this.ending);
+    this.requests.abandonAll(this.ending);
+    this.#breakSubscriptions(this.ending);
+  }
+
+  #breakSubscriptions(reason: unknown): void {
+    for (const listener of [...this.subscriptions.values()]) listener.broken(reason);
+  }
+
+  #dispatch(frame: Uint8Array): void {
+    let message: CultNetMessage;
+    try {
+      message = parseInPlace(frame);
+    } catch (error) {
+      if (!(error instanceof CultNetMessageError)) throw error;
+      if (error.schemaVersion === "cultnet.database_change_raw.v0") this.#breakSubscriptions(error);
+      else if (error.refusal.code === "message_invalid") this.requests.settle(error.messageId ?? "", error);
+      return;
+    }
+    if (!this.#deliver(message, frame.length)) this.onMessage(message);
+  }
+
+  /** Says whether anything was waiting for the message. */
+  #deliver(message: CultNetMessage, frameBytes: number): boolean {
+    switch (message.schemaVersion) {
+      case "cultnet.database_change_raw.v0": {
+        const listener = this.subscriptions.get(message.subscriptionId);
+        listener?.changed(message, frameBytes);
+        return listener !== undefined;
+      }
+      case "cultnet.hello.v0":
+        this.requests.helloAnswered();
+        this.#hello.resolve(this.peerHello ??= message);
+        return true;
+      case "cultnet.error.v0": {
+        const id = message.messageId ??
+          (message.known && message.code === "variant_unsupported" ? message.details.subscriptionId : null);
+        if (id === null) {
+          this.requests.unaddressed(message);
+          return false;
+        }
+        const error = new CultNetPeerError(message);
+        if (this.requests.settle(id, error)) return true;
+        const listener = this.subscriptions.get(id);
+        listener?.broken(error);
+        return listener !== undefined;
+      }
+      default:
+        return "messageId" in message && this.requests.settle(message.messageId, message);
+    }
+  }
+}

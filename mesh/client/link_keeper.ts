@@ -1,0 +1,144 @@
+import { type CultNetMessage, encodeCultNetMessage } from "../../contracts/message.ts";
+import { RequestTimeoutError } from "../../error/request.ts";
+import { connect, redial, TransportError } from "../../transport/mod.ts";
+import { type BuildRequest, ClientLink } from "./link.ts";
+import type { ClientSettings } from "./options.ts";
+import { type Deadline, within } from "../deadline.ts";
+
+/** A link that ends younger than this counts as a failed attempt, so that a server which hangs up is not hammered. */
+const PROVEN_AFTER_MS = 1000;
+
+interface Waiter extends PromiseWithResolvers<ClientLink> {
+  readonly order: number;
+}
+
+interface Redialling {
+  readonly stop: AbortController;
+  readonly waiters: Set<Waiter>;
+  /** Set once it has succeeded or given up. */
+  outcome?: Promise<ClientLink>;
+}
+
+/** Holds a link to one of several equal servers, and makes a new one when it is lost and a call needs it. */
+export class LinkKeeper {
+  readonly listeners = new Set<(message: CultNetMessage) => void>();
+  #link: ClientLink | undefined;
+  #redialling: Redialling | undefined;
+  #nextUrl = 0;
+  #lastFailure: unknown;
+  #closed: TransportError | undefined;
+
+  constructor(readonly urls: readonly string[], readonly settings: ClientSettings) {}
+
+  /** The link, while it is up. */
+  get current(): ClientLink | undefined {
+    return this.#link?.ending ? undefined : this.#link;
+  }
+
+  /** Whether a lost link is made again. */
+  get reconnects(): boolean {
+    return this.settings.reconnect !== false && !this.#closed;
+  }
+
+  /** Tries each URL once, starting after the last one used, and throws the last failure if none accepts. */
+  async connect(signal: AbortSignal | undefined): Promise<ClientLink> {
+    for (let left = this.urls.length;; left--) {
+      const url = this.urls[this.#nextUrl++ % this.urls.length];
+      try {
+        return this.#link = await this.#open(url, signal);
+      } catch (error) {
+        if (signal?.aborted) throw error;
+        this.#lastFailure = error;
+        if (left === 1) throw error;
+      }
+    }
+  }
+
+  /** Starts `work` once the link is up. If the time runs out first, the error is the one that keeps the link down. */
+  use<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>): Promise<T> {
+    // A new link is up a moment before the calls that waited for it have resumed, and none may overtake them.
+    const link = this.#redialling ? undefined : this.current;
+    return link ? work(link) : this.#useNext(deadline, work);
+  }
+
+  /** The link, once it is up, for a caller whose place among the others does not matter. */
+  link(deadline: Deadline): Promise<ClientLink> {
+    return this.use(deadline, (link) => Promise.resolve(link));
+  }
+
+  /** Sends a request that changes nothing. If the link is lost first, it is sent once more on the next. */
+  async read(build: BuildRequest, deadline: Deadline): Promise<CultNetMessage> {
+    for (let isRetry = false;; isRetry = true) {
+      let used: ClientLink | undefined;
+      try {
+        return await this.use(deadline, (link) => (used = link).read(build, deadline));
+      } catch (error) {
+        if (isRetry || !this.reconnects || !await used?.wasLostWith(error)) throw error;
+      }
+    }
+  }
+
+  /** Whether `close` has been called. */
+  get isClosed(): boolean {
+    return this.#closed !== undefined;
+  }
+
+  /** Closes the link, and makes no other. */
+  async close(): Promise<void> {
+    this.#closed ??= new TransportError("closed", "The client is closed");
+    this.#redialling?.stop.abort(this.#closed);
+    await this.#link?.close();
+  }
+
+  async #useNext<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>): Promise<T> {
+    if (this.#closed) throw this.#closed;
+    if (this.#link?.ending && !this.reconnects) throw this.#link.ending;
+    const { stop, waiters, outcome } = this.#redialling ??= this.#redial();
+    const waiter = { order: deadline.order, ...Promise.withResolvers<ClientLink>() };
+    waiters.add(waiter);
+    if (outcome) waiter.resolve(outcome);
+    let link: ClientLink;
+    try {
+      const timedOut = (): unknown => this.#lastFailure ?? new RequestTimeoutError(deadline.timeoutMs);
+      link = await within(deadline, waiter.promise, timedOut);
+    } finally {
+      waiters.delete(waiter);
+      if (waiters.size === 0) {
+        this.#redialling = undefined;
+        stop.abort();
+      }
+    }
+    return await work(link);
+  }
+
+  #redial(): Redialling {
+    const redialling: Redialling = { stop: new AbortController(), waiters: new Set() };
+    const { signal } = redialling.stop;
+    const lost = this.#link;
+    this.#lastFailure = lost?.ending;
+    const after = lost && performance.now() - lost.openedAt < PROVEN_AFTER_MS ? lost.ending : undefined;
+    const policy = this.settings.reconnect || undefined;
+    const link = policy ? redial(() => this.connect(signal), { policy, after, signal }) : this.connect(signal);
+    const wake = (): void => {
+      redialling.outcome = link;
+      // A call that the last link never sent begins to wait after calls that were made later.
+      for (const waiter of [...redialling.waiters].sort((a, b) => a.order - b.order)) waiter.resolve(link);
+    };
+    link.then(wake, wake);
+    return redialling;
+  }
+
+  async #open(url: string, signal: AbortSignal | undefined): Promise<ClientLink> {
+    const connection = await connect(url, { ...this.settings, signal });
+    try {
+      await connection.send("schema", encodeCultNetMessage(this.settings.hello), { signal });
+      signal?.throwIfAborted();
+    } catch (error) {
+      connection.abort();
+      throw error;
+    }
+    return new ClientLink(url, connection, (message) => {
+      for (const listener of this.listeners) Promise.try(listener, message).catch(this.settings.onError);
+    });
+  }
+}

@@ -1,0 +1,58 @@
+import type { HelloMessage } from "../../contracts/messages/hello.ts";
+import { encodeCultNetMessage } from "../../contracts/message.ts";
+import type { ReconnectPolicy } from "../../contracts/messages/profile.ts";
+import { type ConnectOptions, createReconnectPolicy } from "../../transport/mod.ts";
+import { startDeadline } from "../deadline.ts";
+import { createHello, type IdentityOptions } from "../identity.ts";
+
+/** Options of `dial`, which takes those of `connect` too. */
+export interface DialOptions extends ConnectOptions, IdentityOptions {
+  /**
+   * How long each call waits for its whole answer.
+   *
+   * @default {30000}
+   */
+  readonly timeoutMs?: number;
+  /** How to redial a lost link, or `false` not to. By default it waits 100 ms, doubling to 5 s, and never gives up. */
+  readonly reconnect?: Partial<ReconnectPolicy> | false;
+  /**
+   * Whether a write that is refused with a routing hint is sent where the hint says, with the same key and headers. By
+   * default it is, unless that would leave `wss://` or lead from another machine to this one's loopback.
+   */
+  readonly followHints?: boolean | ((url: string) => boolean);
+  /**
+   * Hears of failures that have no caller, such as a listener that throws.
+   *
+   * @default {console.error}
+   */
+  readonly onError?: (error: unknown) => void;
+}
+
+/** {@linkcode DialOptions}, checked and with the defaults filled in. */
+export interface ClientSettings extends DialOptions {
+  readonly timeoutMs: number;
+  readonly reconnect: ReconnectPolicy | false;
+  readonly hello: HelloMessage;
+  readonly onError: (error: unknown) => void;
+}
+
+const READ_VERSIONS = [
+  "cultnet.hello.v0",
+  "cultnet.snapshot_response_raw.v0",
+  "cultnet.snapshot_response_raw.v1",
+  "cultnet.database_change_raw.v0",
+  "cultnet.write_admitted.v0",
+  "cultnet.error.v0",
+  "cultnet.error.v1",
+];
+
+/** Fills in the defaults, and throws for an option that cannot work. */
+export function resolveDialOptions(options: DialOptions): ClientSettings {
+  const { timeoutMs = 30_000, onError = console.error } = options;
+  startDeadline(timeoutMs);
+  const reconnect = options.reconnect !== false &&
+    createReconnectPolicy({ baseDelayMs: 100, maxDelayMs: 5000, maxJitterMs: 100, ...options.reconnect });
+  const hello = createHello(options, READ_VERSIONS);
+  encodeCultNetMessage(hello);
+  return { ...options, timeoutMs, reconnect, hello, onError };
+}

@@ -1,0 +1,155 @@
+/** Matches a peer's answers to the requests that wait for them. */
+
+import { quoted } from "../../internal/printable.ts";
+import type { CultNetErrorMessage } from "../../contracts/messages/error.ts";
+import type { CultNetMessage } from "../../contracts/message.ts";
+import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
+import { type Deadline, delayUntil } from "../deadline.ts";
+
+/** A request that waits for its answer. */
+export interface Request {
+  /** Its `messageId`. Our own count upwards, and stay short so that they add little to a response's size. */
+  readonly id: string;
+  readonly deadline: Deadline;
+  readonly answer: Promise<CultNetMessage>;
+  /** An error without an id that may have been meant for it. */
+  suspect: CultNetPeerError | undefined;
+}
+
+interface Waiting extends Request {
+  /** Its place among the messages sent. */
+  readonly order: number;
+  readonly resolve: (message: CultNetMessage) => void;
+  readonly reject: (reason: unknown) => void;
+  onAbort: (() => void) | undefined;
+}
+
+/** Hello is sent first and has no id. Some peers never answer it, and some answer it with an error. */
+const HELLO = 1;
+const MAX_UNCLAIMED = 16;
+
+function couldRefuseHello({ code, routingHint }: CultNetErrorMessage): boolean {
+  return !routingHint && (code === null || code === "unsupported_schema_version" || code === "message_invalid");
+}
+
+/**
+ * The requests of one connection. Deployed peers send errors with no id. Such an error fails a request only when it
+ * can belong to no other: at once, or when every other request that was outstanding has been answered.
+ */
+export class Outstanding {
+  readonly #waiting = new Map<string, Waiting>();
+  #unclaimed: { error: CultNetPeerError; candidates: Set<Waiting> }[] = [];
+  #sent = HELLO;
+  /** The latest message that nobody waits for, but that could still draw an error. */
+  #unwatched = HELLO;
+  #answered = 0;
+  /** One timer serves every deadline, since setting one costs more than the rest of a request. */
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #timerDueAt = Infinity;
+
+  /** Starts a request. It ends in `settle`, in `abandon` or at its deadline. */
+  open(deadline: Deadline, givenId?: string): Request {
+    const order = ++this.#sent;
+    let id = givenId ?? String(order);
+    while (this.#waiting.has(id)) {
+      if (givenId !== undefined) throw new RangeError(`Cannot send ${quoted(id)}: a request with that id is waiting`);
+      id += "+";
+    }
+    const { promise: answer, resolve, reject } = Promise.withResolvers<CultNetMessage>();
+    const request: Waiting = { id, order, deadline, answer, resolve, reject, suspect: undefined, onAbort: undefined };
+    const { signal, dueAt } = deadline;
+    signal?.addEventListener("abort", request.onAbort = () => this.abandon(request, signal.reason));
+    this.#waiting.set(id, request);
+    if (dueAt < this.#timerDueAt) this.#wakeAt(dueAt);
+    return request;
+  }
+
+  /** Notes a message that needs no answer, so that an error about it is not pinned on a request. */
+  sentUnwatched(): void {
+    this.#unwatched = ++this.#sent;
+  }
+
+  /** Notes that hello was answered, so that no later error is taken to be about it. */
+  helloAnswered(): void {
+    this.#answered = Math.max(this.#answered, HELLO);
+  }
+
+  /** Delivers an answer, or the failure to read one, and says whether a request with this id was waiting. */
+  settle(id: string, outcome: CultNetMessage | Error): boolean {
+    const request = this.#waiting.get(id);
+    if (!request) return false;
+    this.#remove(request);
+    this.#answered = Math.max(this.#answered, request.order);
+    if (outcome instanceof Error) request.reject(outcome);
+    else request.resolve(outcome);
+    if (this.#unclaimed.length === 0) return true;
+    for (const { candidates } of this.#unclaimed) candidates.delete(request);
+    this.#claim();
+    return true;
+  }
+
+  /** Takes an error that names no request. */
+  unaddressed(response: CultNetErrorMessage): void {
+    const error = new CultNetPeerError(response);
+    for (const request of this.#waiting.values()) request.suspect = error;
+    if (this.#unwatched > this.#answered && (this.#unwatched > HELLO || couldRefuseHello(response))) {
+      // Whichever request it was for, a peer that answers in order is past hello now.
+      return this.helloAnswered();
+    }
+    this.#unclaimed = [...this.#unclaimed.slice(1 - MAX_UNCLAIMED), {
+      error,
+      candidates: new Set(this.#waiting.values()),
+    }];
+    this.#claim();
+  }
+
+  /** Stops waiting for a request, which then rejects with `reason`. It does nothing to one that has ended. */
+  abandon(given: Request, reason: unknown): void {
+    if (!this.has(given)) return;
+    const request = given as Waiting;
+    this.#remove(request);
+    this.#unwatched = Math.max(this.#unwatched, request.order);
+    this.#unclaimed = this.#unclaimed.filter(({ candidates }) => !candidates.has(request));
+    request.reject(reason);
+  }
+
+  /** Abandons every request. */
+  abandonAll(reason: unknown): void {
+    clearTimeout(this.#timer);
+    for (const request of this.#waiting.values()) this.abandon(request, reason);
+  }
+
+  /** Whether a request still waits. */
+  has(request: Request): boolean {
+    return this.#waiting.get(request.id) === request;
+  }
+
+  #remove(request: Waiting): void {
+    this.#waiting.delete(request.id);
+    request.deadline.signal?.removeEventListener("abort", request.onAbort!);
+  }
+
+  #claim(): void {
+    const certain = this.#unclaimed.find(({ candidates }) => candidates.size === 1);
+    this.#unclaimed = this.#unclaimed.filter((entry) => entry !== certain && entry.candidates.size > 0);
+    if (certain) this.settle([...certain.candidates][0].id, certain.error);
+  }
+
+  #wakeAt(dueAt: number): void {
+    clearTimeout(this.#timer);
+    this.#timerDueAt = dueAt;
+    if (dueAt === Infinity) return;
+    this.#timer = setTimeout(() => this.#expire(), delayUntil(dueAt));
+  }
+
+  #expire(): void {
+    const now = performance.now();
+    let next = Infinity;
+    for (const request of this.#waiting.values()) {
+      const { deadline: { dueAt, timeoutMs }, suspect } = request;
+      if (dueAt > now) next = Math.min(next, dueAt);
+      else this.abandon(request, new RequestTimeoutError(timeoutMs, suspect && { cause: suspect }));
+    }
+    this.#wakeAt(next);
+  }
+}

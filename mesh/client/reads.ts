@@ -1,0 +1,63 @@
+/** Snapshots and pages as a client asks for them and reads them. */
+
+import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
+import type { CultNetMessage } from "../../contracts/message.ts";
+import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
+import type { Selection, SelectionResponseMessage } from "../../contracts/messages/selection.ts";
+import { CultNetPeerError } from "../../error/request.ts";
+import { type BuildRequest, type ClientLink, expectAnswer } from "./link.ts";
+import { fromInline } from "../wire_documents.ts";
+
+/** A request for the records that pass both filters. */
+export function snapshotRequest(schemaIds: string[] | undefined, recordKeys: string[] | undefined): BuildRequest {
+  return (messageId) => ({ schemaVersion: "cultnet.snapshot_request.v0", messageId, schemaIds, recordKeys });
+}
+
+/** The records in the answer to one. */
+export function recordsIn(answer: CultNetMessage): RawDocumentRecord[] {
+  if (answer.schemaVersion === "cultnet.snapshot_response.v0") return answer.documents.map(fromInline);
+  return expectAnswer(answer, "cultnet.snapshot_response_raw.v0").documents;
+}
+
+/** A request for one page, of one shard if it is given. */
+export function selectionRequest(selection: Selection, shard?: ShardDescriptor): BuildRequest {
+  const [shardId, shardEpoch] = [shard?.shardId ?? null, shard?.epoch ?? null];
+  return (messageId) => ({ schemaVersion: "cultnet.snapshot_request.v1", messageId, selection, shardId, shardEpoch });
+}
+
+/** The selection of every record, with its payload. */
+export const EVERYTHING: Selection = {
+  schemas: null,
+  keys: null,
+  fields: null,
+  cites: null,
+  cited: null,
+  projection: "document",
+  descending: false,
+  limit: null,
+  cursor: null,
+};
+
+/** Whether a snapshot was refused for its size. */
+export function isTooLarge(error: unknown): boolean {
+  const code = error instanceof CultNetPeerError ? error.response.code : null;
+  return code === "snapshot_byte_limit_exceeded" || code === "snapshot_document_limit_exceeded";
+}
+
+/** Whether it was, by a server that could give the same records in pages. */
+export function needsPages(link: ClientLink, error: unknown): boolean {
+  return isTooLarge(error) &&
+    (link.peerHello?.supportedMessageVersions?.includes("cultnet.snapshot_request.v1") ?? false);
+}
+
+/** The last page of a selection, with the records of them all. `pageAt` asks for the page at a cursor. */
+export async function allPages(
+  pageAt: (cursor: string | null) => Promise<CultNetMessage>,
+): Promise<SelectionResponseMessage & { documents: RawDocumentRecord[] }> {
+  const documents: RawDocumentRecord[] = [];
+  for (let cursor: string | null = null;;) {
+    const page: SelectionResponseMessage = expectAnswer(await pageAt(cursor), "cultnet.snapshot_response_raw.v1");
+    for (const record of page.documents ?? []) documents.push(record);
+    if ((cursor = page.next) === null) return { ...page, documents };
+  }
+}

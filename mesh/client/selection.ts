@@ -1,0 +1,96 @@
+/** A typed query, and the selection that it becomes. */
+
+import type { IndexValue } from "../../cache/open.ts";
+import { type AnyDocument, checkDocument, checkKeyList, type DocumentRecord } from "../../cache/document.ts";
+import { namesOfNumber } from "../../cache/enum_names.ts";
+import { labelsOf, memberText } from "../../cache/index_values.ts";
+import { quoted } from "../../internal/printable.ts";
+import {
+  type FieldPredicate,
+  MAX_PAGE,
+  type Selection,
+  type SelectionEdge,
+} from "../../contracts/messages/selection.ts";
+import { checkBounds } from "../bounds.ts";
+import type { RequestOptions } from "../deadline.ts";
+import { requestIds } from "../wire_documents.ts";
+
+/** Bounds on a numeric index. A string is a decimal number. */
+export type NumberRange = { readonly [Op in "lt" | "le" | "ge" | "gt"]?: number | bigint | string };
+
+/** Which records of a type are wanted. Every condition must hold. */
+export interface RecordFilter {
+  /** Only the records under these keys. */
+  readonly keys?: readonly string[];
+  /** For each index alias: the value that it must have, a list of which it must have one, or a range. */
+  readonly where?: Readonly<Record<string, IndexValue | readonly IndexValue[] | NumberRange>>;
+}
+
+/** Options of `Client.select`. */
+export interface SelectOptions extends RecordFilter, RequestOptions {
+  /** Only the records that point at this one, in this role or in any. */
+  readonly cites?: { readonly document: AnyDocument; readonly key: string; readonly role?: string };
+  /** Only the records that something points at in this role; or with `exists: false`, that nothing does. */
+  readonly cited?: { readonly role: string; readonly exists?: boolean };
+  /** Gives the latest write first. By default the oldest comes first. */
+  readonly descending?: boolean;
+  /** The size of a page, from 1 to 200, which is the default. */
+  readonly limit?: number;
+  /** The `next` of the page before, which was selected with the same conditions. */
+  readonly cursor?: string;
+}
+
+/** One page of a selection. */
+export interface Page<T> {
+  /** The records, in the order of their last write. */
+  readonly records: DocumentRecord<T>[];
+  /** How many records match, on all pages. */
+  readonly matched: number;
+  /** The shard's log position, which all pages of one selection reflect. */
+  readonly asOf: number;
+  /** The cursor of the next page, or undefined on the last. */
+  readonly next: string | undefined;
+  /** The references that made these records match `cites` or `cited`. */
+  readonly edges: SelectionEdge[];
+}
+
+function predicates(document: AnyDocument, index: string, wanted: unknown): FieldPredicate[] {
+  const member = document.indexes.find(({ alias }) => alias === index)?.member ?? index;
+  const [textOf, labels] = [memberText(document, member), labelsOf(document, member)];
+  const text = (value: unknown): string => {
+    const found = textOf(value);
+    if (found !== undefined) return found;
+    throw new RangeError(`Cannot select by ${quoted(index)}: null, blank text, NaN and infinities are never indexed`);
+  };
+  if (typeof wanted !== "object" || wanted === null || Array.isArray(wanted)) {
+    // Which of an enum's two spellings the server has depends on its runtime and its build.
+    const values = [wanted].flat().map(text).flatMap((each) => labels ? [each, ...namesOfNumber(labels, each)] : each);
+    return [{ index, op: "any_of", values, number: null }];
+  }
+  return Object.entries(wanted).filter(([, bound]) => bound !== undefined).map(([op, bound]) => (
+    { index, op, values: null, number: text(bound) }
+  ));
+}
+
+/** The selection of whole records that the options describe, or undefined if an empty list leaves none. */
+export function toSelection(document: AnyDocument, options: SelectOptions): Selection | undefined {
+  const { keys, where = {}, cites, cited, descending = false, limit = null, cursor = null } = options;
+  checkDocument(document);
+  checkKeyList(keys);
+  if (cites) checkDocument(cites.document);
+  if (limit !== null && limit !== Infinity) checkBounds({ limit });
+  const fields = Object.entries(where).flatMap(([index, wanted]) => predicates(document, index, wanted));
+  if (keys?.length === 0 || fields.some(({ values }) => values?.length === 0)) return undefined;
+  return {
+    schemas: requestIds(document),
+    keys: keys ? [...keys] : null,
+    fields: fields.length > 0 ? fields : null,
+    cites: cites ? { target: { schemaId: cites.document.name, recordKey: cites.key }, role: cites.role ?? null } : null,
+    cited: cited ? { role: cited.role, exists: cited.exists ?? true } : null,
+    projection: "document",
+    descending,
+    // Upstream's TypeScript refuses what the other servers clamp.
+    limit: limit === null ? null : Math.min(limit, MAX_PAGE),
+    cursor,
+  };
+}

@@ -1,0 +1,64 @@
+/** Which peers may act in which roles, and for how long. */
+
+import type { PeerCard } from "../../contracts/messages/verse.ts";
+import { Catalog } from "./catalog.ts";
+import { checkTexts, invalidEntry } from "../../error/directory.ts";
+import { isStale } from "./peer_catalog.ts";
+
+/** Grants one peer some roles for a time. No message carries it: the host puts the leases that it trusts. */
+export interface AuthorityLease {
+  /** The id that the peer's card names. */
+  readonly leaseId: string;
+  /** The Verse in which it holds. */
+  readonly verseId: string;
+  /** Whom it is for. */
+  readonly peerId: string;
+  /** The roles that it grants. */
+  readonly roles: readonly string[];
+  /** The shards that it covers; unset or empty means all. */
+  readonly shardIds?: readonly string[];
+  /** Who granted it. */
+  readonly issuerRuntimeId?: string;
+  /** The first moment at which it holds. */
+  readonly validFrom: Date;
+  /** The first moment at which it no longer holds. */
+  readonly expiresAt: Date;
+  /** Kept as it is. Runtimes share no algorithm for it, so check it before you put the lease. */
+  readonly signature?: string;
+}
+
+/** What a peer must be authorised for. */
+export interface AuthorityNeed {
+  /** The role, which both its card and its lease must list. */
+  readonly role: string;
+  /** A shard that its lease must cover. */
+  readonly shardId?: string | undefined;
+}
+
+/** The leases that a node trusts, by `leaseId`. Deleting one revokes it. */
+export class LeaseCatalog extends Catalog<AuthorityLease> {
+  /** Adds or replaces a lease, and returns it as it is held. */
+  put(lease: AuthorityLease): AuthorityLease {
+    const { leaseId, verseId, peerId, roles, shardIds = [], validFrom, expiresAt } = lease;
+    checkTexts("lease", { leaseId, verseId, peerId });
+    // One string in place of a list would grant every role that it contains.
+    for (const [field, list] of Object.entries({ roles, shardIds })) {
+      if (!Array.isArray(list)) throw invalidEntry("lease", field, "an array of strings");
+    }
+    if (!(validFrom instanceof Date) || Number.isNaN(+validFrom)) throw invalidEntry("lease", "validFrom", "a Date");
+    if (!(expiresAt instanceof Date && expiresAt > validFrom)) {
+      throw invalidEntry("lease", "expiresAt", "a Date after validFrom");
+    }
+    return this.store(leaseId, structuredClone(lease));
+  }
+
+  /** Whether a card that has not expired names a lease that grants what is needed at the time `at`. */
+  authorises(card: PeerCard, { role, shardId }: AuthorityNeed, at: Date = new Date()): boolean {
+    const lease = card.authorityLeaseId === undefined ? undefined : this.get(card.authorityLeaseId);
+    return lease !== undefined && !isStale(card, +at) &&
+      lease.validFrom <= at && at < lease.expiresAt &&
+      lease.verseId === card.verseId && lease.peerId === card.peerId &&
+      lease.roles.includes(role) && card.roles.includes(role) &&
+      (shardId === undefined || !lease.shardIds?.length || lease.shardIds.includes(shardId));
+  }
+}

@@ -1,0 +1,21 @@
+/** Finding and trusting peers: catalogs, leases, streams, consensus and credentials. */
+
+export { type AuthorisedPeer, dialAuthorised, type DialAuthorisedOptions } from "./authority_dial.ts";
+export { type AuthorityLease, type AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
+export {
+  Consensus,
+  type ConsensusOptions,
+  type ConsensusServiceOptions,
+  type ObservationInit,
+  reportObservation,
+} from "./consensus.ts";
+export { CredentialCipher, type CredentialMessage, type OpenCredentials } from "./credentials.ts";
+export { CredentialError, type CredentialErrorCode } from "./credentials_shared.ts";
+export type { Catalog, CatalogChange, WatchableOptions } from "./catalog.ts";
+export { DirectoryError, type DirectoryErrorCode } from "../../error/directory.ts";
+export type { CatalogServiceOptions, Pulled, SharedCatalog, SharedCatalogOptions } from "./shared_catalog.ts";
+export { type PeerCardInit, PeerCatalog, type PeerFilter } from "./peer_catalog.ts";
+export { type SessionClaims, SessionTokens, type VerifyTokenOptions } from "./session_tokens.ts";
+export { StreamCatalog } from "./stream_catalog.ts";
+export type * from "./stream_types.ts";
+export { acceptsTransfer, hashParts, VerseCatalog, type VerseFilter, type VerseInit } from "./verse_catalog.ts";

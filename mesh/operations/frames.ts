@@ -1,0 +1,85 @@
+/** What both bindings carry: a batch of operations one way and frames the other, all in the JSON form. */
+
+import type { JsonValue } from "../../cache/codec/json_form.ts";
+import { type ErrorObject, type OperationError, toErrorObject } from "../../error/operation.ts";
+import type { Operation } from "./declaration.ts";
+
+/** One operation of a batch. */
+export interface WireOperation {
+  readonly id: number;
+  readonly op: string;
+  readonly args?: JsonValue;
+  readonly key?: string;
+  readonly ifVersion?: string | number | null;
+  readonly deadline?: number;
+}
+
+/** A request. */
+export interface WireBatch {
+  readonly ops: readonly WireOperation[];
+  readonly meta?: { readonly deadline?: number };
+}
+
+/** A query's `data`, a command's `ok`, a stream's `item` or end, or an `error`. One with no `id` fails the batch. */
+export interface Frame {
+  readonly id?: number;
+  readonly data?: JsonValue;
+  readonly ok?: JsonValue;
+  readonly item?: JsonValue;
+  readonly error?: ErrorObject;
+  readonly errors?: ErrorObject[];
+  readonly meta?: { readonly replay?: boolean };
+  readonly fin?: boolean;
+  /** Never sent: the record in a plain answer that carried more than this build declares. */
+  readonly unread?: string;
+}
+
+/** One try at a request. */
+export interface Exchange {
+  readonly service: string;
+  readonly batch: WireBatch;
+  readonly signal: AbortSignal | undefined;
+  /** How long to wait for the whole answer, or Infinity. */
+  readonly timeoutMs: number;
+  /** Set to send the batch's one operation as upstream does. */
+  readonly plain: Operation | undefined;
+  readonly targetRuntimeId: string | undefined;
+}
+
+/** Sends a request and gives the frames of its answer. A failure is anything that `toOperationError` knows. */
+export type Link = (exchange: Exchange) => AsyncIterable<Frame>;
+
+/** The longest deadline that a request may carry. */
+export const MAX_DEADLINE_MS = 600_000;
+
+/** The shortest idempotency key that is taken to be unique among a viewer's callers. */
+export const MIN_KEY_CHARS = 16;
+
+/** The media type of a response that has a frame on each line. */
+export const FRAMES_TYPE = "application/rayfold-frames+json";
+
+/** The frame that ends an operation with an error, or the whole batch if there is no `id`. */
+export function errorFrame(id: number | undefined, error: OperationError | ErrorObject): Frame {
+  return { id, error: toErrorObject(error), fin: true };
+}
+
+/** What a frame carries, whichever kind of operation it is from; undefined if that is an error or nothing. */
+export function resultOf({ data, ok, item }: Frame): JsonValue | undefined {
+  return data !== undefined ? data : ok !== undefined ? ok : item;
+}
+
+/** Whether parsed JSON is an object. */
+export function isObject(json: unknown): json is Record<string, JsonValue> {
+  return typeof json === "object" && json !== null && !Array.isArray(json);
+}
+
+/** Throws unless parsed JSON could be a frame. Its members are checked as they are read. */
+export function checkFrame(json: unknown): Frame {
+  if (isObject(json) && (typeof json.id === "number" || json.error)) return json;
+  throw new TypeError("it is not a frame");
+}
+
+/** A `Content-Type` without its parameters. */
+export function mediaTypeOf(header: string | null): string {
+  return header === "application/json" ? header : (header ?? "").split(";")[0].trim().toLowerCase();
+}

@@ -1,0 +1,34 @@
+/** Operations with declared, typed errors, over CultNet and HTTP. */
+
+export type {
+  AddStep,
+  BatchOutcomes,
+  BatchStep,
+  CommandOptions,
+  Indivisible,
+  Placeholder,
+  ResultReference,
+  WithReferences,
+} from "./batch.ts";
+export {
+  type CallOptions,
+  type OperationClient,
+  operationClient,
+  type OperationClientOptions,
+  type SingleCallOptions,
+} from "./client.ts";
+export {
+  defineService,
+  type InputOf,
+  type Operation,
+  type OperationDeclaration,
+  type OperationKind,
+  type OperationsOf,
+  type OutputOf,
+  partial,
+  type Settled,
+} from "./declaration.ts";
+export type { Call, CallOrigin, Handler, Handlers, Produced, ServiceOptions } from "./handlers.ts";
+export type { HttpHandlerOptions } from "./http.ts";
+export type { DependencyFailed, ErrorOf, Outcome, Success, VersionConflict } from "./outcome.ts";
+export { implementService, type OperationService } from "./service.ts";

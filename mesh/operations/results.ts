@@ -1,0 +1,100 @@
+/** Turns what a handler returns or throws into what its caller may see. */
+
+import { CacheError } from "../../cache/error.ts";
+import type { Decoder } from "../../cache/codec/create.ts";
+import { convertWhole, createJsonCompiler } from "../../cache/codec/json_compile.ts";
+import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
+import { quoted } from "../../internal/printable.ts";
+import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
+import type { RunningCall } from "./call.ts";
+import { Empty, partialShapes } from "./declaration.ts";
+
+/** An output in its JSON form, with the errors of the partial fields that failed. */
+export interface Output {
+  readonly json: JsonValue;
+  readonly errors: ErrorObject[] | undefined;
+}
+
+/** The errors that this process's clients gave out. One that escapes a handler is about another call than its own. */
+export const clientErrors: WeakSet<object> = new WeakSet();
+
+/** All that a caller learns of a fault in the server. */
+export const INTERNAL: ErrorObject = { code: "internal", message: "The server failed to handle the call" };
+
+/** Counts the partial fields that were given as functions, so that an output with none need not be searched. */
+let pendingFields = 0;
+
+/** Leaves a function in the JSON for each of those fields. It gives the field's own JSON, which may hold more. */
+const writerFor = createJsonCompiler("encode", {
+  wrap: (usual, shape) =>
+    !partialShapes.has(shape) ? usual : (value, depth) => {
+      if (typeof value !== "function") return usual(value, depth);
+      pendingFields++;
+      return async () => {
+        const field = await value();
+        return convertWhole("encode", () => (field) => usual(field, depth), shape, field);
+      };
+    },
+});
+
+/** Fills in the partial fields under `holder[name]`, all at once, and gives their errors in the order of the output. */
+async function settle(holder: unknown, name: string, path: string[], call: RunningCall): Promise<ErrorObject[]> {
+  const members = holder as Record<string, unknown>;
+  const pending = members[name];
+  try {
+    if (typeof pending === "function") members[name] = await pending();
+  } catch (thrown) {
+    members[name] = null;
+    return [{ ...describe(thrown, call), path: path.join(".") }];
+  }
+  const json = members[name];
+  if (typeof json !== "object" || json === null) return [];
+  const inner = Object.entries(json).filter(([, member]) => Object(member) === member);
+  return (await Promise.all(inner.map(([name]) => settle(json, name, [...path, name], call)))).flat();
+}
+
+/** Converts an output. It is a promise only if there are partial fields to wait for. */
+export function writeOutput(value: unknown, call: RunningCall): Output | Promise<Output> {
+  const { output } = call.operation;
+  const before = pendingFields;
+  const root = { json: convertWhole("encode", writerFor, output.shape, output === Empty ? {} : value) as JsonValue };
+  if (pendingFields === before) return { json: root.json, errors: undefined };
+  return settle(root, "json", [], call).then((errors) => ({ ...root, errors: errors.length > 0 ? errors : undefined }));
+}
+
+function describeDomain(error: OperationError, throws: Readonly<Record<string, Decoder>>): ErrorObject {
+  const { type = "", message, data } = error;
+  if (Object.hasOwn(throws, type)) return toErrorObject({ ...error, message, data: toJson(throws[type], data) });
+  throw new TypeError(`Cannot send the error ${quoted(type)}: the operation does not declare it`, { cause: error });
+}
+
+/** Describes anything that was thrown. What the handler did not mean to send is logged, and leaves as `INTERNAL`. */
+export function describe(thrown: unknown, call: RunningCall): ErrorObject {
+  if (call.wasCutShortBy(thrown)) return toErrorObject(call.reason!);
+  try {
+    if (!(thrown instanceof OperationError)) throw thrown;
+    if (thrown.code === "domain") return describeDomain(thrown, call.operation.throws);
+    if (clientErrors.has(thrown)) throw thrown;
+    return toErrorObject({ ...thrown, message: thrown.message, type: undefined });
+  } catch (fault) {
+    call.report(fault);
+    return INTERNAL;
+  }
+}
+
+/** Like `describe`, but a write that the cache refused for the caller's `ifVersion` is a `VersionConflict`. */
+export async function describeFailure(thrown: unknown, call: RunningCall): Promise<ErrorObject> {
+  const expected = call.step.ifVersion;
+  const isConflict = thrown instanceof CacheError && thrown.code === "version_conflict";
+  if (!isConflict || expected === undefined || thrown.expected !== call.ifVersion) return describe(thrown, call);
+  const { key = "", actual = null } = thrown;
+  let current: JsonValue = null;
+  try {
+    const value = await call.readCurrent?.();
+    if (value !== undefined) current = (await writeOutput(value, call)).json;
+  } catch (fault) {
+    describe(fault, call);
+  }
+  const message = `${quoted(key)} is not at the version that the caller expects`;
+  return { code: "failed_precondition", type: "VersionConflict", message, data: { key, expected, actual, current } };
+}

@@ -1,0 +1,155 @@
+import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
+import { type ErrorObject, OperationError } from "../../error/operation.ts";
+import { Wakeup } from "../../internal/wait.ts";
+import { type Caller, RunningCall } from "./call.ts";
+import { errorFrame, type Frame, resultOf } from "./frames.ts";
+import type { ServiceSettings } from "./handlers.ts";
+import { resolveInput, type Step } from "./plan.ts";
+import { type Ending, Replays } from "./replays.ts";
+import { describeFailure, INTERNAL, type Output, writeOutput } from "./results.ts";
+
+const BYTES_PER_SLOT = 16 * 1024;
+const CUT_SHORT: ErrorObject = { code: "canceled", message: "The command was cut short, and may have had its effect" };
+const COMMITTED: ErrorObject = { code: "canceled", message: "The command was cut short after it had committed" };
+
+/** The error for a call that a closing service or server will not finish. */
+export function closing(): OperationError {
+  return new OperationError("unavailable", "The service is closing");
+}
+
+/** Waiting for a value that is already there would cost every call a timer. */
+function isThenable<T>(value: T | Promise<T>): value is Promise<T> {
+  return typeof (value as Promise<T> | undefined)?.then === "function";
+}
+
+/** Runs a service's operations, for whichever binding. */
+export class Runner {
+  readonly #replays: Replays;
+  /** The calls whose handlers have not returned. One that was cut short keeps its slot until then. */
+  readonly #calls = new Set<RunningCall>();
+  readonly #idle = new Wakeup();
+  #slots = 0;
+  #closing = false;
+
+  constructor(readonly settings: ServiceSettings) {
+    this.#replays = new Replays(settings.maxReplayBytes);
+  }
+
+  /** Takes on a request of `bytes`, or throws. Pass the result to `run` at once. */
+  admit(steps: readonly Step[], caller: Caller, bytes: number): RunningCall[] {
+    const { maxConcurrent } = this.settings;
+    if (this.#closing) throw closing();
+    const slotsEach = 1 + Math.floor(bytes / steps.length / BYTES_PER_SLOT);
+    // An idle service takes any request, or a large one could never run.
+    if (this.#slots > 0 && this.#slots + slotsEach * steps.length > maxConcurrent) {
+      const message = `The service has maxConcurrent (${maxConcurrent}) operations under way`;
+      throw new OperationError("resource_exhausted", message, { retryable: true });
+    }
+    const now = steps.some(({ deadline }) => deadline !== Infinity) ? performance.now() : 0;
+    return steps.map((step) => new RunningCall(step, caller, this.settings, slotsEach, now));
+  }
+
+  /** Starts the calls of one request. Each emits frames up to its last, whatever its handler does. */
+  run(calls: readonly RunningCall[]): void {
+    let commands: Promise<void> | undefined;
+    for (const call of calls) {
+      if (call.operation.kind === "command") commands = this.#runCall(call, calls, commands);
+      else this.#runCall(call, calls, undefined);
+      if (call.hasReturned) continue;
+      this.#slots += call.slots;
+      this.#calls.add(call);
+      call.startTimer();
+    }
+  }
+
+  /** Takes no more requests, ends the streams, and waits up to `graceMs` before it cuts the rest short. */
+  async close(graceMs: number): Promise<void> {
+    this.#closing = true;
+    for (const call of this.#calls) if (call.operation.kind === "stream") call.cutShort(closing());
+    const timer = setTimeout(() => this.#idle.notify(), graceMs);
+    if (this.#calls.size > 0) await this.#idle.wait();
+    clearTimeout(timer);
+    for (const call of this.#calls) call.cutShort(closing());
+  }
+
+  async #runCall(call: RunningCall, batch: readonly RunningCall[], earlier: Promise<void> | undefined): Promise<void> {
+    const { step, operation } = call;
+    try {
+      if (earlier) await earlier;
+      if (this.settings.authorize) {
+        const verdict = this.settings.authorize(call.origin);
+        call.viewer = viewerOf(isThenable(verdict) ? await verdict : verdict, step);
+      }
+      const input = step.needs.length > 0 ? await this.#awaitInput(call, batch) : step.input;
+      if (call.isOver()) return;
+      if (step.key !== undefined) return call.end({ ...await this.#runOnce(call, input), id: step.id });
+      const value = step.route.handler(input, call);
+      if (operation.kind === "stream") return await emitItems(call, await value as AsyncIterable<unknown>);
+      const output = writeOutput(isThenable(value) ? await value : value, call);
+      call.end(resultFrame(call, isThenable(output) ? await output : output));
+    } catch (thrown) {
+      call.end(errorFrame(step.id, await describeFailure(thrown, call)));
+    } finally {
+      call.hasReturned = true;
+      if (this.#calls.size > 0 && this.#calls.delete(call)) this.#slots -= call.slots;
+      if (this.#calls.size === 0) this.#idle.notify();
+    }
+  }
+
+  /** Waits for the steps that a call refers to. If one fails, this ends the call. */
+  async #awaitInput(call: RunningCall, batch: readonly RunningCall[]): Promise<unknown> {
+    const results = new Map<number, JsonValue>();
+    for (const op of call.step.needs) {
+      const frame = await batch.find(({ step }) => step.id === op)!.ended();
+      if (call.isOver()) return;
+      if (frame.error) {
+        const error = { type: "DependencyFailed", message: `Operation ${op} failed`, data: { op } };
+        return call.end(errorFrame(call.step.id, { code: "failed_precondition", ...error }));
+      }
+      results.set(op, resultOf(frame)!);
+    }
+    return resolveInput(call.step, results, this.settings);
+  }
+
+  #runOnce(call: RunningCall, input: unknown): Promise<Frame> {
+    const { operation, viewer, caller, step } = call;
+    const key = JSON.stringify([viewer, caller.keyScope, step.key]);
+    const command = JSON.stringify([operation.name, toJson(operation.input, input)]);
+    return this.#replays.once(key, command, () => runCommand(call, input));
+  }
+}
+
+function viewerOf(verdict: unknown, step: Step): string | undefined {
+  if (typeof verdict === "string" && verdict !== "") return verdict;
+  if (verdict !== true) throw new OperationError("permission_denied", "The call is not allowed");
+  if (step.key === undefined) return undefined;
+  throw new OperationError("unauthenticated", "A command with a key needs a viewer, and authorize named none");
+}
+
+function resultFrame({ step: { id }, operation }: RunningCall, { json, errors }: Output): Frame {
+  return operation.kind === "query" ? { id, data: json, errors, fin: true } : { id, ok: json, errors, fin: true };
+}
+
+async function emitItems(call: RunningCall, items: AsyncIterable<unknown>): Promise<void> {
+  const { id } = call.step;
+  for await (const value of items) {
+    const { json: item, errors } = await writeOutput(value, call);
+    if (!call.isOver()) await call.caller.emit?.({ id, item, errors });
+    if (call.last) return;
+  }
+  call.end({ id, fin: true });
+}
+
+/** Only an error that the handler chose to throw shows that the command had no effect. */
+async function runCommand(call: RunningCall, input: unknown): Promise<Ending> {
+  const { id, route } = call.step;
+  if (call.isOver()) return { frame: call.last!, keep: false };
+  try {
+    return { frame: resultFrame(call, await writeOutput(await route.handler(input, call), call)), keep: true };
+  } catch (thrown) {
+    const stopped = call.wasCutShortBy(thrown);
+    const error = !stopped ? await describeFailure(thrown, call) : call.hasCommitted ? COMMITTED : CUT_SHORT;
+    const keep = stopped || call.hasCommitted || error === INTERNAL;
+    return { frame: errorFrame(id, keep ? { ...error, retryable: false } : error), keep };
+  }
+}

@@ -1,0 +1,65 @@
+import type { OperationRequestMessage } from "../../contracts/messages/operation.ts";
+import type { MessageService } from "../message_service.ts";
+import { CultNetBinding } from "./cultnet.ts";
+import type { Operation } from "./declaration.ts";
+import type { Handlers, Route, ServiceOptions, ServiceSettings } from "./handlers.ts";
+import { createHttpHandler, type HttpHandlerOptions } from "./http.ts";
+import { Runner } from "./runner.ts";
+
+/** A service's handlers, ready for both bindings. Pass it in `serve`'s `services` to answer CultNet peers. */
+export interface OperationService extends MessageService, AsyncDisposable {
+  /** Whether it has an `authorize` hook. */
+  readonly guarded: boolean;
+  /** Makes a handler for `Deno.serve`, `Bun.serve` or a router. It answers `…/<service>` and `…/<service>/<name>`. */
+  httpHandler(options?: HttpHandlerOptions): (request: Request) => Promise<Response>;
+  /** Refuses new requests and ends streams, as `unavailable`. Other calls get `graceMs` (5 seconds) to finish. */
+  close(graceMs?: number): Promise<void>;
+}
+
+function resolveSettings(routes: Route[], options: ServiceOptions): ServiceSettings {
+  const ids = [...new Set(routes.map(({ operation }) => operation.service))];
+  if (ids.length !== 1) throw new TypeError("Cannot implement a service: it needs operations, all from one service");
+  const refuse = (problem: string): string => `Cannot implement ${ids[0]}: ${problem}`;
+  const unhandled = routes.find(({ handler }) => typeof handler !== "function");
+  if (unhandled) throw new TypeError(refuse(`${unhandled.operation.name} has no handler`));
+  const {
+    authorize,
+    onError = (error, { operation }) => console.error(`${operation.service}.${operation.name} failed:`, error),
+    maxRequestBytes = 1024 * 1024,
+    maxBatchOperations = 50,
+    maxConcurrent = 4096,
+    maxReplayBytes = 64 * 1024 * 1024,
+  } = options;
+  if (authorize !== undefined && typeof authorize !== "function") {
+    throw new TypeError(refuse("authorize must be a function"));
+  }
+  const bounds = { maxRequestBytes, maxBatchOperations, maxConcurrent, maxReplayBytes };
+  for (const [name, bound] of Object.entries(bounds)) {
+    if (!Number.isSafeInteger(bound) || bound < 1) throw new RangeError(refuse(`${name} (${bound}) must be 1 or more`));
+  }
+  const byName = new Map(routes.map((route) => [route.operation.name, route]));
+  return { id: ids[0], routes: byName, authorize, onError, ...bounds };
+}
+
+/** Gives each operation of a service its handler. */
+export function implementService<Operations extends Record<string, Operation>>(
+  operations: Operations,
+  handlers: NoInfer<Handlers<Operations>>,
+  options: ServiceOptions = {},
+): OperationService {
+  const routes = Object.entries(operations).map(([name, operation]): Route => (
+    { operation, handler: (handlers[name] as Route["handler"] | undefined)?.bind?.(handlers)! }
+  ));
+  const runner = new Runner(resolveSettings(routes, options));
+  const cultNet = new CultNetBinding(runner);
+  const close = (graceMs = 5000): Promise<void> => runner.close(graceMs);
+  return {
+    versions: ["cultnet.operation_request.v0"],
+    guarded: options.authorize !== undefined,
+    accepts: (message) => (message as OperationRequestMessage).serviceId === runner.settings.id,
+    handle: (message, session) => cultNet.handle(message as OperationRequestMessage, session),
+    httpHandler: (options = {}) => createHttpHandler(runner, options),
+    close,
+    [Symbol.asyncDispose]: () => close(),
+  };
+}

@@ -1,0 +1,49 @@
+import { type CultNetMessage, encodeCultNetMessage } from "../../contracts/message.ts";
+import { createCultNetError } from "../../error/create.ts";
+import { TransportError } from "../../error/transport.ts";
+import type { Connection } from "../../transport/mod.ts";
+import { Refused } from "../../error/refused.ts";
+import type { Peer, ServerSettings } from "./options.ts";
+
+const FAULT = "The server failed to handle the request";
+
+/** Everything that a server sends to one peer, in order. */
+export class Outbox {
+  /** Resolves once the connection's queue has taken all that was sent so far. */
+  queued: Promise<void> = Promise.resolve();
+
+  constructor(readonly connection: Connection, readonly peer: Peer, readonly settings: ServerSettings) {}
+
+  /** Sends a frame. It throws if that is too large, and not if the peer has gone, which the session finds by itself. */
+  sendFrame(frame: Uint8Array): void {
+    const [size, limit] = [frame.length, this.connection.maxFrameBytes];
+    if (size > limit) {
+      const message = `Cannot send frame: ${size} bytes exceeds maxFrameBytes (${limit})`;
+      throw new TransportError("frame_too_large", message, { size, limit });
+    }
+    this.queued = this.connection.send("schema", frame).catch(ignore);
+  }
+
+  /** Sends a message. */
+  send(message: CultNetMessage): void {
+    this.sendFrame(encodeCultNetMessage(message));
+  }
+
+  /** Sends a refusal. A reason that is not a `Refused` is the server's own fault, and only the host learns of it. */
+  refuse(reason: unknown, messageId: string | null | undefined): void {
+    const { onRefusal, onError } = this.settings;
+    const { message, refusal, routingHint } = reason instanceof Refused ? reason : new Refused(FAULT);
+    if (!(reason instanceof Refused)) onError(reason);
+    try {
+      const response = createCultNetError(message || "Refused", { messageId, refusal, routingHint });
+      this.send(response);
+      if (onRefusal) Promise.try(onRefusal, { peer: this.peer, response }).catch(onError);
+    } catch (error) {
+      // A refusal that cannot be written is a fault too, and the peer still needs an answer.
+      if (reason instanceof Refused) this.refuse(error, messageId);
+      else onError(error);
+    }
+  }
+}
+
+function ignore(): void {}

@@ -1,0 +1,84 @@
+import type { Cache } from "../../cache/open.ts";
+import { parseEndpoint } from "../../transport/endpoint.ts";
+import { listen, type Listener, TransportError } from "../../transport/mod.ts";
+import { resolveLimits } from "../../transport/options.ts";
+import { ServerCatalogs } from "./catalogs.ts";
+import { resolveServeOptions, type ServeOptions, type ServerSettings } from "./options.ts";
+import { ServerSession } from "./session.ts";
+import { ServerState } from "./state.ts";
+import { ShardFollower } from "./shard_follower.ts";
+
+/** A running document server. */
+export interface Server extends AsyncDisposable {
+  /** The addresses that it serves on, with their real ports. */
+  readonly urls: readonly string[];
+  /** Finishes and answers the writes under way, then closes every connection. The cache stays open. */
+  close(): Promise<void>;
+}
+
+/** Why strangers could use a listener that they can reach, if they could. */
+function openingAt(url: string, settings: ServerSettings): string | undefined {
+  const { scheme } = parseEndpoint(url);
+  const gate = scheme === "rudp" ? settings.connectionKey : scheme.startsWith("ws") ? settings.canUpgrade : undefined;
+  if (settings.public === true || gate !== undefined) return undefined;
+  if ((settings.canRead ?? true) === true) return "a canRead hook";
+  return settings.services.every(({ guarded }) => guarded) ? undefined : "an authorisation hook on each service";
+}
+
+async function listenSafely(url: string, settings: ServerSettings): Promise<Listener> {
+  const listener = await listen(url, settings);
+  const missing = listener.isLoopback ? undefined : openingAt(url, settings);
+  if (!missing) return listener;
+  await listener.close();
+  const remedy = `set ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;
+  const message = `Cannot serve on ${url}: other machines can reach it, so ${remedy}`;
+  throw new TransportError("invalid_argument", message, { url, option: "listen" });
+}
+
+/** Serves a cache's documents to CultNet peers. By default it serves this machine only, and takes no writes. */
+export async function serve(cache: Cache, options: ServeOptions = {}): Promise<Server> {
+  if (!cache?.documents) throw new TypeError("Cannot serve: it needs an open cache, as `await openCache(…)` gives");
+  const settings = resolveServeOptions(options);
+  const { closeTimeoutMs } = resolveLimits(settings);
+  const state = new ServerState(cache, settings);
+  const listeners: Listener[] = [];
+  const release = (): Promise<unknown> => Promise.all([state, ...listeners].map((held) => held.close()));
+  let catalogs: ServerCatalogs;
+  try {
+    for (const url of settings.listen) listeners.push(await listenSafely(url, settings));
+    catalogs = new ServerCatalogs(state, listeners.map(({ url }) => url));
+  } catch (error) {
+    await release();
+    throw error;
+  }
+
+  const stopping = new AbortController();
+  const sessions = new Set<ServerSession>();
+  const accepting = listeners.map(async (listener) => {
+    for await (const connection of listener) {
+      if (stopping.signal.aborted) continue;
+      const session = new ServerSession(connection, state, catalogs);
+      sessions.add(session);
+      session.run().catch(settings.onError).finally(() => {
+        connection.abort();
+        sessions.delete(session);
+      });
+    }
+  });
+  const following = [...state.primaries].filter(([shard]) => shard.options.follow)
+    .map(([shard, primary]) => new ShardFollower(state, shard, primary, stopping.signal).run());
+
+  async function shutDown(): Promise<void> {
+    stopping.abort();
+    // A write that waits for an absent primary must not hold up the rest.
+    const grace = setTimeout(() => state.primaries.forEach((primary) => void primary.close()), closeTimeoutMs);
+    await Promise.all([...following, ...[...sessions].map((session) => session.stop(closeTimeoutMs))]);
+    clearTimeout(grace);
+    await release();
+    await Promise.all(accepting);
+  }
+
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => closing ??= shutDown();
+  return { urls: listeners.map(({ url }) => url), close, [Symbol.asyncDispose]: close };
+}

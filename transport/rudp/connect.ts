@@ -1,0 +1,88 @@
+import { TransportError } from "../../error/transport.ts";
+import { EMPTY } from "../arena.ts";
+import type { Connection } from "../connection.ts";
+import { dialledAddress, type Endpoint, invalidUrl, isIPv6, isLoopbackAddress } from "../endpoint.ts";
+import { type ConnectOptions, encodeConnectionKey, type Limits, resolveFastMode, resolveLimits } from "../options.ts";
+import { RudpConnection } from "./connection.ts";
+import { RudpDriver } from "./driver.ts";
+import { initialSequenceFrom } from "./handshake.ts";
+import { type Host, SYSTEM_HOST } from "./host.ts";
+import { decodeRudpPacket } from "./packet.ts";
+import { RudpSession, type RudpSessionOptions } from "./session.ts";
+import type { UdpAddress } from "./udp_socket.ts";
+import { abortable } from "../../internal/wait.ts";
+
+/** Opens a connection to an RUDP listener. */
+export async function connectRudp(
+  endpoint: Endpoint,
+  options: ConnectOptions,
+  host: Host = SYSTEM_HOST,
+): Promise<Connection> {
+  const { url, port } = endpoint;
+  if (!port) throw invalidUrl(url, "it needs the listener's port");
+  const limits = resolveLimits(options);
+  const key = encodeConnectionKey(options) ?? EMPTY;
+  const settings = {
+    ...limits,
+    fastMode: resolveFastMode(options),
+    initialSequence: initialSequenceFrom(host.random()),
+  };
+
+  const deadline = new AbortController();
+  const cancelDeadline = host.after(limits.connectTimeoutMs, () => {
+    const option = "connectTimeoutMs", limit = limits[option];
+    const message = `Cannot connect to ${url}: no answer within ${option} (${limit})`;
+    deadline.abort(new TransportError("connect_timeout", message, { url, option, limit }));
+  });
+  const signal = options.signal ? AbortSignal.any([options.signal, deadline.signal]) : deadline.signal;
+  try {
+    const address = dialledAddress(await host.resolve(endpoint, signal));
+    return await shakeHands(host, url, { address, port }, key, settings, signal);
+  } finally {
+    cancelDeadline();
+  }
+}
+
+/** Each connection has a fresh port, since nothing in a packet tells one session from the next. */
+async function shakeHands(
+  host: Host,
+  url: string,
+  server: UdpAddress,
+  key: Uint8Array,
+  settings: Limits & RudpSessionOptions,
+  signal: AbortSignal,
+): Promise<Connection> {
+  // A server with several addresses may answer from another than the one dialled. Its Accept shows which.
+  let answersFrom: string | undefined;
+  let driver: RudpDriver | undefined = undefined;
+  const socket = await host.bind({ address: localAddressFor(server.address), port: 0 }, url, {
+    onDatagram(datagram, from): void {
+      if (!driver || from.port !== server.port || from.address !== (answersFrom ?? from.address)) return;
+      const packet = decodeRudpPacket(datagram);
+      if (packet) driver.receive(packet, datagram.length);
+      if (driver.session.proven) answersFrom = from.address;
+    },
+    onUnsendable: (_to, cause) => driver?.failToSend(cause),
+  });
+  const session = RudpSession.connect(key, host.now(), settings);
+  const dialling = driver = new RudpDriver(session, host, socket, server, () => void socket.close());
+  try {
+    return await abortable<Connection>(signal, (resolve, reject) => {
+      dialling.onChange = () => {
+        if (session.proven) resolve(new RudpConnection(dialling, settings.closeTimeoutMs, socket.close));
+        else if (session.ending) reject(session.ending.error);
+      };
+      dialling.transmit();
+    });
+  } catch (error) {
+    dialling.abort();
+    await socket.close();
+    throw error;
+  }
+}
+
+/** A connection within this machine opens no port to the network. */
+function localAddressFor(server: string): string {
+  const wildcard = isIPv6(server) ? "::" : "0.0.0.0";
+  return isLoopbackAddress(server) ? dialledAddress(wildcard) : wildcard;
+}

@@ -1,0 +1,108 @@
+import { TransportError } from "../../error/transport.ts";
+import type { Host } from "./host.ts";
+import type { RudpPacket } from "./packet.ts";
+import type { RudpSession } from "./session.ts";
+import type { UdpAddress, UdpSocket } from "./udp_socket.ts";
+
+/** Gives a session its socket and its clock. */
+export class RudpDriver {
+  /** The session being driven. */
+  readonly session: RudpSession;
+  /** The machine that it runs on. */
+  readonly host: Host;
+  /** Where its datagrams go. */
+  readonly peer: UdpAddress;
+  /** Bytes handed to the socket. */
+  bytesSent = 0;
+  /** Bytes taken from the socket. */
+  bytesReceived = 0;
+  /** Called whenever the session may have changed. */
+  onChange: (() => void) | undefined;
+
+  readonly #socket: UdpSocket;
+  readonly #onFinished: () => void;
+  #cancelTimer: (() => void) | undefined;
+  #timerAt = Infinity;
+  #isScheduled = false;
+  #isFinished = false;
+
+  /** `onFinished` is called once, when the session has ended and its last datagram is with the socket. */
+  constructor(session: RudpSession, host: Host, socket: UdpSocket, peer: UdpAddress, onFinished: () => void) {
+    this.session = session;
+    this.host = host;
+    this.peer = peer;
+    this.#socket = socket;
+    this.#onFinished = onFinished;
+  }
+
+  /** Takes a packet that came in a datagram of `datagramBytes`. */
+  receive(packet: RudpPacket, datagramBytes: number): void {
+    this.bytesReceived += datagramBytes;
+    this.session.receive(packet, this.host.now());
+    if (this.session.ending || this.session.isAckUrgent) return void this.transmit();
+    this.schedule();
+    this.onChange?.();
+  }
+
+  /** Transmits at the end of this turn of the event loop, so that frames share datagrams, and a reply carries the Ack. */
+  schedule(): void {
+    if (this.#isScheduled || this.#isFinished) return;
+    this.#isScheduled = true;
+    this.host.soon(() => {
+      this.#isScheduled = false;
+      return this.transmit();
+    });
+  }
+
+  /** Sends what the session has ready, arranges to be called when it has more, and counts the datagrams. */
+  transmit(): number {
+    if (this.#isFinished) return 0;
+    const now = this.host.now();
+    const datagrams: Uint8Array[] = [];
+    for (let datagram; (datagram = this.session.takeDatagram(now));) {
+      this.bytesSent += datagram.length;
+      datagrams.push(datagram);
+    }
+    if (datagrams.length > 0) this.#socket.send(datagrams, this.peer);
+    const { wakeAt } = this.session;
+    if (wakeAt === undefined) this.#finish();
+    else if (wakeAt < this.#timerAt) this.#setTimer(wakeAt, now);
+    this.onChange?.();
+    return datagrams.length;
+  }
+
+  /** Ends the session at once and tells the peer `reason`. */
+  abort(reason?: string): void {
+    this.session.close(reason);
+    this.transmit();
+  }
+
+  /** Ends the session with `error`. */
+  fail(error: TransportError): void {
+    this.session.fail(error);
+    this.transmit();
+  }
+
+  /** Ends the session because the socket cannot send to the peer. */
+  failToSend(cause: unknown): void {
+    const message = `Cannot send to ${this.peer.address} port ${this.peer.port}: ${(cause as Error).message}`;
+    this.fail(new TransportError("socket_failed", message, { cause }));
+  }
+
+  /** A timer that turns out early is left alone: waking for nothing is cheaper than moving it for every packet. */
+  #setTimer(wakeAt: number, now: number): void {
+    this.#cancelTimer?.();
+    this.#timerAt = wakeAt;
+    this.#cancelTimer = this.host.after(wakeAt - now, () => {
+      this.#timerAt = Infinity;
+      // Not at once: after a pause, the answer that seems overdue may be waiting in the socket.
+      this.schedule();
+    });
+  }
+
+  #finish(): void {
+    this.#isFinished = true;
+    this.#cancelTimer?.();
+    this.#onFinished();
+  }
+}

@@ -1,0 +1,45 @@
+import type { RudpPacket } from "./packet.ts";
+
+/** The most weight that leaves back to back. Neither runtime can enlarge a socket's buffer, which holds 92 on Linux. */
+export const MAX_BURST = 64;
+
+/**
+ * What a packet counts for in a window or a burst: 1 at the default full size. An empty one is not free, since it
+ * takes nearly half as much of the receiver's socket buffer.
+ */
+export function weightOf({ payload }: RudpPacket): number {
+  return (payload.length + 858) / 2048;
+}
+
+/** A token bucket. Packets leave while it is not in debt, so one that follows a pause never waits. */
+export class Pacer {
+  /** The weight earned each millisecond. */
+  rate: number;
+  /** The most that can be saved up. */
+  burst: number;
+
+  #credit = Infinity;
+  #spentAt = 0;
+
+  /** Creates a full bucket. */
+  constructor(rate: number, burst: number) {
+    this.rate = rate;
+    this.burst = burst;
+  }
+
+  /** When the next packet may leave. */
+  get readyAt(): number {
+    return this.#credit >= 0 ? -Infinity : this.#spentAt - this.#credit / this.rate;
+  }
+
+  /** Pays for a packet. */
+  spend(packet: RudpPacket, now: number): void {
+    this.#credit = Math.min(this.burst, this.#credit + (now - this.#spentAt) * this.rate) - weightOf(packet);
+    this.#spentAt = now;
+  }
+
+  /** Fills the bucket. */
+  refill(): void {
+    this.#credit = Infinity;
+  }
+}

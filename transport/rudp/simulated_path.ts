@@ -1,0 +1,121 @@
+import { TransportError } from "../../error/transport.ts";
+
+/** A datagram on its way through a {@linkcode SimulatedNetwork}. */
+export interface SimulatedDatagram {
+  /** Its bytes, which `decodeRudpPacket` can read. */
+  readonly bytes: Uint8Array;
+  /** Which end sent it. */
+  readonly from: "client" | "listener";
+}
+
+/** How a {@linkcode SimulatedNetwork} treats datagrams. Each setting holds for each direction on its own. */
+export interface NetworkConditions {
+  /**
+   * The share of datagrams that is lost, from 0 to 1. Set it to 1 for an outage.
+   *
+   * @default {0}
+   */
+  loss?: number;
+  /**
+   * Milliseconds that a datagram travels, one way.
+   *
+   * @default {10}
+   */
+  delayMs?: number;
+  /**
+   * The most that is added to each datagram's delay, at random. Datagrams sent closer together than this may swap.
+   *
+   * @default {0}
+   */
+  jitterMs?: number;
+  /**
+   * The share of datagrams that arrives twice, from 0 to 1.
+   *
+   * @default {0}
+   */
+  repeat?: number;
+  /**
+   * The share of datagrams, from 0 to 1, that is held back for up to one more `delayMs`, so that later ones pass it.
+   *
+   * @default {0}
+   */
+  reorder?: number;
+  /**
+   * The rate of the one link that all connections share. Each datagram counts 28 bytes of IP and UDP headers too.
+   *
+   * @default {Infinity}
+   */
+  bitsPerSecond?: number;
+  /**
+   * Bytes that may wait for that link. A datagram that finds more is lost.
+   *
+   * @default {65536}
+   */
+  queueBytes?: number;
+  /** Sees each datagram as it is sent, and returns true to lose it. */
+  drop?: (datagram: SimulatedDatagram) => boolean;
+}
+
+/** Conditions with every default filled in. */
+export type Conditions = Required<NetworkConditions>;
+
+/** The defaults. */
+export const CLEAR_CONDITIONS: Conditions = {
+  loss: 0,
+  delayMs: 10,
+  jitterMs: 0,
+  repeat: 0,
+  reorder: 0,
+  bitsPerSecond: Infinity,
+  queueBytes: 65536,
+  drop: () => false,
+};
+
+const HEADER_BYTES = 28;
+const HOUR_MS = 3_600_000;
+const RANGES = {
+  loss: [0, 1],
+  delayMs: [0, HOUR_MS],
+  jitterMs: [0, HOUR_MS],
+  repeat: [0, 1],
+  reorder: [0, 1],
+  bitsPerSecond: [1, Infinity],
+  queueBytes: [0, Infinity],
+} as const;
+
+/** `conditions` with `changes` applied. Throws `invalid_argument` for one that is out of range. */
+export function changeConditions(conditions: Conditions, changes: NetworkConditions): Conditions {
+  const changed = { ...conditions, drop: changes.drop ?? conditions.drop };
+  for (const option of Object.keys(RANGES) as (keyof typeof RANGES)[]) {
+    const [min, max] = RANGES[option], value = changed[option] = changes[option] ?? conditions[option];
+    if (typeof value === "number" && value >= min && value <= max) continue;
+    const message = `Cannot use ${option} ${value}: it must be a number from ${min} to ${max}`;
+    throw new TransportError("invalid_argument", message, { option });
+  }
+  return changed;
+}
+
+/** One direction of a simulated network. */
+export class SimulatedPath {
+  readonly #random: () => number;
+  /** When the link will have sent all that waits for it. */
+  #freeAt = 0;
+
+  /** Creates a path whose chances are drawn from `random`. */
+  constructor(random: () => number) {
+    this.#random = random;
+  }
+
+  /** Decides the fate of a datagram sent at `now`: a delay for each copy that arrives. */
+  delaysOf(datagram: SimulatedDatagram, conditions: Conditions, now: number): number[] {
+    const { loss, delayMs, jitterMs, repeat, reorder, bitsPerSecond, queueBytes, drop } = conditions;
+    const random = this.#random, bytesPerMs = bitsPerSecond / 8000;
+    const waitMs = bitsPerSecond === Infinity ? 0 : Math.max(0, this.#freeAt - now);
+    if (drop(datagram) || waitMs * bytesPerMs > queueBytes) return [];
+    const linkMs = waitMs + (datagram.bytes.length + HEADER_BYTES) / bytesPerMs;
+    this.#freeAt = now + linkMs;
+    if (random() < loss) return [];
+    const delay = (): number => linkMs + delayMs + random() * jitterMs + (random() < reorder ? random() * delayMs : 0);
+    return random() < repeat ? [delay(), delay()] : [delay()];
+  }
+}

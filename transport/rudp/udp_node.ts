@@ -1,0 +1,27 @@
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
+import { promisify } from "node:util";
+import { isIPv6 } from "../endpoint.ts";
+import { requireNetAccess } from "../net_permission.ts";
+import { sendOneByOne, type UdpAddress, type UdpHandlers, type UdpSocket } from "./udp_socket.ts";
+
+/** Binds a socket with `node:dgram`, which is slower than Deno's own API but needs no unstable flag. */
+export async function bindNodeUdp(local: UdpAddress, handlers: UdpHandlers): Promise<UdpSocket> {
+  requireNetAccess(local);
+  const socket = createSocket(isIPv6(local.address) ? "udp6" : "udp4");
+  const close = (): Promise<void> => new Promise((resolve) => socket.close(resolve));
+  // Without a listener, an ICMP error would end the process.
+  socket.on("error", () => {});
+  socket.on("message", (datagram, { address, port }) => handlers.onDatagram(datagram, { address, port }));
+  try {
+    await once(socket.bind(local.port, local.address), "listening");
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  const send = promisify<Uint8Array, number, string, number>(socket.send.bind(socket));
+  return {
+    local: socket.address(),
+    ...sendOneByOne(handlers, (datagram, to) => send(datagram, to.port, to.address), close),
+  };
+}

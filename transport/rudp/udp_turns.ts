@@ -1,0 +1,43 @@
+import { setImmediate } from "node:timers";
+import { Fifo } from "../../internal/fifo.ts";
+
+/** Sending to many peers at once draws as many answers, and a socket's buffer holds only so many until it is read. */
+const DATAGRAMS_PER_TURN = 64;
+/** A program whose turns are long would fall behind, so a turn may also send this many for each of its milliseconds. */
+const DATAGRAMS_PER_MS = 32;
+/** Until its event loop idles, Deno looks at sockets only every 61 turns. An empty turn takes about a microsecond. */
+const TURNS_PER_POLL = "Deno" in globalThis ? 62 : 1;
+/** Turns that take longer than this together are not empty, and are not waited for. */
+const MAX_PAUSE_MS = 1;
+
+const senders = new Fifo<() => number>();
+let isScheduled = false;
+/** When the last turn ended, if it left senders waiting. */
+let pausedAt = Infinity;
+let turnsToSkip = 0;
+
+/**
+ * Calls `sender`, which returns how many datagrams it sent, at the end of this turn of the event loop. If many are
+ * sent, the senders that are left go in the next turns, so that sockets are read in between.
+ */
+export function sendInTurn(sender: () => number): void {
+  senders.push(sender);
+  schedule();
+}
+
+function schedule(): void {
+  if (!isScheduled) setImmediate(takeTurn);
+  isScheduled = true;
+}
+
+function takeTurn(): void {
+  isScheduled = false;
+  const pauseMs = performance.now() - pausedAt;
+  if (turnsToSkip-- > 0 && pauseMs < MAX_PAUSE_MS) return schedule();
+  let allowance = Math.max(DATAGRAMS_PER_TURN, pauseMs * DATAGRAMS_PER_MS);
+  for (let waiting = senders.length; waiting > 0 && allowance > 0; waiting--) allowance -= senders.shift()!();
+  const isPaused = allowance <= 0 && senders.length > 0;
+  pausedAt = isPaused ? performance.now() : Infinity;
+  turnsToSkip = isPaused ? TURNS_PER_POLL - 1 : 0;
+  if (senders.length > 0) schedule();
+}

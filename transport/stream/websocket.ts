@@ -1,0 +1,137 @@
+import { Buffer } from "node:buffer";
+import type { Socket } from "node:net";
+import { quoted } from "../../internal/printable.ts";
+import { TransportError } from "../../error/transport.ts";
+import type { Connection, Listener } from "../connection.ts";
+import { dialledAddress, type Endpoint, invalidUrl, unmapAddress } from "../endpoint.ts";
+import { formatHead, type HttpHead, listsToken, readHead } from "./http_head.ts";
+import type { ConnectOptions, ListenOptions } from "../open_options.ts";
+import { connectStream } from "./connect.ts";
+import { listenStream } from "./listener.ts";
+import { prepareServerTls, startClientTls } from "./tls.ts";
+import { WebSocketFraming } from "./websocket_framing.ts";
+
+// The runtimes' own WebSockets make a system call for each message, and Deno's cannot stop receiving. So the protocol
+// is spoken here, over the same stream as framed TCP.
+
+const ACCEPT_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
+const VERSION = "13";
+const UPGRADE = { connection: "Upgrade", upgrade: "websocket" };
+
+/** Binds a WebSocket listener. One whose URL has no path serves every path. */
+export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
+  const { path } = endpoint;
+  const origins = new Set(
+    await checked("allowedOrigins", () => [options.allowedOrigins ?? []].flat().map(parseOrigin)),
+  );
+  const secure = endpoint.scheme === "wss" ? await checked("tls", () => prepareServerTls(options.tls)) : undefined;
+
+  async function refusalOf({ firstLine, headers }: HttpHead, tcp: Socket): Promise<string | undefined> {
+    const request = /^GET (\/[^ ?]*)(\?[^ ]*)? HTTP\/1\.1$/.exec(firstLine), origin = headers.get("origin");
+    if (!request) return "400 Bad Request";
+    if (path !== "/" && request[1] !== path) return "404 Not Found";
+    if (!isUpgrade(headers) || headers.get("sec-websocket-version") !== VERSION) return "426 Upgrade Required";
+    if (!/^[\w+/]{22}==$/.test(headers.get("sec-websocket-key") ?? "")) return "400 Bad Request";
+    if (origin !== null && !origins.has(origin)) return "403 Forbidden";
+    if (!options.canUpgrade) return undefined;
+    const remoteAddress = unmapAddress(tcp.remoteAddress ?? ""), query = new URLSearchParams(request[2]);
+    try {
+      const verdict = await options.canUpgrade({ remoteAddress, path: request[1], query, headers });
+      return verdict === true ? undefined : "401 Unauthorized";
+    } catch {
+      return "500 Internal Server Error";
+    }
+  }
+
+  return await listenStream(endpoint, options, path === "/" ? "" : path, async (tcp, maxFrameBytes) => {
+    const socket = secure?.(tcp) ?? tcp;
+    const head = await readHead(socket);
+    const refusal = await refusalOf(head, tcp);
+    if (refusal) {
+      const headers = new Headers({
+        "sec-websocket-version": VERSION,
+        upgrade: "websocket",
+        connection: "close",
+        "content-length": "0",
+      });
+      await new Promise((resolve) => socket.write(formatHead(`HTTP/1.1 ${refusal}`, headers), resolve));
+      throw new Error(refusal);
+    }
+    const accept = await acceptOf(head.headers.get("sec-websocket-key")!);
+    socket.write(
+      formatHead("HTTP/1.1 101 Switching Protocols", new Headers({ ...UPGRADE, "sec-websocket-accept": accept })),
+    );
+    const framing = new WebSocketFraming("server", maxFrameBytes, head.headers.has("origin"));
+    return { socket, framing, head: head.rest };
+  });
+}
+
+/** Opens a WebSocket connection. */
+export async function connectWebSocket(endpoint: Endpoint, options: ConnectOptions): Promise<Connection> {
+  const { url } = endpoint, { host, pathname, search, username, password } = new URL(url);
+  if (username || password) throw invalidUrl(url.replace(/\/\/.*@/, "//…@"), "pass credentials in the headers option");
+  const key = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString("base64");
+  const accept = await acceptOf(key);
+  const sent = await checked("headers", () => parseHeaders({ host, ...options.headers }));
+  for (const entry of Object.entries({ ...UPGRADE, "sec-websocket-version": VERSION, "sec-websocket-key": key })) {
+    sent.set(...entry);
+  }
+
+  return await connectStream(endpoint, options, async (tcp, maxFrameBytes) => {
+    const socket = endpoint.scheme === "wss"
+      ? await startClientTls(tcp, dialledAddress(endpoint.host), options.trustedCerts)
+      : tcp;
+    socket.write(formatHead(`GET ${pathname}${search} HTTP/1.1`, sent));
+    const { firstLine, headers, rest } = await readHead(socket);
+    const status = /^HTTP\/1\.[01] (\d{3}.*)$/.exec(firstLine)?.[1];
+    if (status && !status.startsWith("101")) {
+      throw new TransportError("rejected", `Cannot connect to ${url}: the server refused`, { url, peerReason: status });
+    }
+    if (!status || !isUpgrade(headers) || headers.get("sec-websocket-accept") !== accept) {
+      throw new TransportError("protocol_violation", `Cannot connect to ${url}: the answer is not a WebSocket's`, {
+        url,
+      });
+    }
+    return { socket, framing: new WebSocketFraming("client", maxFrameBytes), head: rest };
+  });
+}
+
+function isUpgrade(headers: Headers): boolean {
+  return listsToken(headers, "upgrade", "websocket") && listsToken(headers, "connection", "upgrade");
+}
+
+async function acceptOf(key: string): Promise<string> {
+  return Buffer.from(await crypto.subtle.digest("SHA-1", Buffer.from(key + ACCEPT_SUFFIX))).toString("base64");
+}
+
+/** Deno's own error would repeat a bad value, which is often a secret. */
+function parseHeaders(given: Record<string, string>): Headers {
+  const headers = new Headers();
+  for (const [name, value] of Object.entries(given)) {
+    try {
+      headers.set(name, value);
+    } catch {
+      throw new Error(`the name or value of ${quoted(name)} is not valid in HTTP`);
+    }
+  }
+  return headers;
+}
+
+/** The origin as a browser writes it. */
+function parseOrigin(origin: string): string {
+  const url = URL.parse(origin);
+  if (url?.host && url.pathname.length <= 1 && !origin.includes("*")) return `${url.protocol}//${url.host}`;
+  throw new Error(`${quoted(origin)} must look like https://host or https://host:port`);
+}
+
+/** Reports what `use` throws as the fault of `option`. */
+async function checked<T>(option: string, use: () => T | Promise<T>): Promise<T> {
+  try {
+    return await use();
+  } catch (cause) {
+    throw new TransportError("invalid_argument", `Cannot use ${option}: ${(cause as Error).message}`, {
+      option,
+      cause,
+    });
+  }
+}

@@ -1,0 +1,96 @@
+import { EMPTY } from "../arena.ts";
+import { allocateUncleared, type Framing } from "./framing.ts";
+import type { Outbox } from "../ordered_connection.ts";
+
+const MIN_BUFFER_BYTES = 1024;
+/** A write shows no progress until it is done, so one that is too long would make a slow link look stalled. */
+const MAX_WRITE_BYTES = 2 ** 20;
+
+/** Lays frames end to end in one buffer while the socket drains another, so that many frames cost one write. */
+export class StreamOutbox implements Outbox {
+  framesSent = 0;
+  framesSettled = 0;
+  queuedBytes = 0;
+  bytesSent = 0;
+
+  readonly #framing: Framing;
+  readonly #maxQueuedBytes: number;
+  #filling = EMPTY;
+  #filled = 0;
+  #draining = EMPTY;
+  #drainAt = 0;
+  #drainEnd = 0;
+  #framesOnceDrained = 0;
+
+  constructor(framing: Framing, maxQueuedBytes: number) {
+    this.#framing = framing;
+    this.#maxQueuedBytes = maxQueuedBytes;
+  }
+
+  get hasRoom(): boolean {
+    return this.queuedBytes < this.#maxQueuedBytes;
+  }
+
+  /** Whether the socket has yet to take some of a batch. */
+  get isDraining(): boolean {
+    return this.#drainAt < this.#drainEnd;
+  }
+
+  /** Whether the stream may stand in the middle of a frame. */
+  get isMidFrame(): boolean {
+    return this.framesSettled < this.#framesOnceDrained;
+  }
+
+  send(_channel: string, payload: Uint8Array): void {
+    const at = this.#reserve(this.#framing.measure(payload.length));
+    this.#framing.write(payload, this.#filling, at);
+    this.framesSent++;
+  }
+
+  /** Queues bytes of the protocol's own between two frames. */
+  insert(bytes: Uint8Array): void {
+    const at = this.#reserve(bytes.length);
+    this.#filling.set(bytes, at);
+  }
+
+  /** The bytes to write next. They stay valid until `settle`. */
+  peek(): Uint8Array {
+    if (!this.isDraining) {
+      [this.#draining, this.#filling] = [this.#filling, this.#draining];
+      this.#drainEnd = this.#filled;
+      this.#drainAt = this.#filled = 0;
+      this.#framesOnceDrained = this.framesSent;
+    }
+    return this.#draining.subarray(this.#drainAt, Math.min(this.#drainEnd, this.#drainAt + MAX_WRITE_BYTES));
+  }
+
+  /** Records that the socket took `count` bytes. */
+  settle(count: number): void {
+    this.#drainAt += count;
+    this.queuedBytes -= count;
+    this.bytesSent += count;
+    if (!this.isDraining) this.framesSettled = this.#framesOnceDrained;
+  }
+
+  /** Frees both buffers, with whatever they hold. */
+  clear(): void {
+    this.#filling = this.#draining = EMPTY;
+    this.#filled =
+      this.#drainAt =
+      this.#drainEnd =
+      this.queuedBytes =
+        0;
+  }
+
+  #reserve(count: number): number {
+    const at = this.#filled;
+    if (at + count > this.#filling.length) {
+      const grown = allocateUncleared(Math.max(MIN_BUFFER_BYTES, 2 * at + count));
+      grown.set(this.#filling.subarray(0, at));
+      this.#filling = grown;
+    }
+    this.#filled += count;
+    this.queuedBytes += count;
+    return at;
+  }
+}
