@@ -2,7 +2,7 @@
 
 import { CacheError } from "./error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
-import { checkOptions } from "../internal/options.ts";
+import { checkOptions, is } from "../internal/options.ts";
 import { type AnyDocument, checkKey, decodeRecord, type DocumentType, readOnlyError } from "./document.ts";
 import type { Draft } from "./draft.ts";
 import { findDroppedMember } from "./codec/dropped_member.ts";
@@ -82,7 +82,7 @@ function invalidStamp(key: string): CacheError {
 }
 
 function versionAskedBy(condition: WriteCondition | undefined): WriteCondition["ifVersion"] {
-  checkOptions(condition, "write", ["ifVersion"]);
+  checkOptions(condition, "write", { ifVersion: is.either(is.string, is.oneOf(null)), storedAt: is.string });
   return condition?.ifVersion;
 }
 

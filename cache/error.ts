@@ -1,4 +1,5 @@
 import type { ReadOnlyMark } from "./codec/create.ts";
+import { CultwireError, nameErrorClass } from "../internal/errors.ts";
 
 /** Why the cache refused. */
 export type CacheErrorCode =
@@ -36,11 +37,13 @@ export interface CacheErrorFacts extends ErrorOptions {
 }
 
 /** A refused read or write. Nothing was changed, except after `not_durable`, when the write may have landed. */
-export class CacheError extends Error implements CacheErrorFacts {
-  /** The name of the class. */
-  override readonly name = "CacheError";
-  /** Why the cache refused. */
-  readonly code: CacheErrorCode;
+export class CacheError extends CultwireError<CacheErrorCode> implements CacheErrorFacts {
+  static {
+    nameErrorClass(this, "CacheError");
+  }
+
+  /** Always `"CacheError"`. */
+  declare readonly name: "CacheError";
   declare readonly key?: string;
   declare readonly path?: string;
   declare readonly readOnly?: ReadOnlyMark;
@@ -48,9 +51,7 @@ export class CacheError extends Error implements CacheErrorFacts {
   declare readonly actual?: string | null;
 
   /** Makes an error whose facts become its fields. */
-  constructor(code: CacheErrorCode, message: string, { cause, ...facts }: CacheErrorFacts = {}) {
-    super(message, cause === undefined ? undefined : { cause });
-    this.code = code;
-    Object.assign(this, facts);
+  constructor(code: CacheErrorCode, message: string, facts: CacheErrorFacts = {}) {
+    super(code, message, facts);
   }
 }

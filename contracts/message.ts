@@ -10,6 +10,7 @@ import { type CultNetMessage, MESSAGE_CODECS } from "./messages/union.ts";
 import { codecByOpening } from "./version_prefix.ts";
 import type { KnownRefusal } from "./messages/refusal.ts";
 import { encodeStrictly } from "./strict_encoder.ts";
+import { CultwireError, nameErrorClass } from "../internal/errors.ts";
 
 export type { CultNetMessage };
 
@@ -19,9 +20,13 @@ export function isErrorVersion(schemaVersion: string | undefined): boolean {
 }
 
 /** A frame that is not a message that this build can read. */
-export class CultNetMessageError extends Error {
+export class CultNetMessageError extends CultwireError<"message_invalid" | "unsupported_schema_version"> {
+  static {
+    nameErrorClass(this, "CultNetMessageError");
+  }
+
   /** Always `"CultNetMessageError"`. */
-  override readonly name = "CultNetMessageError";
+  declare readonly name: "CultNetMessageError";
   /** What a server answers it with. */
   readonly refusal: KnownRefusal<"message_invalid" | "unsupported_schema_version">;
   /** The frame's `schemaVersion`, if that much could be read. */
@@ -31,7 +36,7 @@ export class CultNetMessageError extends Error {
 
   /** Describes why `frame` was refused. */
   constructor(message: string, refusal: CultNetMessageError["refusal"], frame?: Uint8Array, options?: ErrorOptions) {
-    super(message, options);
+    super(refusal.code, message, options);
     this.refusal = refusal;
     this.schemaVersion = frame && peek(frame, "schemaVersion");
     this.messageId = frame && peek(frame, "messageId");

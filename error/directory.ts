@@ -2,6 +2,7 @@ import type { Codec } from "../cache/codec/create.ts";
 import { CodecError } from "../cache/codec/error.ts";
 import { encodeStrictly } from "../contracts/strict_encoder.ts";
 import { isText } from "../contracts/write_rules.ts";
+import { CultwireError, nameErrorClass } from "../internal/errors.ts";
 
 /** Why a catalog, a consensus or a dial refused. */
 export type DirectoryErrorCode =
@@ -23,19 +24,19 @@ export type DirectoryErrorCode =
   | "channel_missing";
 
 /** A refusal by a catalog, a consensus or a dial. Branch on {@linkcode DirectoryError.code}. */
-export class DirectoryError extends Error {
+export class DirectoryError extends CultwireError<DirectoryErrorCode> {
+  static {
+    nameErrorClass(this, "DirectoryError");
+  }
+
   /** Always `"DirectoryError"`. */
-  override readonly name = "DirectoryError";
-  /** Why it refused. */
-  readonly code: DirectoryErrorCode;
+  declare readonly name: "DirectoryError";
   /** The member or option at fault, if there is one. */
-  readonly field: string | undefined;
+  declare readonly field?: string;
 
   /** Describes a refusal. */
   constructor(code: DirectoryErrorCode, message: string, options: ErrorOptions & { field?: string } = {}) {
-    super(message, options);
-    this.code = code;
-    this.field = options.field;
+    super(code, message, options);
   }
 }
 

@@ -14,3 +14,11 @@ export { httpStatusOf, type OperationCode, type ProtocolCode } from "./operation
 export { type ErrorObject, OperationError, type OperationErrorOptions } from "./operation.ts";
 export { type ProblemDetails, toProblemDetails } from "./problem_details.ts";
 export { toOperationError } from "./to_operation.ts";
+export { CodecError, type CodecErrorCode, type CodecFacts } from "../cache/codec/error.ts";
+export { CacheError, type CacheErrorCode, type CacheErrorFacts } from "../cache/error.ts";
+export { CultNetMessageError } from "../contracts/message.ts";
+export { CultwireError } from "../internal/errors.ts";
+export { OptionError } from "../internal/options.ts";
+export { CredentialError, type CredentialErrorCode } from "./credential.ts";
+export { DirectoryError, type DirectoryErrorCode } from "./directory.ts";
+export { Refused } from "./refused.ts";

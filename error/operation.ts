@@ -1,5 +1,6 @@
 import type { JsonValue } from "../cache/codec/json_form.ts";
 import { isOperationCode, isRetryableByDefault, type OperationCode } from "./operation_codes.ts";
+import { CultwireError, nameErrorClass } from "../internal/errors.ts";
 
 /** An operation's error as it travels, with `data` in its JSON form. */
 export interface ErrorObject {
@@ -36,11 +37,13 @@ export class OperationError<
   Code extends OperationCode = OperationCode,
   Type extends string | undefined = string | undefined,
   Data = unknown,
-> extends Error {
+> extends CultwireError<Code> {
+  static {
+    nameErrorClass(this, "OperationError");
+  }
+
   /** Always `"OperationError"`. */
-  override readonly name: "OperationError" = "OperationError";
-  /** What kind of failure it is. */
-  readonly code: Code;
+  declare readonly name: "OperationError";
   /** The declared name of a `domain` error; or `DependencyFailed` or `VersionConflict`. */
   readonly type: Type;
   /** The fields of `type`. */
@@ -52,9 +55,8 @@ export class OperationError<
 
   /** Makes an error. If a handler throws it, the caller reads `message`. */
   constructor(code: Code, message: string, options: OperationErrorOptions<Type, Data> = {}) {
-    super(message, options.cause === undefined ? undefined : { cause: options.cause });
+    super(code, message, { cause: options.cause });
     if (!isOperationCode(code)) throw new RangeError(`Cannot make an OperationError: ${code} is not a code`);
-    this.code = code;
     this.type = options.type as Type;
     this.data = options.data as Data;
     this.path = options.path;

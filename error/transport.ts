@@ -1,4 +1,5 @@
 import { quoted } from "../internal/printable.ts";
+import { CultwireError, nameErrorClass } from "../internal/errors.ts";
 
 /** Why a transport operation failed. */
 export type TransportErrorCode =
@@ -56,11 +57,13 @@ export interface TransportErrorFacts {
 }
 
 /** A failure to listen, connect, send or stay connected. Branch on {@linkcode TransportError.code}. */
-export class TransportError extends Error implements TransportErrorFacts {
+export class TransportError extends CultwireError<TransportErrorCode> implements TransportErrorFacts {
+  static {
+    nameErrorClass(this, "TransportError");
+  }
+
   /** Always `"TransportError"`. */
-  override readonly name: "TransportError" = "TransportError";
-  /** Why the operation failed. */
-  readonly code: TransportErrorCode;
+  declare readonly name: "TransportError";
   /** The URL being dialled or bound. */
   declare readonly url?: string;
   /** The option or argument at fault, or the option whose limit was reached. */
@@ -73,9 +76,7 @@ export class TransportError extends Error implements TransportErrorFacts {
   declare readonly peerReason?: string;
 
   /** Creates an error. A non-empty `peerReason` is appended to `message`, quoted. */
-  constructor(code: TransportErrorCode, message: string, { cause, ...facts }: TransportErrorFacts = {}) {
-    super(facts.peerReason ? `${message}: ${quoted(facts.peerReason)}` : message, cause === undefined ? {} : { cause });
-    this.code = code;
-    Object.assign(this, facts);
+  constructor(code: TransportErrorCode, message: string, facts: TransportErrorFacts = {}) {
+    super(code, facts.peerReason ? `${message}: ${quoted(facts.peerReason)}` : message, facts);
   }
 }

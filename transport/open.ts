@@ -1,4 +1,3 @@
-import { checkOptions } from "../internal/options.ts";
 import { TransportError } from "../error/transport.ts";
 import type { Connection, Listener } from "./connection.ts";
 import { type Endpoint, parseEndpoint } from "./endpoint.ts";
@@ -37,7 +36,6 @@ const TRANSPORTS = new Map<string, Transport>([
  * @throws {TransportError} If the URL or an option is invalid, or the address cannot be bound.
  */
 export async function listen(url: string, options: ListenOptions = {}): Promise<Listener> {
-  checkOptions(options, "listen", ["connectionKey", "canUpgrade"]);
   const endpoint = parseEndpoint(url);
   return await transportOf(endpoint).listen(endpoint, options);
 }

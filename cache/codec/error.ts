@@ -1,3 +1,5 @@
+import { CultwireError, nameErrorClass } from "../../internal/errors.ts";
+
 /** Why a codec refused. */
 export type CodecErrorCode =
   | "type_mismatch"
@@ -27,11 +29,13 @@ export interface CodecFacts {
 }
 
 /** A value, some bytes or a declaration that a codec refused. */
-export class CodecError extends Error implements CodecFacts {
-  /** The name of the class. */
-  override readonly name = "CodecError";
-  /** Why the codec refused. */
-  readonly code: CodecErrorCode;
+export class CodecError extends CultwireError<CodecErrorCode> implements CodecFacts {
+  static {
+    nameErrorClass(this, "CodecError");
+  }
+
+  /** Always `"CodecError"`. */
+  declare readonly name: "CodecError";
   readonly expected: string;
   readonly found: string;
   readonly offset: number | undefined;
@@ -47,8 +51,10 @@ export class CodecError extends Error implements CodecFacts {
     path: readonly (string | number)[] = [],
   ) {
     const at = facts.offset === undefined ? "" : ` at byte ${facts.offset}`;
-    super(`Cannot ${action} ${root}${formatPath(path)}${at}: expected ${facts.expected}, found ${facts.found}`);
-    this.code = facts.code;
+    super(
+      facts.code,
+      `Cannot ${action} ${root}${formatPath(path)}${at}: expected ${facts.expected}, found ${facts.found}`,
+    );
     this.expected = facts.expected;
     this.found = facts.found;
     this.offset = facts.offset;

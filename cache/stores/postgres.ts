@@ -6,7 +6,6 @@
 
 import { Buffer } from "node:buffer";
 import type { BackingStore } from "./port.ts";
-import { checkOptions } from "../../internal/options.ts";
 import { PostgresSession } from "./postgres_session.ts";
 import { printable, quoted } from "../../internal/printable.ts";
 
@@ -68,7 +67,6 @@ function checkSchema(schema: string): void {
  * missing. Each cache that opens it holds one connection, and hears of the others' commits as they happen.
  */
 export function postgresStore(url: string | URL, options: PostgresStoreOptions = {}): BackingStore {
-  checkOptions(options, "open a store", ["schema"]);
   const [, address, fragment] = /^(.*?)(?:#([^#@]*))?$/s.exec(String(url))!;
   const named = fragment ? decodeURIComponent(fragment) : undefined;
   const { schema = named ?? "cultwire", lockTimeoutMs = 30_000, stallTimeoutMs = 20_000, maxLogBytes = 64 << 20 } =

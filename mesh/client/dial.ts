@@ -1,4 +1,4 @@
-import { checkOnlyOptions } from "../../internal/options.ts";
+import { checkOptions, is } from "../../internal/options.ts";
 import {
   type AnyDocument,
   checkDocument,
@@ -44,7 +44,7 @@ const OPTIONS = {
 };
 
 function checkCall(call: keyof typeof OPTIONS, options: RequestOptions | undefined): void {
-  if (options !== undefined) checkOnlyOptions(options, call, OPTIONS[call]);
+  if (options) checkOptions(options, call, Object.fromEntries(OPTIONS[call].map((key) => [key, is.anything])));
 }
 
 /**

@@ -7,7 +7,8 @@ import type {
   RegisterMessage,
   VerifyMessage,
 } from "../../contracts/messages/credentials.ts";
-import { CredentialError, deriveKey, fromBase64Url, invalidArgument } from "./credentials_shared.ts";
+import { CredentialError } from "../../error/credential.ts";
+import { deriveKey, fromBase64Url, invalidArgument } from "./credentials_shared.ts";
 
 /** A message whose fields travel encrypted. */
 export type CredentialMessage = LoginMessage | RegisterMessage | VerifyMessage | LoginSuccessMessage;

@@ -1,33 +1,7 @@
 /** What credentials and session tokens share. */
 
 import { Buffer } from "node:buffer";
-
-/** Why credentials or a token were refused. */
-export type CredentialErrorCode =
-  /** A secret, a field, a user id or a time that the caller gave cannot be used. */
-  | "invalid_argument"
-  /** A field is malformed, was changed, or was encrypted under another key. */
-  | "undecryptable"
-  /** A token is malformed, was changed, or was signed with another secret. */
-  | "token_invalid"
-  /** A token is past its expiry. */
-  | "token_expired"
-  /** A token's version is no longer its user's. */
-  | "token_superseded";
-
-/** A refusal of credentials or of a token. Its message never holds either. */
-export class CredentialError extends Error {
-  /** Always `"CredentialError"`. */
-  override readonly name = "CredentialError";
-  /** Why it was refused. */
-  readonly code: CredentialErrorCode;
-
-  /** Describes a refusal. */
-  constructor(code: CredentialErrorCode, message: string) {
-    super(message);
-    this.code = code;
-  }
-}
+import { CredentialError } from "../../error/credential.ts";
 
 /** The error for an argument that is not as it `must` be. */
 export function invalidArgument(name: string, must: string): CredentialError {

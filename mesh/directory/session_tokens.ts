@@ -1,7 +1,8 @@
 /** Signed session tokens that upstream's runtimes can check, given the same secret. */
 
 import { Buffer } from "node:buffer";
-import { CredentialError, deriveKey, fromBase64Url, invalidArgument } from "./credentials_shared.ts";
+import { CredentialError } from "../../error/credential.ts";
+import { deriveKey, fromBase64Url, invalidArgument } from "./credentials_shared.ts";
 
 /** What a token says. It is signed and not encrypted, so its holder can read this. */
 export interface SessionClaims {

@@ -1,4 +1,3 @@
-import { checkOptions } from "../../internal/options.ts";
 import type { AnyDocument } from "../../cache/document.ts";
 import type { CultNetErrorMessage } from "../../contracts/messages/error.ts";
 import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
@@ -137,7 +136,6 @@ export type ServerSettings =
 
 /** Fills in the defaults, and throws for an option that cannot work. */
 export function resolveServeOptions(options: ServeOptions): ServerSettings {
-  checkOptions(options, "serve", ["canRead", "canWrite"]);
   const { listen = ["rudp://127.0.0.1:0"], onError = console.error } = options;
   if (!Array.isArray(listen) || listen.length === 0) {
     throw new RangeError("Cannot serve: listen must be an array of one or more URLs");
