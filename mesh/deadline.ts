@@ -36,7 +36,7 @@ export function delayUntil(dueAt: number): number {
 }
 
 /** Waits for `work`, but no longer than the deadline. */
-export async function within<T>(
+export async function beforeDeadline<T>(
   { signal, timeoutMs, dueAt }: Deadline,
   work: Promise<T>,
   timedOut: () => unknown = () => new RequestTimeoutError(timeoutMs),

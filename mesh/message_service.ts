@@ -1,7 +1,7 @@
 /** How operations, catalogs and an application's own exchanges join a server. */
 
 import type { CultNetMessage } from "../contracts/message.ts";
-import type { Peer } from "./server/options.ts";
+import type { Peer } from "./peer.ts";
 
 /** One connection, as a {@linkcode MessageService} sees it. It is the same object for all of that peer's messages. */
 export interface ServiceSession {

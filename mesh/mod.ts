@@ -11,10 +11,11 @@ export type { RequestOptions } from "./deadline.ts";
 export { dial } from "./client/dial.ts";
 export type { IdentityOptions } from "./identity.ts";
 export type { MessageService, ServiceSession } from "./message_service.ts";
+export type { Peer } from "./peer.ts";
 export { Refused } from "../error/refused.ts";
 export type { Replica } from "./client/replica.ts";
 export { serve, type Server } from "./server/serve.ts";
-export type { Access, AccessHook, Peer, RefusalReport, ServeOptions } from "./server/options.ts";
+export type { Access, AccessHook, RefusalReport, ServeOptions } from "./server/options.ts";
 export type { ShardOptions } from "./server/shards.ts";
 export type {
   PutEvent,

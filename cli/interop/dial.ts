@@ -5,7 +5,7 @@ import { quoted } from "../../internal/printable.ts";
 import type { CultNetMessage, DocumentPutMessage, SchemaDescriptor } from "../../contracts/mod.ts";
 import { expectAnswer } from "../../mesh/client/link.ts";
 import { recordsIn, snapshotRequest } from "../../mesh/client/reads.ts";
-import { startDeadline, within } from "../../mesh/deadline.ts";
+import { beforeDeadline, startDeadline } from "../../mesh/deadline.ts";
 import { type Client, dial, type DialOptions } from "../../mesh/mod.ts";
 import { Failure } from "../failure.ts";
 import { type IdBase, intentDocuments, type InteropIdentity, introduction, noteDocument, putOf } from "./documents.ts";
@@ -55,7 +55,7 @@ function submit(client: Client, put: DocumentPutMessage, timeoutMs: number) {
     /** Call it before any wait, so that the answer cannot come first. */
     answer<T>({ schemaId, codec }: DocumentType<T>): Promise<T> {
       const payload = new Promise<Uint8Array>((resolve) => awaited.set(schemaId, resolve));
-      const value = within({ ...deadline, signal: done.signal }, Promise.race([payload, failed]))
+      const value = beforeDeadline({ ...deadline, signal: done.signal }, Promise.race([payload, failed]))
         .then((bytes) => codec.decode(bytes).value);
       value.catch(() => {});
       return value;

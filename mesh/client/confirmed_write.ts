@@ -8,7 +8,7 @@ import type { DocumentDeleteMessage, DocumentPutMessage } from "../../contracts/
 import { CultNetPeerError, UnconfirmedWriteError } from "../../error/request.ts";
 import { type ClientLink, expectAnswer } from "./link.ts";
 import { recordsIn, snapshotRequest } from "./reads.ts";
-import { type Deadline, startDeadline, within } from "../deadline.ts";
+import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
 import type { Request } from "./pending_requests.ts";
 import { requestIds } from "../wire_documents.ts";
 
@@ -51,7 +51,7 @@ async function readBack(
   const schemaIds = document ? requestIds(document) : [subject.schemaId];
   let reason = "the server does not show it";
   const graceMs = link.openedAt + HELLO_GRACE_MS - performance.now();
-  if (graceMs > 0) await within(startDeadline(graceMs), link.hello).catch(() => {});
+  if (graceMs > 0) await beforeDeadline(startDeadline(graceMs), link.hello).catch(() => {});
   try {
     for (const delayMs of READ_BACK_DELAYS_MS) {
       if (delayMs > 0) await sleep(delayMs);

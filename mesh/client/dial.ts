@@ -22,7 +22,7 @@ import { type DialOptions, resolveDialOptions } from "./options.ts";
 import { recordsIn, selectionRequest, snapshotRequest } from "./reads.ts";
 import { type Page, type SelectOptions, toSelection } from "./selection.ts";
 import type { WriteMessage } from "./confirmed_write.ts";
-import { type Deadline, type RequestOptions, startDeadline, within } from "../deadline.ts";
+import { beforeDeadline, type Deadline, type RequestOptions, startDeadline } from "../deadline.ts";
 import { GetBatcher } from "./get_batcher.ts";
 import { RUNTIME_KIND } from "../identity.ts";
 import { LinkKeeper } from "./link_keeper.ts";
@@ -83,7 +83,7 @@ class DocumentClient implements Client {
 
   async hello(options?: RequestOptions): Promise<HelloMessage> {
     const deadline = this.#begin(options);
-    return await this.#keeper.use(deadline, (link) => within(deadline, link.hello));
+    return await this.#keeper.use(deadline, (link) => beforeDeadline(deadline, link.hello));
   }
 
   async get<T>(document: DocumentType<T>, key: string, options?: RequestOptions): Promise<T | undefined> {
@@ -193,7 +193,7 @@ class DocumentClient implements Client {
 
   async send(message: CultNetMessage, options?: RequestOptions): Promise<void> {
     const deadline = this.#begin(options);
-    await this.#keeper.use(deadline, (link) => within(deadline, link.send(message, deadline.signal)));
+    await this.#keeper.use(deadline, (link) => beforeDeadline(deadline, link.send(message, deadline.signal)));
   }
 
   onMessage(listener: (message: CultNetMessage) => void): Disposable {

@@ -10,7 +10,7 @@ import { CultNetPeerError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
 import type { Deadline } from "../deadline.ts";
-import { Outstanding, type Request } from "./pending_requests.ts";
+import { PendingRequests, type Request } from "./pending_requests.ts";
 
 /** Makes a request for the id that it is given. */
 export type BuildRequest = (messageId: string) => CultNetMessage;
@@ -38,7 +38,7 @@ export interface SubscriptionListener {
 
 /** The client's end of one connection: it hands each answer to its request, and each change to its subscription. */
 export class ClientLink {
-  readonly requests = new Outstanding();
+  readonly requests = new PendingRequests();
   /** By subscription id, which is also the id of the request that made it. */
   readonly subscriptions = new Map<string, SubscriptionListener>();
   readonly #hello = Promise.withResolvers<HelloMessage>();

@@ -3,7 +3,7 @@ import { RequestTimeoutError } from "../../error/request.ts";
 import { connect, redial, TransportError } from "../../transport/mod.ts";
 import { type BuildRequest, ClientLink } from "./link.ts";
 import type { ClientSettings } from "./options.ts";
-import { type Deadline, within } from "../deadline.ts";
+import { beforeDeadline, type Deadline } from "../deadline.ts";
 
 /** A link that ends younger than this counts as a failed attempt, so that a server which hangs up is not hammered. */
 const PROVEN_AFTER_MS = 1000;
@@ -100,7 +100,7 @@ export class LinkKeeper {
     let link: ClientLink;
     try {
       const timedOut = (): unknown => this.#lastFailure ?? new RequestTimeoutError(deadline.timeoutMs);
-      link = await within(deadline, waiter.promise, timedOut);
+      link = await beforeDeadline(deadline, waiter.promise, timedOut);
     } finally {
       waiters.delete(waiter);
       if (waiters.size === 0) {

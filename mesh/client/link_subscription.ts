@@ -12,7 +12,7 @@ import { type Deadline, startDeadline } from "../deadline.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
 
 /** What to subscribe to, and through what. */
-export interface FeedSource {
+export interface SubscriptionSource {
   readonly keeper: LinkKeeper;
   /** Undefined if nothing can match. */
   readonly selection: Selection | undefined;
@@ -21,7 +21,7 @@ export interface FeedSource {
   readonly signal: AbortSignal | undefined;
 }
 
-/** Why a feed has stopped. */
+/** Why a subscription on one link has stopped. */
 export interface Gap {
   /** `behind` and `lost` are mended by subscribing again. */
   readonly kind: "behind" | "lost" | "failed";
@@ -31,7 +31,7 @@ export interface Gap {
 const BYTES_PER_CHANGE = 256;
 
 /** One subscription on one link: its snapshot, then whole commits, until the first gap. */
-export class Feed implements SubscriptionListener {
+export class LinkSubscription implements SubscriptionListener {
   readonly #stopped = new AbortController();
   readonly #commits = new Fifo<{ changes: ChangeMessage[]; bytes: number }>();
   #arriving: { changes: ChangeMessage[]; bytes: number } | undefined;
@@ -43,7 +43,7 @@ export class Feed implements SubscriptionListener {
   /** Set once no more will arrive. What arrived before can still be taken. */
   gap: Gap | undefined;
 
-  constructor(readonly source: FeedSource, readonly wakeup: Wakeup) {
+  constructor(readonly source: SubscriptionSource, readonly wakeup: Wakeup) {
     source.keeper.use(startDeadline(Infinity, this.#stopped.signal), (link) => this.#subscribe(link))
       .catch((cause) => this.#break("failed", cause));
   }

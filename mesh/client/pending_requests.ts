@@ -36,7 +36,7 @@ function couldRefuseHello({ code, routingHint }: CultNetErrorMessage): boolean {
  * The requests of one connection. Deployed peers send errors with no id. Such an error fails a request only when it
  * can belong to no other: at once, or when every other request that was outstanding has been answered.
  */
-export class Outstanding {
+export class PendingRequests {
   readonly #waiting = new Map<string, Waiting>();
   #unclaimed: { error: CultNetPeerError; candidates: Set<Waiting> }[] = [];
   #sent = HELLO;

@@ -7,7 +7,7 @@ import { Fifo } from "../../internal/fifo.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import type { RecordFilter } from "./selection.ts";
 import type { RequestOptions } from "../deadline.ts";
-import { Feed, type FeedSource } from "./link_subscription.ts";
+import { LinkSubscription, type SubscriptionSource } from "./link_subscription.ts";
 
 /** Options of `Client.subscribe`. `timeoutMs` applies to each snapshot, and `signal` ends the subscription. */
 export interface SubscribeOptions extends RecordFilter, RequestOptions {
@@ -71,15 +71,15 @@ export class ClientSubscription<T> implements Subscription<T> {
   /** The events of the snapshot or commit that is being read. */
   readonly #events = new Fifo<SubscriptionEvent<T>>();
   readonly #abort = (): void => this.#end({ error: this.source.signal!.reason });
-  #feed: Feed | undefined;
+  #current: LinkSubscription | undefined;
   #ending: { error?: unknown } | undefined;
   #reason: SnapshotEvent<T>["reason"] = "subscribed";
   #failedStarts = 0;
 
-  constructor(readonly source: FeedSource, readonly reader: RecordReader<T>) {
+  constructor(readonly source: SubscriptionSource, readonly reader: RecordReader<T>) {
     source.signal?.throwIfAborted();
     source.signal?.addEventListener("abort", this.#abort);
-    this.#feed = new Feed(source, this.#wakeup);
+    this.#current = new LinkSubscription(source, this.#wakeup);
   }
 
   [Symbol.asyncIterator](): this {
@@ -105,7 +105,7 @@ export class ClientSubscription<T> implements Subscription<T> {
 
   /** Whether changes are arriving. */
   get isLive(): boolean {
-    return this.#feed !== undefined && this.#feed.hasSnapshot && !this.#feed.gap;
+    return this.#current !== undefined && this.#current.hasSnapshot && !this.#current.gap;
   }
 
   return(): Promise<IteratorResult<SubscriptionEvent<T>, undefined>> {
@@ -124,30 +124,30 @@ export class ClientSubscription<T> implements Subscription<T> {
   #end(ending: { error?: unknown }): void {
     this.#ending ??= ending;
     this.source.signal?.removeEventListener("abort", this.#abort);
-    this.#feed?.stop();
-    this.#feed = undefined;
+    this.#current?.stop();
+    this.#current = undefined;
     this.#wakeup.notify();
   }
 
   /** Makes progress if it can without waiting, and says whether it did. */
   #take(): boolean {
-    const feed = this.#feed!;
-    const snapshot = feed.takeSnapshot();
+    const current = this.#current!;
+    const snapshot = current.takeSnapshot();
     if (snapshot) {
       const records = snapshot.map((record) => this.reader.read(record));
       this.#events.push({ kind: "snapshot", reason: this.#reason, records });
       return true;
     }
-    const commit = feed.takeCommit();
+    const commit = current.takeCommit();
     if (commit) {
       for (const change of commit) this.#events.push(this.#toEvent(change));
       return true;
     }
-    if (feed.gap) this.#resume(feed);
-    return feed.gap !== undefined;
+    if (current.gap) this.#resume(current);
+    return current.gap !== undefined;
   }
 
-  #resume({ gap, hasSnapshot }: Feed): void {
+  #resume({ gap, hasSnapshot }: LinkSubscription): void {
     const { keeper } = this.source;
     const { kind, cause } = gap!;
     if (keeper.isClosed) return this.close();
@@ -156,7 +156,7 @@ export class ClientSubscription<T> implements Subscription<T> {
       return this.#end({ error: cause });
     }
     if (hasSnapshot) this.#reason = kind === "behind" ? "fell_behind" : "reconnected";
-    this.#feed = new Feed(this.source, this.#wakeup);
+    this.#current = new LinkSubscription(this.source, this.#wakeup);
   }
 
   #toEvent({ changeKind: kind, document, recordKey }: ChangeMessage): SubscriptionEvent<T> {

@@ -14,7 +14,7 @@ import { DirectoryError, encodeEntry, invalidEntry } from "../../error/directory
 import { answering, ask } from "./exchange.ts";
 import type { MessageService } from "../message_service.ts";
 import { Refused } from "../../error/refused.ts";
-import type { Peer } from "../server/options.ts";
+import type { Peer } from "../peer.ts";
 
 /** An observation whose `weight` may be left at 1, and whose `observedAt` at now. */
 export type ObservationInit = Partial<SimulationObservation> & Omit<SimulationObservation, "weight" | "observedAt">;

@@ -6,7 +6,7 @@ import { expectAnswer, type MessageOf } from "../client/link.ts";
 import type { RequestOptions } from "../deadline.ts";
 import type { MessageService } from "../message_service.ts";
 import { Refused } from "../../error/refused.ts";
-import type { Peer } from "../server/options.ts";
+import type { Peer } from "../peer.ts";
 
 type Version = CultNetMessage["schemaVersion"];
 

@@ -6,7 +6,7 @@ import { quoted } from "../../internal/printable.ts";
 import { Catalog, type WatchableOptions } from "./catalog.ts";
 import { checkBounds } from "../bounds.ts";
 import { DirectoryError, encodeEntry } from "../../error/directory.ts";
-import type { Peer } from "../server/options.ts";
+import type { Peer } from "../peer.ts";
 
 /** Options of a catalog that learns from peers. */
 export interface SharedCatalogOptions extends WatchableOptions {

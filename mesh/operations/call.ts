@@ -3,7 +3,7 @@ import type { Operation } from "./declaration.ts";
 import { errorFrame, type Frame } from "./frames.ts";
 import type { Call, CallOrigin, ServiceSettings } from "./handlers.ts";
 import type { Step } from "./plan.ts";
-import type { Peer } from "../server/options.ts";
+import type { Peer } from "../peer.ts";
 
 /** A binding's side of one request. */
 export interface Caller {

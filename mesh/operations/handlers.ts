@@ -3,7 +3,7 @@
 import type { Infer } from "../../cache/codec/create.ts";
 import type { OperationError } from "../../error/operation.ts";
 import type { InputOf, Operation } from "./declaration.ts";
-import type { Peer } from "../server/options.ts";
+import type { Peer } from "../peer.ts";
 
 /** Who asks for what. Exactly one of `peer` and `request` is set. */
 export interface CallOrigin {

@@ -1,10 +1,10 @@
-import { Notice } from "./outgoing_change.ts";
+import { OutgoingChange } from "./outgoing_change.ts";
 import type { ServedChange } from "./shard_log.ts";
 
 /** What hears of commits. */
 export interface Subscriber {
   /** Takes one commit, and says whether it had anything to send for it. */
-  committed(notices: readonly Notice[]): boolean;
+  committed(commit: readonly OutgoingChange[]): boolean;
 }
 
 /** About how many sockets can be written to in a millisecond. */
@@ -17,9 +17,9 @@ const MAX_PAUSE_MS = 20;
  */
 export class FanOut {
   readonly #subscribers = new Set<Subscriber>();
-  #waiting: Notice[][] = [];
+  #waiting: OutgoingChange[][] = [];
   #pause: ReturnType<typeof setTimeout> | undefined;
-  #noticeCount = 0;
+  #changeCount = 0;
 
   /** Adds a subscriber, which hears of the commits that come after this call. */
   add(subscriber: Subscriber): void {
@@ -35,7 +35,7 @@ export class FanOut {
   /** Passes on a commit. */
   publish(changes: readonly ServedChange[]): void {
     if (this.#subscribers.size === 0) return;
-    this.#waiting.push(changes.map((change) => new Notice(change, `change-${++this.#noticeCount}`)));
+    this.#waiting.push(changes.map((change) => new OutgoingChange(change, `change-${++this.#changeCount}`)));
     if (this.#pause === undefined) this.#sendAndPause();
   }
 
@@ -49,7 +49,7 @@ export class FanOut {
     let reached = 0;
     for (const subscriber of this.#subscribers) {
       let hasSent = false;
-      for (const notices of commits) if (subscriber.committed(notices)) hasSent = true;
+      for (const commit of commits) if (subscriber.committed(commit)) hasSent = true;
       if (hasSent) reached++;
     }
     return reached;

@@ -5,18 +5,9 @@ import type { ListenOptions, TransportProfileOptions } from "../../transport/mod
 import { checkBounds } from "../bounds.ts";
 import { type IdentityOptions, randomRuntimeId } from "../identity.ts";
 import type { MessageService } from "../message_service.ts";
+import type { Peer } from "../peer.ts";
 import { unregisteredOperations } from "../operations/cultnet.ts";
 import type { ShardOptions } from "./shards.ts";
-
-/** The other end of a connection. It is one object for as long as the connection lasts, so it can key a `WeakMap`. */
-export interface Peer {
-  /** Its IP address. */
-  readonly address: string;
-  /** Its port. */
-  readonly port: number;
-  /** What it called itself in hello, if it sent one. Nothing proves it. */
-  readonly runtimeId: string | undefined;
-}
 
 /** One record that a peer wants to read or write. */
 export interface Access {

@@ -11,7 +11,7 @@ export interface CommitTag {
 }
 
 /** One change on its way to any number of subscribers. What they need of it is worked out once. */
-export class Notice {
+export class OutgoingChange {
   #facts: RecordFacts | undefined;
   #previousFacts: RecordFacts | undefined;
   #last: { subscriptionId: string; kind: ChangeKind; tag: CommitTag | undefined; frame: Uint8Array } | undefined;

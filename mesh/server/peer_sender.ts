@@ -3,12 +3,13 @@ import { createCultNetError } from "../../error/create.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
 import { Refused } from "../../error/refused.ts";
-import type { Peer, ServerSettings } from "./options.ts";
+import type { Peer } from "../peer.ts";
+import type { ServerSettings } from "./options.ts";
 
 const FAULT = "The server failed to handle the request";
 
 /** Everything that a server sends to one peer, in order. */
-export class Outbox {
+export class PeerSender {
   /** Resolves once the connection's queue has taken all that was sent so far. */
   queued: Promise<void> = Promise.resolve();
 

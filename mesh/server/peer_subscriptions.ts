@@ -1,5 +1,5 @@
 import type { SelectionSubscribeMessage, SubscribeMessage } from "../../contracts/messages/subscription.ts";
-import type { Outbox } from "./peer_sender.ts";
+import type { PeerSender } from "./peer_sender.ts";
 import { invalidField, Refused } from "../../error/refused.ts";
 import { emptyPage, selectPage } from "./selection_page.ts";
 import { compileLiveSelection, sizeOfTexts } from "./selection_query.ts";
@@ -17,7 +17,7 @@ export class PeerSubscriptions {
   /** The size of the changes that wait for a hook or for room in the connection's queue. */
   backlogBytes = 0;
 
-  constructor(readonly context: ReadContext, readonly outbox: Outbox) {}
+  constructor(readonly context: ReadContext, readonly sender: PeerSender) {}
 
   /** Starts a subscription in place of any with its id, and sends its snapshot. */
   async start(request: SubscribeMessage | SelectionSubscribeMessage): Promise<void> {
@@ -45,7 +45,7 @@ export class PeerSubscriptions {
       ]);
       return frame;
     };
-    const answering = answer().then((frame) => this.outbox.sendFrame(frame));
+    const answering = answer().then((frame) => this.sender.sendFrame(frame));
     subscription.holdUntil(answering.catch(() => this.end(id)));
     await answering;
   }

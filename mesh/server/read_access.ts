@@ -1,5 +1,6 @@
 import type { AnyDocument } from "../../cache/document.ts";
-import type { Peer, ServeOptions } from "./options.ts";
+import type { Peer } from "../peer.ts";
+import type { ServeOptions } from "./options.ts";
 
 /** Names a record. */
 export interface RecordName {

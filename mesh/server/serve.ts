@@ -17,7 +17,7 @@ export interface Server extends AsyncDisposable {
 }
 
 /** Why strangers could use a listener that they can reach, if they could. */
-function openingAt(url: string, settings: ServerSettings): string | undefined {
+function missingGuard(url: string, settings: ServerSettings): string | undefined {
   const { scheme } = parseEndpoint(url);
   const gate = scheme === "rudp" ? settings.connectionKey : scheme.startsWith("ws") ? settings.canUpgrade : undefined;
   if (settings.public === true || gate !== undefined) return undefined;
@@ -27,7 +27,7 @@ function openingAt(url: string, settings: ServerSettings): string | undefined {
 
 async function listenSafely(url: string, settings: ServerSettings): Promise<Listener> {
   const listener = await listen(url, settings);
-  const missing = listener.isLoopback ? undefined : openingAt(url, settings);
+  const missing = listener.isLoopback ? undefined : missingGuard(url, settings);
   if (!missing) return listener;
   await listener.close();
   const remedy = `set ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;

@@ -9,10 +9,10 @@ import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import { subjectOf, type WriteMessage } from "../client/confirmed_write.ts";
-import { startDeadline, within } from "../deadline.ts";
+import { beforeDeadline, startDeadline } from "../deadline.ts";
 import { FORWARDER_ROLE } from "../identity.ts";
 import type { ServiceSession } from "../message_service.ts";
-import { Outbox } from "./peer_sender.ts";
+import { PeerSender } from "./peer_sender.ts";
 import { ReadAccess } from "./read_access.ts";
 import { Refused } from "../../error/refused.ts";
 import { answerSelection } from "./selection_page.ts";
@@ -34,7 +34,7 @@ const BYTES_PER_REQUEST = 1024;
  */
 export class ServerSession {
   readonly #peer: { address: string; port: number; runtimeId: string | undefined };
-  readonly #outbox: Outbox;
+  readonly #sender: PeerSender;
   readonly #reading: ReadContext;
   readonly #subscriptions: PeerSubscriptions;
   readonly #forServices: ServiceSession;
@@ -51,13 +51,13 @@ export class ServerSession {
   constructor(readonly connection: Connection, readonly state: ServerState, readonly catalogs: ServerCatalogs) {
     const { settings } = state;
     const peer = this.#peer = { address: connection.remoteAddress, port: connection.remotePort, runtimeId: undefined };
-    const outbox = this.#outbox = new Outbox(connection, peer, settings);
+    const sender = this.#sender = new PeerSender(connection, peer, settings);
     const maxBytes = Math.min(settings.maxSnapshotBytes, connection.maxFrameBytes);
     const bounds = new SnapshotBounds(maxBytes, settings.maxSnapshotDocuments);
     this.#reading = { state, bounds, access: new ReadAccess(settings.canRead, peer, "read") };
     const access = this.#reading.access.for("subscribe");
-    this.#subscriptions = new PeerSubscriptions({ state, bounds, access }, outbox);
-    this.#forServices = { peer, signal: this.#ended.signal, send: (message) => outbox.send(message) };
+    this.#subscriptions = new PeerSubscriptions({ state, bounds, access }, sender);
+    this.#forServices = { peer, signal: this.#ended.signal, send: (message) => sender.send(message) };
   }
 
   /** Serves until the connection ends. */
@@ -70,7 +70,7 @@ export class ServerSession {
         if (this.#handling) await this.#handling;
         while (this.#unsettledBytes > MAX_UNSETTLED_BYTES && !signal.aborted) await this.#settled.wait();
         // A peer that does not read its answers gets no more made for it.
-        await this.#outbox.queued;
+        await this.#sender.queued;
       }
     } catch (error) {
       if (!(error instanceof TransportError)) throw error;
@@ -88,7 +88,9 @@ export class ServerSession {
   async stop(graceMs: number): Promise<void> {
     this.#ended.abort();
     this.#settled.notify();
-    await within(startDeadline(graceMs || 1), Promise.all([this.#handling, ...this.#serviceCalls])).catch(() => {});
+    await beforeDeadline(startDeadline(graceMs || 1), Promise.all([this.#handling, ...this.#serviceCalls])).catch(
+      () => {},
+    );
     this.#isStopped = true;
     await Promise.all(this.#writes);
   }
@@ -99,12 +101,12 @@ export class ServerSession {
     try {
       message = parseCultNetMessage(frame);
     } catch (error) {
-      if (!(error instanceof CultNetMessageError)) return void this.#outbox.refuse(error, null);
+      if (!(error instanceof CultNetMessageError)) return void this.#sender.refuse(error, null);
       if (isErrorVersion(error.schemaVersion)) return;
-      return void this.#outbox.refuse(new Refused(error.message, error.refusal), error.messageId);
+      return void this.#sender.refuse(new Refused(error.message, error.refusal), error.messageId);
     }
     const refuse = (error: unknown): void =>
-      this.#outbox.refuse(error, "messageId" in message ? message.messageId : null);
+      this.#sender.refuse(error, "messageId" in message ? message.messageId : null);
     try {
       return this.#dispatch(message, frame.length, refuse)?.catch(refuse);
     } catch (error) {
@@ -123,11 +125,11 @@ export class ServerSession {
         this.#peer.runtimeId = message.runtimeId;
         this.#wantsReceipts = message.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
         this.#isForwarder = message.role === FORWARDER_ROLE;
-        return this.#outbox.sendFrame(this.catalogs.hello);
+        return this.#sender.sendFrame(this.catalogs.hello);
       case "cultnet.schema_catalog_request.v0":
-        return this.#outbox.send(this.catalogs.schemas(message));
+        return this.#sender.send(this.catalogs.schemas(message));
       case "cultnet.shard_catalog_request.v0":
-        return this.#outbox.send(this.catalogs.shards(message));
+        return this.#sender.send(this.catalogs.shards(message));
       case "cultnet.document_put_raw.v0":
       case "cultnet.document_delete.v0":
         return this.#write(message, bytes);
@@ -164,7 +166,7 @@ export class ServerSession {
   }
 
   #answer(frame: Uint8Array | Promise<Uint8Array>): Promise<void> | void {
-    return frame instanceof Promise ? frame.then((ready) => this.#answer(ready)) : this.#outbox.sendFrame(frame);
+    return frame instanceof Promise ? frame.then((ready) => this.#answer(ready)) : this.#sender.sendFrame(frame);
   }
 
   async #write(write: WriteMessage, bytes: number): Promise<void> {
@@ -174,9 +176,9 @@ export class ServerSession {
     const { messageId } = write;
     const receipt = { schemaVersion: "cultnet.write_admitted.v0", messageId, ...subjectOf(write) } as const;
     const answered = commit().then(
-      () => this.#wantsReceipts ? this.#outbox.send(receipt) : undefined,
+      () => this.#wantsReceipts ? this.#sender.send(receipt) : undefined,
       // Silence leaves such a write unconfirmed, which is all that is known.
-      (error) => isUnconfirmed(error) ? state.settings.onError(error) : this.#outbox.refuse(error, messageId),
+      (error) => isUnconfirmed(error) ? state.settings.onError(error) : this.#sender.refuse(error, messageId),
     );
     this.#overlap(this.#writes, answered.catch(state.settings.onError), bytes);
   }

@@ -2,7 +2,7 @@ import type { AnyDocument } from "../../cache/document.ts";
 import { quoted } from "../../internal/printable.ts";
 import type { ChangeKind } from "../../contracts/messages/subscription.ts";
 import type { Subscriber } from "./fan_out.ts";
-import type { Notice } from "./outgoing_change.ts";
+import type { OutgoingChange } from "./outgoing_change.ts";
 import type { PeerSubscriptions } from "./peer_subscriptions.ts";
 import type { RecordName } from "./read_access.ts";
 import { Refused } from "../../error/refused.ts";
@@ -19,7 +19,7 @@ export interface Filter {
 
 /** A change to a record that a subscription selects, or selected until now. */
 interface Relevant {
-  readonly notice: Notice;
+  readonly outgoing: OutgoingChange;
   readonly wasSelected: boolean;
   readonly isSelected: boolean;
 }
@@ -56,8 +56,8 @@ export class ServerSubscription implements Subscriber {
     });
   }
 
-  committed(notices: readonly Notice[]): boolean {
-    const relevant = this.#isEnded ? [] : this.#relevantAmong(notices);
+  committed(commit: readonly OutgoingChange[]): boolean {
+    const relevant = this.#isEnded ? [] : this.#relevantAmong(commit);
     if (relevant.length > 0) this.#enqueue(relevant);
     return relevant.length > 0;
   }
@@ -79,7 +79,7 @@ export class ServerSubscription implements Subscriber {
       return this.#fail(new Refused(`Subscription ${quoted(this.id)} has been ended: ${reason}`));
     }
     let bytes = 0;
-    for (const { notice: { change } } of relevant) bytes += sizeOf(change.key, change.record) + this.id.length;
+    for (const { outgoing: { change } } of relevant) bytes += sizeOf(change.key, change.record) + this.id.length;
     owner.backlogBytes += bytes;
     if (!this.#waiting && owner.context.access.seesAll) return this.#send(relevant, bytes);
     const checked = Promise.resolve(this.#waiting).then(() => this.#isEnded ? [] : this.#authorise(relevant));
@@ -89,18 +89,18 @@ export class ServerSubscription implements Subscriber {
   #fail(reason: unknown): void {
     if (this.#isEnded) return;
     this.owner.end(this.id);
-    this.owner.outbox.refuse(reason, this.messageId);
+    this.owner.sender.refuse(reason, this.messageId);
   }
 
-  #relevantAmong(notices: readonly Notice[]): Relevant[] {
+  #relevantAmong(commit: readonly OutgoingChange[]): Relevant[] {
     const { documents, keys, test } = this.filter;
     const relevant: Relevant[] = [];
-    for (const notice of notices) {
-      const { document, key, record, previous } = notice.change;
+    for (const outgoing of commit) {
+      const { document, key, record, previous } = outgoing.change;
       if (!documents.includes(document) || keys?.has(key) === false) continue;
-      const wasSelected = previous !== undefined && (!test || test(notice.previousFacts!));
-      const isSelected = record !== undefined && (!test || test(notice.facts!));
-      if (wasSelected || isSelected) relevant.push({ notice, wasSelected, isSelected });
+      const wasSelected = previous !== undefined && (!test || test(outgoing.previousFacts!));
+      const isSelected = record !== undefined && (!test || test(outgoing.facts!));
+      if (wasSelected || isSelected) relevant.push({ outgoing, wasSelected, isSelected });
     }
     return relevant;
   }
@@ -109,13 +109,13 @@ export class ServerSubscription implements Subscriber {
   async #authorise(relevant: Relevant[]): Promise<Relevant[]> {
     const { access } = this.owner.context;
     if (access.seesAll) return relevant;
-    const verdicts = await access.verdicts(relevant.map(({ notice }) => notice.change));
-    return relevant.flatMap(({ notice, isSelected: matches }, index) => {
-      const { document, key } = notice.change;
+    const verdicts = await access.verdicts(relevant.map(({ outgoing }) => outgoing.change));
+    return relevant.flatMap(({ outgoing, isSelected: matches }, index) => {
+      const { document, key } = outgoing.change;
       const delivered = this.#deliveredOf(document);
       const [wasSelected, isSelected] = [delivered.delete(key), matches && verdicts[index]];
       if (isSelected) delivered.add(key);
-      return wasSelected || isSelected ? [{ notice, wasSelected, isSelected }] : [];
+      return wasSelected || isSelected ? [{ outgoing, wasSelected, isSelected }] : [];
     });
   }
 
@@ -123,15 +123,15 @@ export class ServerSubscription implements Subscriber {
   #send(relevant: readonly Relevant[], bytes: number): void {
     const { owner } = this;
     const commitCount = relevant.length;
-    const tag = commitCount > 1 ? { commitId: relevant[0].notice.id, commitCount } : undefined;
+    const tag = commitCount > 1 ? { commitId: relevant[0].outgoing.id, commitCount } : undefined;
     try {
-      for (const { notice, wasSelected, isSelected } of this.#isEnded ? [] : relevant) {
+      for (const { outgoing, wasSelected, isSelected } of this.#isEnded ? [] : relevant) {
         const kind: ChangeKind = !isSelected ? "removed" : wasSelected ? "updated" : "added";
-        owner.outbox.sendFrame(notice.frame(this.id, kind, tag));
+        owner.sender.sendFrame(outgoing.frame(this.id, kind, tag));
       }
     } catch (error) {
       this.#fail(error);
     }
-    void owner.outbox.queued.then(() => owner.backlogBytes -= bytes);
+    void owner.sender.queued.then(() => owner.backlogBytes -= bytes);
   }
 }

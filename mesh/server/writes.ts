@@ -12,7 +12,7 @@ import { confirmedWrite, subjectOf, type WriteMessage } from "../client/confirme
 import { startDeadline } from "../deadline.ts";
 import type { LinkKeeper } from "../client/link_keeper.ts";
 import { invalidField, Refused } from "../../error/refused.ts";
-import type { Peer } from "./options.ts";
+import type { Peer } from "../peer.ts";
 import type { ServerState } from "./state.ts";
 import { checkEpoch, type Shard } from "./shards.ts";
 import type { SnapshotBounds } from "./snapshot_bounds.ts";
