@@ -1,20 +1,23 @@
+/** Runs each sample of the manual and of the doc comments, and compares what it prints with its comments. */
+
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { execFile } from "node:child_process";
+import { readdirSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
 import { projectPath, runtimeCommand, temporaryFolder } from "./support/files.ts";
+import { entryPoints, readText, sourceFiles } from "./support/source.ts";
 
-const read = (path: string) => readFileSync(projectPath(path), "utf8");
-const samplesIn = (page: string) => [...read(page).matchAll(/^```ts\n([^]*?)^```$/gm)].map((match) => match[1]);
-const { ajv } = JSON.parse(read("deno.json")).imports;
+const samplesIn = (text: string) => [...text.matchAll(/^```ts\n([^]*?)^```$/gm)].map((match) => match[1]);
+const { ajv } = JSON.parse(readText("deno.json")).imports;
 
 /** Runs a program outside the project, with only the permissions that the README names. */
-function run(source: string) {
+async function run(source: string) {
   using folder = temporaryFolder();
   const located = source.replace(
-    /"@cultwire\/core(\/\w+)?"/g,
-    (_, part = "") => JSON.stringify(pathToFileURL(projectPath(`.${part}/mod.ts`))),
+    /"(@cultwire\/core[^"]*)"/g,
+    (_, name) => JSON.stringify(pathToFileURL(projectPath(entryPoints[name]))),
   );
   writeFileSync(folder.file("sample.ts"), located);
   const [runtime, args] = runtimeCommand("sample.ts");
@@ -24,19 +27,20 @@ function run(source: string) {
     JSON.stringify({ imports: { ajv, "ajv/": ajv.replace("npm:", "npm:/") + "/" } }),
   );
   const limited = args.flatMap((arg) => arg === "-A" ? flags : [arg]);
-  return execFileSync(runtime, limited, { cwd: folder.path, encoding: "utf8" });
+  return (await promisify(execFile)(runtime, limited, { cwd: folder.path, timeout: 25_000 })).stdout;
 }
 
-test("the README's program is the example, and prints what its comments say", () => {
-  assert.deepEqual(samplesIn("README.md"), [read("examples/notes.ts")]);
-  assert.equal(run(read("examples/notes.ts")), "Hello\ndocument_unservable\n");
+test("the README's program is the example", () => {
+  assert.deepEqual(samplesIn(readText("README.md")), [readText("examples/notes.ts")]);
 });
 
-for (const name of readdirSync(projectPath("docs")).filter((name) => name.endsWith(".md"))) {
-  for (const [index, sample] of samplesIn(`docs/${name}`).entries()) {
-    test(`sample ${index + 1} of docs/${name} prints what its comments say`, () => {
+const pages = readdirSync(projectPath("docs")).filter((name) => name.endsWith(".md")).map((name) => `docs/${name}`);
+for (const file of ["README.md", ...pages, ...sourceFiles]) {
+  const text = file.endsWith(".ts") ? readText(file).replace(/^ +\* ?/gm, "") : readText(file);
+  for (const [index, sample] of samplesIn(text).entries()) {
+    test(`sample ${index + 1} of ${file} prints what its comments say`, { timeout: 30_000 }, async () => {
       const promised = [...sample.matchAll(/console\.log\(.*\); \/\/ (.*)/g)].map((match) => `${match[1]}\n`);
-      assert.equal(run(sample), promised.join(""));
+      assert.equal(await run(sample), promised.join(""));
     });
   }
 }

@@ -108,7 +108,7 @@ test("a peer is usable for realtime work only once its profile shows the channel
     await reasons(...leased(card("a", silent.url)), { ...host, channel: "realtime", helloTimeoutMs: 50 }),
     [
       "no_usable_peer",
-      "RequestTimeoutError",
+      "timeout",
     ],
   );
   assert.equal((await reasons(...leased(card("a", ...Array(20).fill("nonsense"))), host)).length, 1 + 8);
