@@ -6,6 +6,7 @@ import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import process from "node:process";
 import { promisify } from "node:util";
+import { sleep } from "../../internal/timers.ts";
 
 const WINDOWS = process.platform === "win32";
 const RENAME_TRIES = 25;
@@ -15,7 +16,7 @@ const MAX_CALL_BYTES = 4 << 20;
 const TEMPORARY_SUFFIX = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\.tmp$/;
 const UNLESS_MISSING = { throwIfNoEntry: false } as const;
 
-// A `FileHandle` would not do for a mark, since it is an error to leave one to the collector.
+// Plain descriptors are used, since a `FileHandle` that a program never closed would throw when it was collected.
 const [read, write, sync] = [promisify(fs.read), promisify(fs.write), promisify(fs.fsync)];
 
 function identify({ dev, ino, size, mtimeMs, ctimeMs }: fs.Stats): string {
@@ -127,7 +128,7 @@ async function renamePatiently(from: string, to: string): Promise<void> {
     } catch (error) {
       const isHeld = WINDOWS && ["EPERM", "EACCES", "EBUSY"].includes((error as { code: string }).code);
       if (!isHeld || tries === RENAME_TRIES) throw error;
-      await new Promise((resolve) => setTimeout(resolve, RENAME_RETRY_MS));
+      await sleep(RENAME_RETRY_MS);
     }
   }
 }

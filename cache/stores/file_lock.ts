@@ -2,9 +2,11 @@
 
 import { closeSync, openSync } from "node:fs";
 import process from "node:process";
+import { sleep } from "../../internal/timers.ts";
 import { CacheError } from "../error.ts";
 
 const POLL_MS = 10;
+/** A writer that has kept retaking the lock for this long leaves it free for `PAUSE_MS`, which outlasts a poll. */
 const TURN_MS = 500;
 const PAUSE_MS = POLL_MS * 1.5;
 const FLOCK_EXCLUSIVE_WITHOUT_WAITING = 2 | 4;
@@ -35,10 +37,6 @@ function openLockFile(path: string): LockFile {
     tryLock: () => flock!(descriptor, FLOCK_EXCLUSIVE_WITHOUT_WAITING) === 0,
     close: () => closeSync(descriptor),
   };
-}
-
-function sleep(ms: number): Promise<void> {
-  return new Promise((resolve) => setTimeout(resolve, ms));
 }
 
 /** One writer's use of a store's lock. */

@@ -69,7 +69,7 @@ export class FileSession implements StoreSession {
     const contents = { format, catalog: catalogOf(records), records };
     if (!this.#hasSwept) await this.#io("write", () => removeLeftovers(target));
     this.#hasSwept = true;
-    // Now it is the rename that frees the old file's blocks, off the main thread.
+    // Closing the old file first leaves the slow freeing of its blocks to the rename, which runs off the main thread.
     this.#forget();
     const mark = await this.#io("write", () => replaceFile(target, encodeStore(contents)));
     await this.#adopt(mark, async () => {

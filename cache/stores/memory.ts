@@ -12,7 +12,21 @@ interface Follower {
   untold: (readonly StoreChange[])[] | undefined;
 }
 
-/** A store that lasts as long as the value does. Caches that share it see each other's writes. */
+/**
+ * A store that lasts as long as the value does. Caches that share it see each other's writes.
+ *
+ * @example
+ * ```ts
+ * import { c, defineDocument, memoryStore, openCache } from "@cultwire/core";
+ *
+ * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
+ * const store = memoryStore();
+ * await using first = await openCache(store, { documents: [Score] });
+ * await first.put(Score, "ada", { points: 3 });
+ * await using second = await openCache(store, { documents: [Score] });
+ * console.log(second.get(Score, "ada")?.points); // 3
+ * ```
+ */
 export function memoryStore(): BackingStore {
   const schemas = new Map<string, Map<string, StoredRecord>>();
   const followers = new Set<Follower>();

@@ -5,6 +5,7 @@
  */
 
 import { Buffer } from "node:buffer";
+import { checkOptions, checkValue, invalidOption, is, rule, type Rules } from "../../internal/options.ts";
 import type { BackingStore } from "./port.ts";
 import { PostgresSession } from "./postgres_session.ts";
 import { printable, quoted } from "../../internal/printable.ts";
@@ -51,47 +52,49 @@ const MAX_TIMEOUT_MS = 1_000_000_000;
 /** A further `@` is refused, since a password with a bare `/` or `?` would be taken for a host and shown as one. */
 const URL_PARTS = /^postgres(?:ql)?:\/\/(?:[^/?]*@)?([^/?@]*(?:\/[^?#@]*)?)(?:[?#][^@]*)?$/;
 
-function checkRange(option: string, value: number, max: number): void {
-  if (Number.isInteger(value) && value >= 1 && value <= max) return;
-  throw new RangeError(`Cannot open a store: ${option} (${value}) is not a whole number from 1 to ${max}`);
-}
+const RULES: Rules<PostgresStoreOptions> = {
+  schema: rule(
+    `text of 1 to ${MAX_NAME_BYTES} bytes, without NUL`,
+    (value) =>
+      typeof value === "string" && value.isWellFormed() && /^[^\0]+$/.test(value) &&
+      Buffer.byteLength(value) <= MAX_NAME_BYTES,
+  ),
+  create: is.boolean,
+  lockTimeoutMs: is.whole(1, MAX_TIMEOUT_MS),
+  stallTimeoutMs: is.whole(1, MAX_TIMEOUT_MS),
+  maxLogBytes: is.count,
+};
 
-function checkSchema(schema: string): void {
-  const isText = typeof schema === "string" && schema.isWellFormed() && /^[^\0]+$/.test(schema);
-  if (isText && Buffer.byteLength(schema) <= MAX_NAME_BYTES) return;
-  throw new RangeError(`Cannot open a store: its schema must be text of 1 to ${MAX_NAME_BYTES} bytes, without NUL`);
+/** Splits a URL into what the client dials, what may be shown of it, and the schema that it names. */
+function parseUrl(url: string): { address: string; place: string; named: string | undefined } {
+  const [, address, fragment] = /^(.*?)(?:#([^#@]*))?$/s.exec(url)!;
+  const place = URL_PARTS.exec(url)?.[1];
+  try {
+    if (place !== undefined) return { address, place, named: fragment ? decodeURIComponent(fragment) : undefined };
+  } catch { /* A stray % is refused below. */ }
+  throw invalidOption("url", 'like "postgres://host:port/database", with any / ? @ or % in its parts percent-encoded');
 }
 
 /**
  * The store in a database, such as `postgres://user:password@host/database`. Opening it creates its tables if they are
  * missing. Each cache that opens it holds one connection, and hears of the others' commits as they happen.
+ *
+ * @example
+ * ```ts
+ * import { postgresStore } from "@cultwire/core/postgres";
+ *
+ * // Nothing connects until the store is given to openCache, in place of a path.
+ * const store = postgresStore("postgres://ada:secret@db.example/game?sslmode=verify-full", { schema: "eu" });
+ * console.log(store.name); // postgres://db.example/game (schema "eu")
+ * ```
  */
 export function postgresStore(url: string | URL, options: PostgresStoreOptions = {}): BackingStore {
-  const [, address, fragment] = /^(.*?)(?:#([^#@]*))?$/s.exec(String(url))!;
-  const named = fragment ? decodeURIComponent(fragment) : undefined;
-  const { schema = named ?? "cultwire", lockTimeoutMs = 30_000, stallTimeoutMs = 20_000, maxLogBytes = 64 << 20 } =
-    options;
-  const place = URL_PARTS.exec(String(url))?.[1];
-  if (place === undefined) {
-    const form = '"postgres://host:port/database", with any / ? or @ in a user name or password percent-encoded';
-    throw new TypeError(`Cannot open a store: its URL must have the form ${form}`);
-  }
-  checkSchema(schema);
-  if (schema !== (named ?? schema)) {
-    throw new RangeError("Cannot open a store: its URL and its options name different schemas");
-  }
-  checkRange("lockTimeoutMs", lockTimeoutMs, MAX_TIMEOUT_MS);
-  checkRange("stallTimeoutMs", stallTimeoutMs, MAX_TIMEOUT_MS);
-  checkRange("maxLogBytes", maxLogBytes, Number.MAX_SAFE_INTEGER);
+  checkOptions(options, "open a store", RULES);
+  const { address, place, named } = parseUrl(String(url));
+  const { create = true, lockTimeoutMs = 30_000, stallTimeoutMs = 20_000, maxLogBytes = 64 << 20 } = options;
+  const schema = checkValue("schema", named ?? options.schema ?? "cultwire", RULES.schema);
+  if (schema !== (options.schema ?? schema)) throw invalidOption("schema", "the one that the URL names");
   const name = `postgres://${printable(place)} (schema ${quoted(schema)})`;
-  const settings = {
-    url: address,
-    name,
-    schema,
-    create: options.create ?? true,
-    lockTimeoutMs,
-    stallTimeoutMs,
-    maxLogBytes,
-  };
+  const settings = { url: address, name, schema, create, lockTimeoutMs, stallTimeoutMs, maxLogBytes };
   return { name, open: (wake) => PostgresSession.open(settings, wake) };
 }

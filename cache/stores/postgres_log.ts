@@ -100,12 +100,15 @@ export function decodePiece(bytes: Uint8Array, known: Schemas, changes: StoreCha
       const key = skipsNil(reader) ? undefined : reader.string();
       const schemaId = reader.string();
       const value = skipsNil(reader) ? undefined : copyValue(reader);
-      if (key === undefined) known.set(schemaId, { schemaId, entry: decodeCatalogEntry(value!) });
-      else {changes.push({
-          key,
-          schemaId,
-          record: value && StoredRecord.decode(value, schemaIn(known, schemaId, key).entry),
-        });}
+      if (key === undefined) {
+        known.set(schemaId, { schemaId, entry: decodeCatalogEntry(value!) });
+        continue;
+      }
+      changes.push({
+        key,
+        schemaId,
+        record: value && StoredRecord.decode(value, schemaIn(known, schemaId, key).entry),
+      });
     }
   }, bytes);
 }

@@ -4,6 +4,7 @@ import { CacheError, type CacheErrorCode } from "../error.ts";
 import { CodecError } from "../codec/error.ts";
 import { type Head, Tables } from "./postgres_tables.ts";
 import { printable } from "../../internal/printable.ts";
+import { backoffMs } from "../../internal/timers.ts";
 
 /** The options of `postgresStore`, checked and with the defaults filled in. */
 export interface PostgresSettings {
@@ -18,7 +19,6 @@ export interface PostgresSettings {
 
 /** A link that dies silently brings no notification and no error, so an idle session asks this often per stall. */
 const HEARTBEATS = 4;
-/** After a failure it asks this soon, and then half as often each time. */
 const FIRST_RETRY_MS = 50;
 const MAX_RETRY_MS = 1000;
 const LOCK_NOT_AVAILABLE = "55P03";
@@ -47,7 +47,8 @@ export class PostgresSession implements StoreSession {
   #isClosed = false;
   /** The last position announced during a write, when it may be that write's own. Undefined between writes. */
   #announced: number | undefined;
-  #retryMs = FIRST_RETRY_MS;
+  /** How many calls in a row have failed. */
+  #failures = 0;
   #timer: ReturnType<typeof setTimeout> | undefined;
 
   private constructor(settings: PostgresSettings, wake: () => void) {
@@ -70,7 +71,7 @@ export class PostgresSession implements StoreSession {
       },
       onclose: () => {
         this.#isListening = false;
-        this.#wakeIn(this.#retryMs);
+        this.#wakeIn(backoffMs(this.#failures + 1, FIRST_RETRY_MS, MAX_RETRY_MS));
       },
     });
   }
@@ -157,7 +158,7 @@ export class PostgresSession implements StoreSession {
         const tables = new Tables(sql, this.#settings.schema);
         if (!this.#isListening) await this.#listen(tables);
         const result = await work(tables);
-        this.#retryMs = FIRST_RETRY_MS;
+        this.#failures = 0;
         this.#wakeIn(this.#isListening ? this.#heartbeatMs : FIRST_RETRY_MS);
         return result;
       } catch (error) {
@@ -165,8 +166,7 @@ export class PostgresSession implements StoreSession {
         throw error;
       }
     } catch (error) {
-      this.#wakeIn(this.#retryMs);
-      this.#retryMs = Math.min(this.#retryMs * 2, MAX_RETRY_MS);
+      this.#wakeIn(backoffMs(++this.#failures, FIRST_RETRY_MS, MAX_RETRY_MS));
       throw error;
     }
   }

@@ -15,8 +15,8 @@ test("a PostgreSQL store is named by its host, database and schema alone", () =>
 
 test("a URL that could show its password as a host is refused without being shown", () => {
   const urls = ["postgres://ada:hunter/2@db/game", "postgres://ada:hunter?2@db", "host=db password=hunter2", "a.cc"];
-  for (const url of [...urls, undefined as never]) {
-    assert.throws(() => postgresStore(url), { name: "TypeError", message: /^(?!.*hunter).*percent-encoded/ });
+  for (const url of [...urls, "postgres://db/game#%", undefined as never]) {
+    assert.throws(() => postgresStore(url), { name: "OptionError", message: /^(?!.*hunter).*percent-encoded/ });
   }
 });
 
@@ -26,10 +26,12 @@ test("options that cannot work are refused by name", () => {
     lockTimeoutMs: [0, NaN, Infinity],
     stallTimeoutMs: [-1, "5"],
     maxLogBytes: [0, 1.5],
+    create: ["false"],
+    shema: ["eu"],
   };
   for (const [option, values] of Object.entries(refused)) {
     for (const value of values) {
-      const expected = { name: "RangeError", message: new RegExp(option) };
+      const expected = { name: "OptionError", message: new RegExp(option) };
       assert.throws(() => postgresStore("postgres://db/game", { [option]: value }), expected);
     }
   }
