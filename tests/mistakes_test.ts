@@ -2,7 +2,6 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { postgresStore } from "../cache/stores/postgres.ts";
 import {
   createMemoryPair,
   DateTimeOffset,
@@ -58,16 +57,6 @@ test("times compare as instants, and one with no offset is not guessed at", () =
   for (const expiresAt of ["2099-01-31T10:00:00", "12/31/2099"]) {
     assert.throws(() => new PeerCatalog().put({ peerId: "p", verseId: "v", expiresAt }), { field: "expiresAt" });
   }
-});
-
-test("a database's URL is never taken for a path, and its fragment names the schema", async () => {
-  const url = "postgres://user:secret@127.0.0.1:1/game";
-  for (const given of [url, new URL(url)]) {
-    await assert.rejects(openCache(given, { documents: [] }), /^(?!.*secret).*use postgresStore/);
-  }
-  assert.match(postgresStore(`${url}#my%20saves`).name, /schema "my saves"/);
-  assert.throws(() => postgresStore(`${url}#one`, { schema: "two" }), /different schemas/);
-  assert.throws(() => postgresStore(url, "one" as never), /options must be an object/);
 });
 
 test("closing takes any reason, and a channel that the transport lacks is not redialled for", async () => {

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { fileStore, openCache } from "../../../cache/mod.ts";
 import { postgresStore } from "../../../cache/stores/postgres.ts";
 
 test("a PostgreSQL store is named by its host, database and schema alone", () => {
@@ -35,4 +36,19 @@ test("options that cannot work are refused by name", () => {
       assert.throws(() => postgresStore("postgres://db/game", { [option]: value }), expected);
     }
   }
+});
+
+test("a database's URL is never taken for a path, and its fragment names the schema", async () => {
+  const url = "postgres://user:secret@127.0.0.1:1/game";
+  for (const given of [url, new URL(url)]) {
+    await assert.rejects(openCache(given, { documents: [] }), /^(?!.*secret).*use postgresStore/);
+  }
+  assert.match(postgresStore(`${url}#my%20saves`).name, /schema "my saves"/);
+  assert.throws(() => postgresStore(`${url}#one`, { schema: "two" }), /that the URL names/);
+  assert.throws(() => postgresStore(url, "one" as never), /options must be an object/);
+});
+
+test("a file store refuses an unknown option and a bad value", () => {
+  assert.throws(() => fileStore("a.cc", { lockTimeout: 5 } as never), /did you mean lockTimeoutMs/);
+  assert.throws(() => fileStore("a.cc", { lockTimeoutMs: -1 }), { name: "OptionError", option: "lockTimeoutMs" });
 });
