@@ -6,7 +6,7 @@ import type { Connection, Frame, Listener } from "./connection.ts";
 import { type Endpoint, formatUrl } from "./endpoint.ts";
 import { Fifo } from "../internal/fifo.ts";
 import { type ConnectOptions, type Limits, type LinkOptions, type ListenOptions, resolveLimits } from "./options.ts";
-import { type Ending, frameTooLarge, OrderedConnection, type Outbox, stalled } from "./ordered_connection.ts";
+import { type Ending, frameTooLarge, OrderedConnection, type Outbox, stalled } from "./buffered_connection.ts";
 
 const LISTENERS = new Map<string, MemoryListener>();
 let lastPort = 0;

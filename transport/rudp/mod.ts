@@ -1,4 +1,4 @@
-export type { RudpEnding } from "./session_end.ts";
+export type { RudpEnding } from "./disconnect.ts";
 export { decodeRudpPacket, encodeRudpPacket, type RudpPacket, type RudpPacketType } from "./packet.ts";
 export { RudpSession, type RudpSessionOptions } from "./session.ts";
 export { SimulatedNetwork, type SimulatedNetworkOptions, type SimulatedRunOptions } from "./simulated_network.ts";

@@ -1,7 +1,7 @@
 import { Arena } from "../arena.ts";
 import type { Limits } from "../options.ts";
 import { History, MAX_AHEAD_BYTES, MAX_LEAD } from "./receive_window.ts";
-import { type Delivery, Inbox } from "./inbox.ts";
+import { type Delivery, Inbox } from "./unread_frames.ts";
 import type { RudpPacket } from "./packet.ts";
 import { Reassembly, violation } from "./reassembly.ts";
 

@@ -1,7 +1,7 @@
 import { TransportError } from "../../error/transport.ts";
 import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
 import type { Limits } from "../options.ts";
-import { frameTooLarge } from "../ordered_connection.ts";
+import { frameTooLarge } from "../buffered_connection.ts";
 import { Flight } from "./in_flight.ts";
 import { MAX_AHEAD_BYTES, MAX_LEAD } from "./receive_window.ts";
 import { Lane } from "./lane.ts";

@@ -2,7 +2,7 @@ import { TransportError } from "../../error/transport.ts";
 import { EMPTY } from "../arena.ts";
 import type { ConnectionStats, Frame } from "../connection.ts";
 import { checkRange, type Limits, type LinkOptions, resolveFastMode, resolveLimits } from "../options.ts";
-import { endingOfDisconnect, endingOfFailure, type RudpEnding } from "./session_end.ts";
+import { endingOfDisconnect, endingOfFailure, type RudpEnding } from "./disconnect.ts";
 import { ATTEMPT_STEP, createOpening, Handshake, initialSequenceFrom, randomUint32 } from "./handshake.ts";
 import type { History } from "./receive_window.ts";
 import { Liveness } from "./liveness.ts";

@@ -5,7 +5,7 @@ import { TransportError } from "../../error/transport.ts";
 import { unmapAddress } from "../endpoint.ts";
 import type { Framing, FramingEvents } from "./framing.ts";
 import type { Limits } from "../options.ts";
-import { type Ending, OrderedConnection, stalled } from "../ordered_connection.ts";
+import { type Ending, OrderedConnection, stalled } from "../buffered_connection.ts";
 import { StreamOutbox } from "./write_buffer.ts";
 
 /** A socket that is ready to carry frames. */

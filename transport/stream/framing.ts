@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import { EMPTY } from "../arena.ts";
-import type { Ending } from "../ordered_connection.ts";
+import type { Ending } from "../buffered_connection.ts";
 
 /** What a framing reports as it reads. */
 export interface FramingEvents {

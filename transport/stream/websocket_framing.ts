@@ -1,7 +1,7 @@
 import { TransportError, type TransportErrorCode } from "../../error/transport.ts";
 import { Arena, EMPTY } from "../arena.ts";
 import { type Framing, type FramingEvents, HeaderedFraming, readUint, writeUint } from "./framing.ts";
-import { type Ending, frameTooLarge } from "../ordered_connection.ts";
+import { type Ending, frameTooLarge } from "../buffered_connection.ts";
 import { advanceMask, applyMask, copyMasked, randomMask } from "./websocket_mask.ts";
 
 const CONTINUATION = 0, TEXT = 1, BINARY = 2, CLOSE = 8, PING = 9, PONG = 10;

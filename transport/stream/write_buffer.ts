@@ -1,6 +1,6 @@
 import { EMPTY } from "../arena.ts";
 import { allocateUncleared, type Framing } from "./framing.ts";
-import type { Outbox } from "../ordered_connection.ts";
+import type { Outbox } from "../buffered_connection.ts";
 
 const MIN_BUFFER_BYTES = 1024;
 /** A write shows no progress until it is done, so one that is too long would make a slow link look stalled. */

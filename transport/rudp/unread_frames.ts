@@ -1,7 +1,7 @@
 import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
 import type { Frame } from "../connection.ts";
 import { Fifo } from "../../internal/fifo.ts";
-import { frameTooLarge } from "../ordered_connection.ts";
+import { frameTooLarge } from "../buffered_connection.ts";
 import { BUNDLE_LENGTH_BYTES, readUint16 } from "./packet.ts";
 import { violation } from "./reassembly.ts";
 
