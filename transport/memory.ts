@@ -6,7 +6,8 @@ import type { Connection, Frame, Listener } from "./connection.ts";
 import { type Endpoint, formatUrl } from "./endpoint.ts";
 import { Fifo } from "../internal/fifo.ts";
 import { type ConnectOptions, type Limits, type LinkOptions, type ListenOptions, resolveLimits } from "./options.ts";
-import { type Ending, frameTooLarge, OrderedConnection, type Outbox, stalled } from "./buffered_connection.ts";
+import { BufferedConnection, type CountingSink } from "./buffered_connection.ts";
+import { type ConnectionEnd, frameTooLarge, stalled } from "./connection_end.ts";
 
 const LISTENERS = new Map<string, MemoryListener>();
 let lastPort = 0;
@@ -81,7 +82,7 @@ class MemoryListener extends BacklogListener {
   }
 }
 
-class MemoryOutbox implements Outbox {
+class MemorySink implements CountingSink {
   readonly frames = new Fifo<Frame>();
   framesSent = 0;
   framesSettled = 0;
@@ -114,7 +115,7 @@ class MemoryOutbox implements Outbox {
   }
 }
 
-class MemoryConnection extends OrderedConnection<MemoryOutbox> {
+class MemoryConnection extends BufferedConnection<MemorySink> {
   readonly remoteAddress = "127.0.0.1";
   readonly remotePort = 0;
   onEnded: (() => void) | undefined;
@@ -125,7 +126,7 @@ class MemoryConnection extends OrderedConnection<MemoryOutbox> {
   #stallTimer: ReturnType<typeof setTimeout> | undefined;
 
   static pair(...limits: [Limits, Limits]): [MemoryConnection, MemoryConnection] {
-    const [first, second] = limits.map((own) => new MemoryConnection(own, new MemoryOutbox(own.maxQueuedBytes)));
+    const [first, second] = limits.map((own) => new MemoryConnection(own, new MemorySink(own.maxQueuedBytes)));
     first.#peer = second;
     second.#peer = first;
     return [first, second];
@@ -145,21 +146,21 @@ class MemoryConnection extends OrderedConnection<MemoryOutbox> {
     this.#peer.onQueued();
   }
 
-  protected onEnd({ reason, error }: Ending): void {
+  protected onEnd({ reason, error }: ConnectionEnd): void {
     clearTimeout(this.#stallTimer);
-    this.outbox.frames.clear();
-    this.outbox.queuedBytes = 0;
+    this.sink.frames.clear();
+    this.sink.queuedBytes = 0;
     this.onEnded?.();
     this.#peer.end({ byPeer: true, reason, error });
   }
 
   #transfer(): void {
-    const peer = this.#peer, { frames } = this.outbox;
+    const peer = this.#peer, { frames } = this.sink;
     while (frames.first && !peer.isFull) {
       const size = frames.first.payload.length;
       if (size > peer.maxFrameBytes) return peer.fail(frameTooLarge("receive", size, peer.maxFrameBytes));
       peer.bytesReceived += size;
-      peer.deliver(this.outbox.settle());
+      peer.deliver(this.sink.settle());
       clearTimeout(this.#stallTimer);
       this.#stallTimer = undefined;
     }

@@ -1,3 +1,4 @@
+import { TransportError } from "../error/transport.ts";
 import { Fifo } from "../internal/fifo.ts";
 
 /** Where frames go once there is room for them. */
@@ -12,6 +13,12 @@ export interface FrameSink {
   fits?(channel: string, payload: Uint8Array): boolean;
   /** Takes a copy of a frame, or throws and takes nothing. */
   send(channel: string, payload: Uint8Array): void;
+}
+
+/** Throws unless a caller without types has given a channel name and bytes. */
+export function checkFrameTypes(channel: string, payload: Uint8Array): void {
+  if (typeof channel === "string" && payload instanceof Uint8Array) return;
+  throw new TransportError("invalid_argument", "Cannot send: a frame is a channel name and a Uint8Array");
 }
 
 /** A `send` or a `flush` that has to wait. There may be a great many, so each is one object and one promise. */

@@ -65,11 +65,11 @@ async function shakeHands(
     onUnsendable: (_to, cause) => driver?.failToSend(cause),
   });
   const session = RudpSession.connect(key, host.now(), settings);
-  const dialling = driver = new RudpDriver(session, host, socket, server, () => void socket.close());
+  const dialling = driver = new RudpDriver(session, host, socket, server, socket.close);
   try {
     return await abortable<Connection>(signal, (resolve, reject) => {
       dialling.onChange = () => {
-        if (session.proven) resolve(new RudpConnection(dialling, settings.closeTimeoutMs, socket.close));
+        if (session.proven) resolve(new RudpConnection(dialling, settings));
         else if (session.ending) reject(session.ending.error);
       };
       dialling.transmit();

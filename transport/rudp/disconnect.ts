@@ -1,15 +1,6 @@
 import { TransportError, type TransportErrorCode } from "../../error/transport.ts";
+import type { ConnectionEnd } from "../connection_end.ts";
 import type { RudpPacket } from "./packet.ts";
-
-/** How a session ended. */
-export interface RudpEnding {
-  /** Whether it was the peer's Disconnect that ended it. */
-  readonly byPeer: boolean;
-  /** The reason that was received, or given from this end. */
-  readonly reason: string;
-  /** What went wrong, at either end; undefined if one of them simply closed. */
-  readonly error: TransportError | undefined;
-}
 
 /** Only its reason tells a failure's Disconnect from an orderly one. The first two are the ones that upstream sends. */
 const FAILURE_REASONS = new Map<TransportErrorCode, string>([
@@ -21,12 +12,12 @@ const FAILURE_REASONS = new Map<TransportErrorCode, string>([
 ]);
 
 /** The ending for a failure found at this end. Its reason is empty if there is no point in telling the peer. */
-export function endingOfFailure(error: TransportError): RudpEnding {
+export function endingOfFailure(error: TransportError): ConnectionEnd {
   return { byPeer: false, reason: FAILURE_REASONS.get(error.code) ?? "", error };
 }
 
 /** The ending that the peer's Disconnect brings. One that answers a Connect is a rejection, whatever it says. */
-export function endingOfDisconnect(disconnect: RudpPacket, answersConnect: boolean): RudpEnding {
+export function endingOfDisconnect(disconnect: RudpPacket, answersConnect: boolean): ConnectionEnd {
   const reason = new TextDecoder().decode(disconnect.payload);
   const code = answersConnect ? "rejected" : [...FAILURE_REASONS].find(([, known]) => known === reason)?.[0];
   const message = `The peer ${code === "rejected" ? "rejected" : "ended"} the connection`;

@@ -16,18 +16,20 @@ export class RudpDriver {
   bytesSent = 0;
   /** Bytes taken from the socket. */
   bytesReceived = 0;
+  /** What `onFinished` returned. */
+  released: unknown;
   /** Called whenever the session may have changed. */
   onChange: (() => void) | undefined;
 
   readonly #socket: UdpSocket;
-  readonly #onFinished: () => void;
+  readonly #onFinished: () => unknown;
   #cancelTimer: (() => void) | undefined;
   #timerAt = Infinity;
   #isScheduled = false;
   #isFinished = false;
 
   /** `onFinished` is called once, when the session has ended and its last datagram is with the socket. */
-  constructor(session: RudpSession, host: Host, socket: UdpSocket, peer: UdpAddress, onFinished: () => void) {
+  constructor(session: RudpSession, host: Host, socket: UdpSocket, peer: UdpAddress, onFinished: () => unknown) {
     this.session = session;
     this.host = host;
     this.peer = peer;
@@ -103,6 +105,6 @@ export class RudpDriver {
   #finish(): void {
     this.#isFinished = true;
     this.#cancelTimer?.();
-    this.#onFinished();
+    this.released = this.#onFinished();
   }
 }

@@ -13,7 +13,7 @@ export function randomUint32(): number {
   return crypto.getRandomValues(new Uint32Array(1))[0];
 }
 
-/** A first sequence in [2^30, 2^31), which is above the counters that revision B mistakes for sequences. */
+/** A first sequence in [2^30, 2^31): above the counters of `latest` frames, which older peers mistake for sequences. */
 export function initialSequenceFrom(random: number): number {
   return 2 ** 30 + (random >>> 2);
 }
@@ -24,7 +24,7 @@ export function createOpening(type: "connect" | "accept", sequence: number, payl
 }
 
 /** The Connect or Accept that opens a session, repeated until the peer names it. */
-export class Handshake {
+export class RudpHandshake {
   /** The packet of the current attempt. */
   readonly packet: RudpPacket;
   /** When `takePacket` next has something. */

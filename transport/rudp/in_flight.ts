@@ -26,7 +26,7 @@ interface SentPacket extends Parcel {
 }
 
 /** The reliable packets that have been sent and not acknowledged, and the decision to send one again. */
-export class Flight {
+export class InFlight {
   /** The estimate that times resends. */
   readonly roundTrip: RoundTrip = new RoundTrip();
   /** The congestion window, in the fast mode. */
@@ -110,7 +110,7 @@ export class Flight {
     while (window.first?.isAcknowledged) this.bytes -= chargeOf(window.shift()!.packet);
     this.congestion?.acknowledge(before - this.#weight, before, now);
     if (this.size === 0) this.congestion?.pacer.refill();
-    // A revision A peer acknowledges part of a frame only when asked, so no sample would ever undo the backoff.
+    // The oldest peers acknowledge part of a frame only when asked, so no sample would ever undo the backoff.
     if (carrier.type === "pong" || this.hasAskedForAcks) this.roundTrip.resetBackoff();
     this.#restartTimeout(now);
   }

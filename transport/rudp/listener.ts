@@ -120,7 +120,7 @@ class RudpListener extends BacklogListener {
       return driver.fail(new TransportError("rejected", "The listener is full"));
     }
     this.#peers.get(id)?.driver.fail(new TransportError("replaced", "Connection lost: the peer started a new one"));
-    const connection = new RudpConnection(driver, this.#limits.closeTimeoutMs);
+    const connection = new RudpConnection(driver, this.#limits);
     if (!driver.session.ending) this.#peers.set(id, { driver, connection });
     this.offer(connection);
   }

@@ -1,6 +1,6 @@
 import { TransportError } from "../../error/transport.ts";
 import { Arena, EMPTY, ENTRY_OVERHEAD_BYTES } from "../arena.ts";
-import { frameTooLarge } from "../buffered_connection.ts";
+import { frameTooLarge } from "../connection_end.ts";
 import { MAX_FRAGMENTS, type RudpPacket } from "./packet.ts";
 
 /** A lossy set is given up after this many newer ones, long before its id can come round again. */

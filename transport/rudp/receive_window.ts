@@ -3,7 +3,7 @@ import { ACK_MASK_BITS, acknowledges, createPacket, type RudpPacket } from "./pa
 
 /** The most that is stored beyond a gap. Upstream senders keep to the same figure. */
 export const MAX_AHEAD_BYTES = 4 * 2 ** 20;
-/** How far past its lowest unacknowledged sequence a revision C or fast-mode sender goes. */
+/** How far past its lowest unacknowledged sequence a current or fast-mode sender goes. */
 export const MAX_LEAD = 1023;
 /** Older senders have no window and may emit a whole frame at once; anything further out is not from this session. */
 const MAX_AHEAD_SEQUENCES = 65536;
@@ -14,7 +14,7 @@ const MAX_ABANDONED = 4096;
 const PACKETS_PER_ACK = 16;
 
 /** Which reliable sequences have arrived, and which of them the peer has yet to be told about. */
-export class History {
+export class ReceiveWindow {
   /** Every sequence up to this one has arrived. */
   watermark = 0;
   /** Nothing below this is known to have arrived: it is from another session, or may have been given up. */
@@ -62,7 +62,7 @@ export class History {
   admits(packet: RudpPacket): boolean {
     const distance = packet.sequence - this.watermark;
     return distance === 1 ||
-      (distance <= MAX_AHEAD_SEQUENCES && this.#aheadBytes + chargeOf(packet) <= MAX_AHEAD_BYTES);
+      (distance <= MAX_AHEAD_SEQUENCES && this.#aheadBytes + heldBytesOf(packet) <= MAX_AHEAD_BYTES);
   }
 
   /** Records a new packet and advances the watermark as far as it can go. */
@@ -71,8 +71,8 @@ export class History {
     this.#highest = Math.max(this.#highest, sequence);
     if (sequence === this.watermark + 1) return this.#passNext();
     if (isOrderedData(packet)) this.#highestOrdered = Math.max(this.#highestOrdered, sequence);
-    this.#ahead.set(sequence, chargeOf(packet));
-    this.#aheadBytes += chargeOf(packet);
+    this.#ahead.set(sequence, heldBytesOf(packet));
+    this.#aheadBytes += heldBytesOf(packet);
   }
 
   /** Stops waiting for the sequences up to `last`. */
@@ -137,6 +137,6 @@ function isOrderedData({ type, reliable, ordered }: RudpPacket): boolean {
 }
 
 /** Only ordered data is kept until the gap closes. */
-function chargeOf(packet: RudpPacket): number {
+function heldBytesOf(packet: RudpPacket): number {
   return ENTRY_OVERHEAD_BYTES + (isOrderedData(packet) ? packet.payload.length : 0);
 }

@@ -1,14 +1,14 @@
 import { Arena } from "../arena.ts";
 import type { Limits } from "../options.ts";
-import { History, MAX_AHEAD_BYTES, MAX_LEAD } from "./receive_window.ts";
-import { type Delivery, Inbox } from "./unread_frames.ts";
+import { MAX_AHEAD_BYTES, MAX_LEAD, ReceiveWindow } from "./receive_window.ts";
+import { type Delivery, UnreadFrames } from "./unread_frames.ts";
 import type { RudpPacket } from "./packet.ts";
 import { Reassembly, violation } from "./reassembly.ts";
 
 const MAX_SEQUENCED_CHANNELS = 64;
 /** How long an Ack waits for the packet that was said to follow. */
 const ACK_DELAY_MS = 1;
-/** Revisions A and B start from a fixed sequence, 1 or 100; later ones from a random one. */
+/** Older peers start from a fixed sequence, 1 or 100; current ones from a random one. */
 const MAX_OLDER_INITIAL_SEQUENCE = 255;
 /** How many Accepts, each with the next sequence, an older server can have sent for the repeats of one Connect. */
 const MAX_EXTRA_ACCEPTS = 64;
@@ -22,14 +22,14 @@ interface Arrival extends Delivery {
 /** The receiving half of a session: turns packets into frames, each released when its delivery mode allows. */
 export class Receiver {
   /** What has arrived in the reliable space. */
-  readonly history: History = new History();
+  readonly received: ReceiveWindow = new ReceiveWindow();
   /** The frames that have been delivered and not read. */
-  readonly inbox: Inbox;
+  readonly unread: UnreadFrames;
   /** Since when ordered data has waited for a watermark that stands still; Infinity while none waits. */
   waitingSince = Infinity;
-  /** Whether the peer's first sequence suggests revision A or B. */
+  /** Whether the peer's first sequence suggests an older peer. */
   isPeerOlder = false;
-  /** Revision A numbers every packet from the reliable space, and shows it with the first that C would not number. */
+  /** Whether the peer has spent a reliable sequence on an Ack, a Ping or unreliable Data, as the oldest peers do. */
   peerNumbersEverything = false;
 
   readonly #arena = new Arena();
@@ -44,7 +44,7 @@ export class Receiver {
 
   /** Creates a receiver. Its owner calls `open` once the handshake has told it about the peer. */
   constructor({ maxFrameBytes, maxUnreadBytes }: Limits) {
-    this.inbox = new Inbox(maxFrameBytes);
+    this.unread = new UnreadFrames(maxFrameBytes);
     this.#maxUnreadBytes = maxUnreadBytes;
     this.#reliableFragments = new Reassembly(maxFrameBytes);
     this.#lossyFragments = new Reassembly(maxFrameBytes);
@@ -52,8 +52,8 @@ export class Receiver {
 
   /** Starts from the peer's Connect or Accept. */
   open(opening: RudpPacket, isFast: boolean): void {
-    this.history.seed(this.#openingSequence = opening.sequence);
-    this.history.isCumulative = isFast;
+    this.received.seed(this.#openingSequence = opening.sequence);
+    this.received.isCumulative = isFast;
     this.isPeerOlder = !isFast && opening.sequence <= MAX_OLDER_INITIAL_SEQUENCE;
   }
 
@@ -65,18 +65,18 @@ export class Receiver {
     // Acknowledging the Accept of a restarted server would tell it that this session is its own.
     if (type === "accept" && Math.abs(sequence - this.#openingSequence) > MAX_EXTRA_ACCEPTS) return;
     if (sequence === 0 || (packet.sequenced && !this.peerNumbersEverything)) return;
-    if (!this.history.has(sequence)) {
-      if (!this.history.admits(packet)) return;
+    if (!this.received.has(sequence)) {
+      if (!this.received.admits(packet)) return;
       this.peerNumbersEverything ||= type !== "accept";
       this.#record(packet, now);
     }
     // Older servers answer each repeated Connect with an Accept of its own, and resend it until it is acknowledged.
-    if (type === "accept") this.history.owe(sequence, now);
+    if (type === "accept") this.received.owe(sequence, now);
   }
 
   /** True once after packets were refused, when enough has been read that the peer should send them again. */
   takeReopened(): boolean {
-    if (!this.#hasRefused || this.inbox.unreadBytes > this.#maxUnreadBytes / 2) return false;
+    if (!this.#hasRefused || this.unread.unreadBytes > this.#maxUnreadBytes / 2) return false;
     this.#hasRefused = false;
     return true;
   }
@@ -92,56 +92,56 @@ export class Receiver {
   }
 
   get #isFull(): boolean {
-    return this.inbox.unreadBytes >= this.#maxUnreadBytes;
+    return this.unread.unreadBytes >= this.#maxUnreadBytes;
   }
 
   /** What cannot be stored goes unacknowledged, which is all the flow control that the protocol has. */
   #receiveReliable(packet: RudpPacket, now: number): void {
-    const { history } = this, { sequence } = packet;
-    if (packet.ordered && history.abandoned?.has(sequence)) {
+    const { received } = this, { sequence } = packet;
+    if (packet.ordered && received.abandoned?.has(sequence)) {
       throw violation("an ordered packet that it had gone far past");
     }
-    if (sequence < history.first) return;
-    if (history.has(sequence)) return history.owe(sequence, now);
+    if (sequence < received.first) return;
+    if (received.has(sequence)) return received.owe(sequence, now);
     if (this.#isFull) {
       this.#hasRefused = true;
       this.waitingSince = Infinity;
       return;
     }
-    if (!history.admits(packet)) return;
+    if (!received.admits(packet)) return;
     const whole = this.#take(packet, this.#reliableFragments, now);
     if (this.#reliableFragments.excessBytes > MAX_AHEAD_BYTES) throw violation("fragments that never complete");
-    if (whole && packet.ordered && whole.firstSequence > history.watermark + 1) {
+    if (whole && packet.ordered && whole.firstSequence > received.watermark + 1) {
       this.#held.set(whole.firstSequence, whole);
-    } else if (whole) this.inbox.add(whole);
-    const canAckWait = packet.moreFollows && !history.hasGap && sequence === history.watermark + 1;
+    } else if (whole) this.unread.add(whole);
+    const canAckWait = packet.moreFollows && !received.hasGap && sequence === received.watermark + 1;
     this.#record(packet, now);
-    history.owe(sequence, canAckWait ? now + ACK_DELAY_MS : now);
+    received.owe(sequence, canAckWait ? now + ACK_DELAY_MS : now);
   }
 
   #record(packet: RudpPacket, now: number): void {
-    const { history } = this, before = history.watermark;
-    history.record(packet);
-    if (history.hasGap && this.#provesAbandonment(packet)) {
+    const { received } = this, before = received.watermark;
+    received.record(packet);
+    if (received.hasGap && this.#provesAbandonment(packet)) {
       // A little at a time, so that one packet cannot cause much work.
-      history.abandon(Math.min(packet.sequence - MAX_LEAD - 1, before + MAX_LEAD));
+      received.abandon(Math.min(packet.sequence - MAX_LEAD - 1, before + MAX_LEAD));
     }
-    const { watermark } = history;
-    if (history.abandoned) this.#reliableFragments.abandon(watermark);
-    if (!history.isHoldingBack) this.waitingSince = Infinity;
+    const { watermark } = received;
+    if (received.abandoned) this.#reliableFragments.abandon(watermark);
+    if (!received.isHoldingBack) this.waitingSince = Infinity;
     else if (watermark > before || this.waitingSince === Infinity) this.waitingSince = now;
     for (let passed = before + 1; passed <= watermark && this.#held.size > 0; passed++) {
       const whole = this.#held.get(passed);
       if (whole === undefined) continue;
       this.#held.delete(passed);
-      this.inbox.add(whole);
+      this.unread.add(whole);
     }
   }
 
-  /** Rust gives up late `media` packets without a word. Revision C goes this far past a packet only once it has. */
+  /** Rust gives up late `media` packets without a word. A current peer goes this far past a packet only once it has. */
   #provesAbandonment({ sequence, reliable, ordered }: RudpPacket): boolean {
-    const isRevisionC = !this.isPeerOlder && !this.peerNumbersEverything && !this.history.isCumulative;
-    return isRevisionC && reliable && !ordered && sequence > this.history.watermark + 1 + MAX_LEAD;
+    const isCurrentPeer = !this.isPeerOlder && !this.peerNumbersEverything && !this.received.isCumulative;
+    return isCurrentPeer && reliable && !ordered && sequence > this.received.watermark + 1 + MAX_LEAD;
   }
 
   #receiveLossy(packet: RudpPacket, now: number): void {
@@ -153,10 +153,10 @@ export class Receiver {
     if (packet.sequenced && whole.lastSequence <= (newest ?? 0)) return;
     const needsCounter = packet.sequenced && newest === undefined;
     if (this.#isFull || (needsCounter && this.#newestByChannel.size >= MAX_SEQUENCED_CHANNELS)) {
-      return this.inbox.drop(whole);
+      return this.unread.drop(whole);
     }
     if (packet.sequenced) this.#newestByChannel.set(channel, whole.lastSequence);
-    this.inbox.add(whole);
+    this.unread.add(whole);
   }
 
   /** Copies the packet's payload, and returns what it completes. */

@@ -1,8 +1,9 @@
 import { TransportError } from "../../error/transport.ts";
 import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
 import type { Limits } from "../options.ts";
-import { frameTooLarge } from "../buffered_connection.ts";
-import { Flight } from "./in_flight.ts";
+import { frameTooLarge } from "../connection_end.ts";
+import { checkFrameTypes } from "../send_queue.ts";
+import { InFlight } from "./in_flight.ts";
 import { MAX_AHEAD_BYTES, MAX_LEAD } from "./receive_window.ts";
 import { Lane } from "./lane.ts";
 import { MAX_BURST, Pacer } from "./pacer.ts";
@@ -28,11 +29,11 @@ export interface SendRules {
   readonly isFast: boolean;
 }
 
-/** What revision C does. */
+/** What a current upstream peer can be sent. */
 export const CURRENT_PEER_RULES: SendRules = { window: 32, maxLead: MAX_LEAD, isolatesFrames: false, isFast: false };
 
 /**
- * What revisions A and B need as well. Some never acknowledge a packet that has fallen behind their mask, and all lose
+ * What older peers need as well. Some never acknowledge a packet that has fallen behind their mask, and all lose
  * a frame that is partial when a neighbour completes, or that waits on another channel's packet.
  */
 export const ANY_PEER_RULES: SendRules = { ...CURRENT_PEER_RULES, maxLead: ACK_MASK_BITS, isolatesFrames: true };
@@ -55,7 +56,7 @@ interface ChannelPlan {
 /** The sending half of a session: numbers frames, cuts them into packets, and lets those out as the window allows. */
 export class Sender {
   /** The packets that await acknowledgement. */
-  readonly flight: Flight;
+  readonly flight: InFlight;
   /** What the peer can be sent. */
   readonly rules: SendRules;
   /** The next unused number in the reliable space. */
@@ -82,7 +83,7 @@ export class Sender {
     this.#maxFragmentBytes = maxFragmentBytes;
     this.rules = rules;
     this.nextSequence = nextSequence;
-    this.flight = new Flight(rules.isFast);
+    this.flight = new InFlight(rules.isFast);
     this.#plan = this.#createPlan("schema");
   }
 
@@ -116,9 +117,7 @@ export class Sender {
 
   /** Throws unless the frame is one that an empty queue would take. */
   check(channel: string, payload: Uint8Array): void {
-    if (typeof channel !== "string" || !(payload instanceof Uint8Array)) {
-      throw new TransportError("invalid_argument", "Cannot send: a frame is a channel name and a Uint8Array");
-    }
+    checkFrameTypes(channel, payload);
     const size = payload.length, limit = this.maxFrameBytes(channel);
     if (size <= limit) return;
     if (size <= this.#limits.maxFrameBytes && this.#piecesOf(channel, size) <= MAX_FRAGMENTS) {

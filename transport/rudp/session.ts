@@ -1,10 +1,19 @@
+/**
+ * CultLib has shipped three kinds of RUDP under one version byte, and comments in this folder name them so:
+ *
+ * - A *current* peer, from after September 2026, starts from a random sequence and keeps to a window. So do we.
+ * - An *older* peer starts from 1 or 100, has no window, and loses frames that overlap in certain ways.
+ * - The *oldest* of those also take a reliable sequence for every packet, and acknowledge only whole frames.
+ */
+
 import { TransportError } from "../../error/transport.ts";
 import { EMPTY } from "../arena.ts";
 import type { ConnectionStats, Frame } from "../connection.ts";
+import { type ConnectionEnd, silent, stalled } from "../connection_end.ts";
 import { checkRange, type Limits, type LinkOptions, resolveFastMode, resolveLimits } from "../options.ts";
-import { endingOfDisconnect, endingOfFailure, type RudpEnding } from "./disconnect.ts";
-import { ATTEMPT_STEP, createOpening, Handshake, initialSequenceFrom, randomUint32 } from "./handshake.ts";
-import type { History } from "./receive_window.ts";
+import { endingOfDisconnect, endingOfFailure } from "./disconnect.ts";
+import { ATTEMPT_STEP, createOpening, initialSequenceFrom, randomUint32, RudpHandshake } from "./handshake.ts";
+import type { ReceiveWindow } from "./receive_window.ts";
 import { Liveness } from "./liveness.ts";
 import { acknowledges, createPacket, encodeOutgoing, headerBytesOf, MAX_SEQUENCE, type RudpPacket } from "./packet.ts";
 import { Receiver } from "./receiver.ts";
@@ -34,7 +43,7 @@ const DISCONNECT_COPIES = 3;
 const TIMEOUTS_BEFORE_ASKING = 2;
 /** An older server that has ignored this many timeouts' worth of asking answers only a Ping. */
 const TIMEOUTS_BEFORE_RISKING_PING = 4;
-/** Revisions A and B always start from the same sequence, so only persistence tells a restart from a late copy. */
+/** Older clients always start from the same sequence, so only persistence tells a restart from a late copy. */
 const REPEATS_THAT_MEAN_RESTART = 3;
 const MAX_HALF_OPEN_MS = 10_000;
 
@@ -59,13 +68,13 @@ export class RudpSession {
   /** The sequence of the Connect that a server session answers. */
   readonly #peerConnect: number | undefined;
   /** Undefined once the peer has named it. */
-  #handshake: Handshake | undefined;
+  #handshake: RudpHandshake | undefined;
   /** Pings, Pongs and repeated Accepts; after the end, the last Acks and the Disconnects. */
   #control: RudpPacket[] = [];
   #connectRepeats = 0;
   /** The sequence of the peer's Connect or Accept, once that has come. */
   #peerOpening = 0;
-  #ending: RudpEnding | undefined;
+  #ending: ConnectionEnd | undefined;
 
   /** Starts a client session whose Connect carries `payload`. It keeps trying until it is answered or closed. */
   static connect(payload: Uint8Array, now: number, options: RudpSessionOptions = {}): RudpSession {
@@ -91,7 +100,7 @@ export class RudpSession {
     this.#liveness = new Liveness(limits.idleTimeoutMs, !connect, now);
     this.#opening = createOpening(connect ? "accept" : "connect", initialSequence, Uint8Array.from(payload));
     this.#opening.fastMode = resolveFastMode(options) && (!connect || connect.fastMode);
-    this.#handshake = new Handshake(this.#opening, now);
+    this.#handshake = new RudpHandshake(this.#opening, now);
     this.#sender = this.#agreeWith(connect);
   }
 
@@ -106,7 +115,7 @@ export class RudpSession {
   }
 
   /** How the session ended; undefined until it has. */
-  get ending(): RudpEnding | undefined {
+  get ending(): ConnectionEnd | undefined {
     return this.#ending;
   }
 
@@ -132,13 +141,13 @@ export class RudpSession {
 
   /** Whether `takeDatagram` should be called now, and not after the rest of a burst, because the peer needs an Ack. */
   get isAckUrgent(): boolean {
-    return this.#receiver.history.isAckUrgent;
+    return this.#receiver.received.isAckUrgent;
   }
 
   /** The counters as they are now. */
   get stats(): Omit<ConnectionStats, "bytesSent" | "bytesReceived"> {
     const { framesSent, queuedBytes, flight: { packetsResent, roundTrip } } = this.#sender;
-    const { framesReceived, framesDropped, unreadBytes } = this.#receiver.inbox;
+    const { framesReceived, framesDropped, unreadBytes } = this.#receiver.unread;
     const roundTripMs = roundTrip.smoothedMs, fastMode = this.#sender.rules.isFast;
     return {
       framesSent,
@@ -157,7 +166,7 @@ export class RudpSession {
     if (this.#ending) return undefined;
     if (this.#handshake) return Math.min(this.#handshake.wakeAt, this.#halfOpenUntil);
     const { pingAt, expiresAt } = this.#liveness;
-    return Math.min(this.#sender.wakeAt, this.#receiver.history.ackAt, pingAt, expiresAt, this.#stalledAt);
+    return Math.min(this.#sender.wakeAt, this.#receiver.received.ackAt, pingAt, expiresAt, this.#stalledAt);
   }
 
   /** Whether `packet` is a Connect from a client that has started again, and so needs a session of its own. */
@@ -222,7 +231,7 @@ export class RudpSession {
 
   /** The next frame that has been delivered. Frames stay readable after the end. */
   takeFrame(): Frame | undefined {
-    const frame = this.#receiver.inbox.take();
+    const frame = this.#receiver.unread.take();
     if (this.#receiver.takeReopened()) this.ping();
     return frame;
   }
@@ -240,10 +249,10 @@ export class RudpSession {
   /** Ends the session at once, discarding what is not yet delivered, and tells the peer `reason`. */
   close(reason: string = ""): void {
     if (this.#ending) return;
-    const { history } = this.#receiver;
+    const { received } = this.#receiver;
     const lastWords: RudpPacket[] = [];
-    for (let ack; (ack = history.takeAck());) lastWords.push(ack);
-    this.#end({ byPeer: false, reason, error: undefined }, [...lastWords, ...this.#disconnects(reason, history)]);
+    for (let ack; (ack = received.takeAck());) lastWords.push(ack);
+    this.#end({ byPeer: false, reason, error: undefined }, [...lastWords, ...this.#disconnects(reason, received)]);
   }
 
   /** Ends the session with `error`. The peer is told, if the error is of a kind that it can still hear about. */
@@ -280,7 +289,7 @@ export class RudpSession {
   }
 
   /** Returns whether `packet` opened the session. Until one does, nothing else is kept or answered. */
-  #finishHandshake(handshake: Handshake, packet: RudpPacket, now: number): boolean {
+  #finishHandshake(handshake: RudpHandshake, packet: RudpPacket, now: number): boolean {
     const { type, sequence } = handshake.packet;
     if (!acknowledges(packet, sequence)) return false;
     if (type === "connect") {
@@ -298,9 +307,9 @@ export class RudpSession {
     if (this.#handshake) {
       if (now >= this.#halfOpenUntil) this.fail(new TransportError("timeout", "The peer never finished connecting"));
     } else if (now >= this.#liveness.expiresAt) {
-      this.#timeOut("timeout", "idleTimeoutMs", "the peer was silent");
+      this.fail(silent(this.#limits));
     } else if (now >= this.#stalledAt) {
-      this.#timeOut("stalled", "stallTimeoutMs", "no data got through");
+      this.fail(stalled(this.#limits));
     } else {
       const { flight } = this.#sender;
       if (flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_ASKING) {
@@ -314,14 +323,14 @@ export class RudpSession {
     }
   }
 
-  /** Whether the peer is known to take a repeated Accept in its stride: any client, and a revision A server. */
+  /** Whether the peer is known to take a repeated Accept in its stride: any client, and a server of the oldest kind. */
   get #answersAccept(): boolean {
     return this.#peerConnect !== undefined || this.#receiver.peerNumbersEverything;
   }
 
   /**
-   * Draws an answer, with the peer's acknowledgements in it. A Ping does that, but revision A spends a reliable
-   * sequence on the Pong and never resends it, so one lost Pong stalls the session for good. An older peer is therefore
+   * Draws an answer, with the peer's acknowledgements in it. A Ping does that, but the oldest peers spend a reliable
+   * sequence on the Pong and never resend it, so one lost Pong stalls the session for good. An older peer is therefore
    * first sent this end's opening sequence again, which costs it nothing: some answer that as Data, some as an Accept.
    */
   #askForAnswer(isLastResort: boolean): void {
@@ -333,20 +342,15 @@ export class RudpSession {
     if (this.#peerConnect === undefined) this.#queueControl({ ...repeat, type: "data" });
   }
 
-  #timeOut(code: "timeout" | "stalled", option: keyof Limits, what: string): void {
-    const limit = this.#limits[option];
-    this.fail(new TransportError(code, `Connection lost: ${what} for ${option} (${limit})`, { option, limit }));
-  }
-
   /** Data goes first, because the acknowledgements that it carries need no Ack of their own. */
   #takePacket(now: number): RudpPacket | undefined {
-    const { history } = this.#receiver;
+    const { received } = this.#receiver;
     const data = this.#handshake ? this.#handshake.takePacket(now) : this.#sender.takePacket(now);
-    if (data) return history.stamp(data);
+    if (data) return received.stamp(data);
     if (this.#handshake) return undefined;
-    if (now >= history.ackAt) return history.takeAck();
+    if (now >= received.ackAt) return received.takeAck();
     const control = this.#control.shift();
-    return control && history.stamp(control);
+    return control && received.stamp(control);
   }
 
   #queueControl(packet: RudpPacket): void {
@@ -358,17 +362,17 @@ export class RudpSession {
     return createPacket(type, fitting.length === 0 ? EMPTY : new Uint8Array(fitting));
   }
 
-  /** Without a history they acknowledge only `ack`, so the peer cannot take a refused packet for a delivered one. */
-  #disconnects(reason: string, history?: History, ack = 0): RudpPacket[] {
+  /** Without `received` they acknowledge only `ack`, so the peer cannot take a refused packet for a delivered one. */
+  #disconnects(reason: string, received?: ReceiveWindow, ack = 0): RudpPacket[] {
     if (this.#handshake) return [];
     const room = new Uint8Array(this.#limits.maxDatagramBytes - CONTROL_HEADER_BYTES);
     const packet = createPacket("disconnect", room.subarray(0, new TextEncoder().encodeInto(reason, room).written));
     packet.ack = ack;
-    history?.stamp(packet);
+    received?.stamp(packet);
     return Array(DISCONNECT_COPIES).fill(packet);
   }
 
-  #end(ending: RudpEnding, lastWords: RudpPacket[] = []): void {
+  #end(ending: ConnectionEnd, lastWords: RudpPacket[] = []): void {
     this.#ending = ending;
     this.#control = lastWords;
     this.#sender.clear();

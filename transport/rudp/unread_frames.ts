@@ -1,7 +1,7 @@
 import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
 import type { Frame } from "../connection.ts";
 import { Fifo } from "../../internal/fifo.ts";
-import { frameTooLarge } from "../buffered_connection.ts";
+import { frameTooLarge } from "../connection_end.ts";
 import { BUNDLE_LENGTH_BYTES, readUint16 } from "./packet.ts";
 import { violation } from "./reassembly.ts";
 
@@ -12,7 +12,7 @@ export interface Delivery extends Frame {
 }
 
 /** Frames that wait to be read. A bundle is split only then, or one of empty frames would cost far more than its size. */
-export class Inbox {
+export class UnreadFrames {
   /** Frames delivered so far. */
   framesReceived = 0;
   /** Unreliable and sequenced frames that there was no room for. */
@@ -25,7 +25,7 @@ export class Inbox {
   /** How much of the first bundle has been read. */
   #readBytes = 0;
 
-  /** Creates an inbox for frames of up to `maxFrameBytes`. */
+  /** Creates a queue for frames of up to `maxFrameBytes`. */
   constructor(maxFrameBytes: number) {
     this.#maxFrameBytes = maxFrameBytes;
   }

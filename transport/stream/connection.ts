@@ -5,8 +5,9 @@ import { TransportError } from "../../error/transport.ts";
 import { unmapAddress } from "../endpoint.ts";
 import type { Framing, FramingEvents } from "./framing.ts";
 import type { Limits } from "../options.ts";
-import { type Ending, OrderedConnection, stalled } from "../buffered_connection.ts";
-import { StreamOutbox } from "./write_buffer.ts";
+import { BufferedConnection } from "../buffered_connection.ts";
+import { type ConnectionEnd, silent, stalled } from "../connection_end.ts";
+import { WriteBuffer } from "./write_buffer.ts";
 
 /** A socket that is ready to carry frames. */
 export interface Stream {
@@ -26,7 +27,7 @@ const CHECKS_PER_TIMEOUT = 4;
 const KEEP_ALIVE_MS = { min: 1000, max: 32_767_000 };
 
 /** The connection port over a byte stream. */
-export class StreamConnection extends OrderedConnection<StreamOutbox> {
+export class StreamConnection extends BufferedConnection<WriteBuffer> {
   readonly remoteAddress: string;
   readonly remotePort: number;
 
@@ -46,7 +47,7 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
   #quiet = { bytesSent: 0, bytesReceived: 0, blockedMs: 0, silentMs: 0 };
 
   constructor(tcp: Socket, { socket, framing, head }: Stream, limits: Limits) {
-    super(limits, new StreamOutbox(framing, limits.maxQueuedBytes));
+    super(limits, new WriteBuffer(framing, limits.maxQueuedBytes));
     this.remoteAddress = unmapAddress(tcp.remoteAddress ?? "");
     this.remotePort = tcp.remotePort ?? 0;
     this.#socket = socket;
@@ -98,9 +99,9 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
     this.#socket.resume();
   }
 
-  protected onEnd(ending: Ending): void {
-    const socket = this.#socket, goodbye = this.#framing.goodbye?.(ending), { isMidFrame } = this.outbox;
-    this.outbox.clear();
+  protected onEnd(ending: ConnectionEnd): void {
+    const socket = this.#socket, goodbye = this.#framing.goodbye?.(ending), { isMidFrame } = this.sink;
+    this.sink.clear();
     clearInterval(this.#timer);
     if (socket.destroyed) return;
     // Where the stream cannot say that it failed, only a reset keeps the peer from taking this for an orderly close.
@@ -133,38 +134,34 @@ export class StreamConnection extends OrderedConnection<StreamOutbox> {
 
   readonly #write = (): void => {
     if (this.ending) return;
-    if (this.#control) this.outbox.insert(this.#control);
+    if (this.#control) this.sink.insert(this.#control);
     this.#control = undefined;
-    const bytes = this.outbox.peek();
+    const bytes = this.sink.peek();
     this.#socket.write(bytes, (error) => {
       if (error || this.ending) return;
-      this.outbox.settle(bytes.length);
+      this.sink.settle(bytes.length);
       this.#isBusy = false;
-      if (this.outbox.queuedBytes > 0 || this.#control) this.onQueued();
+      if (this.sink.queuedBytes > 0 || this.#control) this.onQueued();
       this.sends.advance();
     });
   };
 
   #check(elapsedMs: number): void {
-    const quiet = this.#quiet, { outbox, limits } = this, framing = this.#framing;
-    const hasSent = outbox.bytesSent > quiet.bytesSent, hasHeard = this.bytesReceived > quiet.bytesReceived;
-    quiet.bytesSent = outbox.bytesSent;
+    const quiet = this.#quiet, { sink, limits } = this, framing = this.#framing;
+    const hasSent = sink.bytesSent > quiet.bytesSent, hasHeard = this.bytesReceived > quiet.bytesReceived;
+    quiet.bytesSent = sink.bytesSent;
     quiet.bytesReceived = this.bytesReceived;
-    quiet.blockedMs = outbox.isDraining && !hasSent ? quiet.blockedMs + elapsedMs : 0;
+    quiet.blockedMs = sink.isDraining && !hasSent ? quiet.blockedMs + elapsedMs : 0;
     // While this end does not read, or its pings cannot leave, silence says nothing about the peer.
-    quiet.silentMs = hasHeard || this.isFull || outbox.isDraining ? 0 : quiet.silentMs + elapsedMs;
+    quiet.silentMs = hasHeard || this.isFull || sink.isDraining ? 0 : quiet.silentMs + elapsedMs;
 
     if (Math.max(quiet.blockedMs, framing.isMidFrame ? quiet.silentMs : 0) > limits.stallTimeoutMs) {
       return this.fail(stalled(limits));
     }
-    if (outbox.queuedBytes === 0) outbox.clear();
+    if (sink.queuedBytes === 0) sink.clear();
     const ping = framing.ping?.();
     if (!ping) return;
-    if (quiet.silentMs >= limits.idleTimeoutMs) {
-      const option = "idleTimeoutMs", limit = limits[option];
-      const message = `Connection lost: the peer was silent for ${option} (${limit})`;
-      return this.fail(new TransportError("timeout", message, { option, limit }));
-    }
+    if (quiet.silentMs >= limits.idleTimeoutMs) return this.fail(silent(limits));
     if (!(hasSent && hasHeard) && !this.#control) this.#queueControl(ping);
   }
 

@@ -1,6 +1,6 @@
 import { Buffer } from "node:buffer";
 import { EMPTY } from "../arena.ts";
-import type { Ending } from "../buffered_connection.ts";
+import type { ConnectionEnd } from "../connection_end.ts";
 
 /** What a framing reports as it reads. */
 export interface FramingEvents {
@@ -9,7 +9,7 @@ export interface FramingEvents {
   /** The protocol itself has to answer with these bytes. A later answer may replace one that is still unsent. */
   onAnswer(bytes: Uint8Array): void;
   /** The peer said that it has finished. */
-  onEnd(ending: Ending): void;
+  onEnd(ending: ConnectionEnd): void;
 }
 
 /** How one connection marks out frames in a stream of bytes. It has no socket and no clock. */
@@ -25,7 +25,7 @@ export interface Framing {
   /** Bytes that make the peer answer, where the protocol has any and the peer is known to understand them. */
   ping?(): Uint8Array | undefined;
   /** Bytes that tell the peer how the connection ended, where the protocol has any. They are then required of it too. */
-  goodbye?(ending: Ending): Uint8Array;
+  goodbye?(ending: ConnectionEnd): Uint8Array;
 }
 
 const FIRST_ALLOCATION_BYTES = 2 ** 14;

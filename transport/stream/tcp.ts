@@ -2,7 +2,7 @@ import type { Connection, Listener } from "../connection.ts";
 import type { Endpoint } from "../endpoint.ts";
 import { type Framing, type FramingEvents, HeaderedFraming, readUint, writeUint } from "./framing.ts";
 import type { ConnectOptions, ListenOptions } from "../options.ts";
-import { frameTooLarge } from "../buffered_connection.ts";
+import { frameTooLarge } from "../connection_end.ts";
 import { connectStream } from "./connect.ts";
 import { listenStream } from "./listener.ts";
 

@@ -1,7 +1,7 @@
 import { TransportError, type TransportErrorCode } from "../../error/transport.ts";
 import { Arena, EMPTY } from "../arena.ts";
 import { type Framing, type FramingEvents, HeaderedFraming, readUint, writeUint } from "./framing.ts";
-import { type Ending, frameTooLarge } from "../buffered_connection.ts";
+import { type ConnectionEnd, frameTooLarge } from "../connection_end.ts";
 import { advanceMask, applyMask, copyMasked, randomMask } from "./websocket_mask.ts";
 
 const CONTINUATION = 0, TEXT = 1, BINARY = 2, CLOSE = 8, PING = 9, PONG = 10;
@@ -70,7 +70,7 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     return this.#mayPing ? this.#control(PING, EMPTY) : undefined;
   }
 
-  goodbye({ byPeer, reason, error }: Ending): Uint8Array {
+  goodbye({ byPeer, reason, error }: ConnectionEnd): Uint8Array {
     const failure = error && (FAILURES.find(([, code]) => code === error.code)?.[0] ?? INTERNAL_ERROR);
     const body = new Uint8Array(MAX_CONTROL_BYTES);
     writeUint(body, 0, 2, byPeer ? NORMAL : this.#closeCode ?? failure ?? NORMAL);
@@ -159,7 +159,7 @@ function violation(what: string): TransportError {
   return new TransportError("protocol_violation", `Connection lost: the peer sent ${what}`);
 }
 
-function endingOfClose(body: Uint8Array): Ending {
+function endingOfClose(body: Uint8Array): ConnectionEnd {
   if (body.length === 1) throw violation("half a close code");
   const closeCode = body.length > 0 ? readUint(body, 0, 2) : NORMAL;
   const reason = new TextDecoder().decode(body.subarray(2));

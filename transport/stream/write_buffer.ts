@@ -1,13 +1,13 @@
 import { EMPTY } from "../arena.ts";
 import { allocateUncleared, type Framing } from "./framing.ts";
-import type { Outbox } from "../buffered_connection.ts";
+import type { CountingSink } from "../buffered_connection.ts";
 
 const MIN_BUFFER_BYTES = 1024;
 /** A write shows no progress until it is done, so one that is too long would make a slow link look stalled. */
 const MAX_WRITE_BYTES = 2 ** 20;
 
 /** Lays frames end to end in one buffer while the socket drains another, so that many frames cost one write. */
-export class StreamOutbox implements Outbox {
+export class WriteBuffer implements CountingSink {
   framesSent = 0;
   framesSettled = 0;
   queuedBytes = 0;

@@ -150,7 +150,7 @@ test("fragment ids return to 1 after 65535", () => {
   assert.deepEqual([ids[0], ...ids.slice(-2)], [1, 65535, 1]);
 });
 
-test("sequences that revision A spends on Pongs and lossy data leave no gap", () => {
+test("sequences that the oldest peers spend on Pongs and lossy data leave no gap", () => {
   const session = openServer();
   session.receive(data(FIRST_IN + 3, { payload: utf8("ordered") }), 1);
   session.receive(packet("pong", { sequence: FIRST_IN }), 1);

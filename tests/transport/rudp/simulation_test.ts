@@ -119,7 +119,7 @@ for (const fastMode of [true, false]) {
   });
 }
 
-test("a large frame reaches a peer that acknowledges only whole frames and Pings, as revision A does", () =>
+test("a large frame reaches a peer that acknowledges only whole frames and Pings, as the oldest do", () =>
   simulate({ fastMode: false, loss: 0.05 }, async ({ network, client, server }) => {
     network.change({
       drop: ({ bytes, from }) =>

@@ -1,0 +1,145 @@
+import { TransportError } from "../error/transport.ts";
+import { Fifo } from "../internal/fifo.ts";
+import type { Connection, ConnectionStats, Frame, WaitOptions } from "./connection.ts";
+import { type ConnectionEnd, frameTooLarge } from "./connection_end.ts";
+import type { Limits } from "./options.ts";
+import { checkFrameTypes, type FrameSink, SendQueue } from "./send_queue.ts";
+
+/** The connection port, as every transport keeps it. A subclass supplies the carrier: a sink for frames, and a source. */
+export abstract class BaseConnection<Sink extends FrameSink> implements Connection {
+  abstract readonly remoteAddress: string;
+  abstract readonly remotePort: number;
+  abstract readonly stats: ConnectionStats;
+  readonly maxFrameBytes: number;
+
+  protected readonly limits: Limits;
+  protected readonly sink: Sink;
+  protected readonly sends: SendQueue;
+  protected ending: ConnectionEnd | undefined;
+  /** Resolves once the carrier is freed. */
+  protected abstract readonly released: Promise<unknown>;
+
+  /** The calls of `next` that wait for a frame. */
+  readonly #readers = new Fifo<PromiseWithResolvers<IteratorResult<Frame, void>>>();
+  #closing: Promise<void> | undefined;
+
+  constructor(limits: Limits, sink: Sink, maxFrameBytes: number = limits.maxFrameBytes) {
+    this.maxFrameBytes = maxFrameBytes;
+    this.limits = limits;
+    this.sink = sink;
+    this.sends = new SendQueue(sink, () => this.onQueued());
+  }
+
+  get peerReason(): string | undefined {
+    return this.ending?.byPeer ? this.ending.reason : undefined;
+  }
+
+  send(channel: string, payload: Uint8Array, options?: WaitOptions): Promise<void> {
+    try {
+      options?.signal?.throwIfAborted();
+      if (this.#closing || this.ending) return this.sends.refuse(this.#endError());
+      this.checkFrame(channel, payload);
+      return this.sends.send(channel, payload, options?.signal);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  flush(options?: WaitOptions): Promise<void> {
+    return this.sends.flush(options?.signal);
+  }
+
+  close(reason?: string): Promise<void> {
+    return this.#closing ??= this.#drainAndEnd(reason);
+  }
+
+  abort(reason: string = ""): void {
+    this.end({ byPeer: false, reason: String(reason) });
+  }
+
+  /** Written by hand, because a generator costs more per frame than all the rest of receiving. */
+  [Symbol.asyncIterator](): AsyncIterator<Frame, void> {
+    return {
+      next: () => {
+        const value = this.#readers.length === 0 ? this.takeFrame() : undefined;
+        if (value) return Promise.resolve({ done: false, value });
+        const reader = Promise.withResolvers<IteratorResult<Frame, void>>();
+        this.#readers.push(reader);
+        if (this.ending) this.serveReaders();
+        return reader.promise;
+      },
+    };
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** Removes the oldest frame that has arrived. */
+  protected abstract takeFrame(): Frame | undefined;
+  /** The sink has taken a frame. */
+  protected abstract onQueued(): void;
+  /** Discards what is unsent, tells the peer, and frees the carrier. It is called once. */
+  protected abstract onEnd(ending: ConnectionEnd): void;
+  /** Frees the carrier without waiting for the peer any longer. */
+  protected abandon(): void {}
+  /** Throws if the carrier has no such channel. */
+  protected checkChannel(_channel: string): void {}
+
+  /** Throws if the carrier could never take this frame. */
+  protected checkFrame(channel: string, payload: Uint8Array): void {
+    checkFrameTypes(channel, payload);
+    if (payload.length > this.maxFrameBytes) throw frameTooLarge("send", payload.length, this.maxFrameBytes);
+    this.checkChannel(channel);
+  }
+
+  /** Calls `task` after `delayMs` on the carrier's clock, unless the function that it returns is called first. */
+  protected after(delayMs: number, task: () => void): () => void {
+    const timer = setTimeout(task, delayMs);
+    return () => clearTimeout(timer);
+  }
+
+  /** Hands frames over at once, so that a large one does not count as unread while the next bytes come in. */
+  protected serveReaders(): void {
+    const { ending } = this;
+    for (let reader; (reader = this.#readers.first); this.#readers.shift()) {
+      const value = this.takeFrame();
+      if (value) reader.resolve({ done: false, value });
+      else if (!ending) return;
+      else if (ending.error) reader.reject(ending.error);
+      else reader.resolve({ done: true, value: undefined });
+    }
+  }
+
+  protected fail(error: TransportError): void {
+    this.end({ byPeer: false, reason: "", error });
+  }
+
+  protected end(ending: ConnectionEnd): void {
+    if (this.ending) return;
+    this.ending = ending;
+    this.sends.end(this.#endError());
+    this.serveReaders();
+    this.onEnd(ending);
+  }
+
+  async #drainAndEnd(reason: string | undefined): Promise<void> {
+    const cancelDeadline = this.after(this.limits.closeTimeoutMs, () => {
+      this.abort(reason);
+      this.abandon();
+    });
+    // A caller that needs to know whether everything left calls `flush` itself.
+    await this.flush().catch(() => {});
+    this.abort(reason);
+    await this.released;
+    cancelDeadline();
+  }
+
+  #endError(): TransportError {
+    const { peerReason } = this;
+    return this.ending?.error ??
+      (peerReason === undefined
+        ? new TransportError("closed", "The connection is closed")
+        : new TransportError("closed", "The peer closed the connection", { peerReason }));
+  }
+}

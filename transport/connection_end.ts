@@ -1,0 +1,30 @@
+import { TransportError } from "../error/transport.ts";
+import type { Limits } from "./options.ts";
+
+/** How a connection or an RUDP session ended. */
+export interface ConnectionEnd {
+  /** Whether the peer ended it. */
+  readonly byPeer: boolean;
+  /** The reason that was received, or given from this end. */
+  readonly reason: string;
+  /** What went wrong, at either end; undefined if one of them simply closed. */
+  readonly error?: TransportError;
+}
+
+/** The error for a frame that is over the limit. */
+export function frameTooLarge(action: "send" | "receive", size: number, limit: number): TransportError {
+  const message = `Cannot ${action} a frame of ${size} bytes: it exceeds maxFrameBytes (${limit})`;
+  return new TransportError("frame_too_large", message, { option: "maxFrameBytes", size, limit });
+}
+
+/** The error for a peer that has stopped taking a frame, or sending one. */
+export function stalled({ stallTimeoutMs: limit }: Limits): TransportError {
+  const message = `Connection lost: no data got through within stallTimeoutMs (${limit})`;
+  return new TransportError("stalled", message, { option: "stallTimeoutMs", limit });
+}
+
+/** The error for a peer that is no longer heard. */
+export function silent({ idleTimeoutMs: limit }: Limits): TransportError {
+  const message = `Connection lost: the peer was silent for idleTimeoutMs (${limit})`;
+  return new TransportError("timeout", message, { option: "idleTimeoutMs", limit });
+}
