@@ -1,5 +1,5 @@
 import { operationClient } from "../mesh/operations/client.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { Failure, reportFailure } from "./failure.ts";
 import { readTypedJson } from "./json_input.ts";
 import { dialOptions } from "./link_options.ts";
@@ -13,13 +13,18 @@ export const run: Run = async ([url, service, operation, json = "{}"], options, 
   if (isHttp && options.ca) throw new Failure("usage", "Cannot use --ca with HTTP, which trusts what the runtime does");
   const settings = await dialOptions(options);
   await using mesh = isHttp ? undefined : await (await import("../mesh/client/dial.ts")).dial(url, settings);
-  const outcomes = operationClient(mesh ?? url, settings).callByName(service, operation, args, {
-    key: options["idempotency-key"],
-    ifVersion: options["if-version"],
-    // A stream may run for ever, and only HTTP has streams.
-    timeoutMs: isHttp ? milliseconds(options, "timeout") : settings.timeoutMs,
-    signal: terminal.catchInterrupt(),
-  });
+  const outcomes = operationClient(mesh ?? url, isHttp ? { headers: settings.headers } : {}).callByName(
+    service,
+    operation,
+    args,
+    {
+      key: options["idempotency-key"],
+      ifVersion: options["if-version"],
+      // A stream may run for ever, and only HTTP has streams.
+      timeoutMs: isHttp ? milliseconds(options, "timeout") : settings.timeoutMs,
+      signal: terminal.catchInterrupt(),
+    },
+  );
   for await (const outcome of outcomes) {
     if (outcome.error) throw outcome.error;
     await terminal.printJson(outcome.data, !options.json);

@@ -1,48 +1,49 @@
-/** Where two values differ, for people. */
+/** Where two values in the JSON form of `c.any` differ. */
 
 import type { JsonValue } from "../cache/codec/json_form.ts";
 import { shortened } from "./text.ts";
 
-const SHOWN_CHARS = 60;
-
-/** The first position at which two texts or byte strings differ. */
-export function firstDifference(a: ArrayLike<unknown>, b: ArrayLike<unknown>): number {
-  let at = 0;
-  while (at < a.length && a[at] === b[at]) at++;
-  return at;
+/** One place at which two values differ. A side that lacks the place is undefined. */
+export interface ChangedPlace {
+  /** Array positions, and the JSON of map keys, from the outside in. */
+  readonly path: readonly (number | string)[];
+  readonly before: JsonValue | undefined;
+  readonly after: JsonValue | undefined;
+  /** Whether an array around it changed its length, so that its items may only have moved. */
+  readonly mayHaveMoved: boolean;
 }
 
-/** A map's values by the JSON of their keys. */
-function entriesOf(value: JsonValue | undefined): Map<string, JsonValue> | undefined {
-  if (typeof value !== "object" || value === null || Array.isArray(value)) return undefined;
-  const members: [string, JsonValue][] = Object.entries(value);
-  const tag = members.length === 1 && members[0][0].startsWith("$") ? members[0][0] : undefined;
-  if (tag && tag !== "$map") return undefined;
-  const entries = tag ? members[0][1] as [JsonValue, JsonValue][] : members;
+/** The tag of a value that JSON cannot say plainly, such as `$float32`. */
+export function tagOf(value: JsonValue): string | undefined {
+  const names = typeof value === "object" && value !== null && !Array.isArray(value) ? Object.keys(value) : [];
+  return names.length === 1 && names[0].startsWith("$") ? names[0] : undefined;
+}
+
+/** What an array or a map holds, by position or by the JSON of its key. */
+function partsOf(value: JsonValue | undefined): Map<number | string, JsonValue> | undefined {
+  if (Array.isArray(value)) return new Map(value.entries());
+  if (typeof value !== "object" || value === null || (tagOf(value) ?? "$map") !== "$map") return undefined;
+  const entries = tagOf(value) ? value.$map as [JsonValue, JsonValue][] : Object.entries(value);
   return new Map(entries.map(([key, part]) => [JSON.stringify(key), part]));
 }
 
-/** Each place where two values differ. `name` gives the name of one of their slots. */
+/** The innermost places at which two values differ. */
 export function* changedPlaces(
   before: JsonValue | undefined,
   after: JsonValue | undefined,
-  path: string,
-  name?: (slot: number) => string | undefined,
-): Generator<string> {
-  const [was, is] = [before, after].map((value) => JSON.stringify(value) ?? "nothing");
-  if (was === is) return;
-  const [old, now] = [before, after].map(entriesOf);
-  if (Array.isArray(before) && Array.isArray(after)) {
-    for (let at = 0; at < Math.max(before.length, after.length); at++) {
-      yield* changedPlaces(before[at], after[at], name?.(at) ?? `${path}[${at}]`);
+  path: ChangedPlace["path"] = [],
+  mayHaveMoved = false,
+): Generator<ChangedPlace> {
+  const [old, now] = [partsOf(before), partsOf(after)];
+  if (old && now && Array.isArray(before) === Array.isArray(after)) {
+    const isResized = Array.isArray(before) && old.size !== now.size;
+    for (const step of new Set([...old.keys(), ...now.keys()])) {
+      yield* changedPlaces(old.get(step), now.get(step), [...path, step], mayHaveMoved || isResized);
     }
-  } else if (old && now) {
-    for (const key of new Set([...old.keys(), ...now.keys()])) {
-      yield* changedPlaces(old.get(key), now.get(key), `${path}[${shortened(key)}]`);
-    }
-  } else {
-    const skipped = Math.max(firstDifference(was, is) - SHOWN_CHARS / 2, 0);
-    const show = (text: string): string => shortened(skipped > 0 ? `…${text.slice(skipped)}` : text, SHOWN_CHARS);
-    yield `${path}: ${show(was)} -> ${show(is)}`;
-  }
+  } else if (JSON.stringify(before) !== JSON.stringify(after)) yield { path, before, after, mayHaveMoved };
+}
+
+/** A path as it is shown, such as `[2]["name"]`. */
+export function pathText(path: ChangedPlace["path"]): string {
+  return path.map((step) => `[${shortened(String(step))}]`).join("");
 }

@@ -1,10 +1,7 @@
 /** The commands. Each one's code is loaded only when it is run. */
 
-import type { OptionName, Options } from "./options.ts";
-import type { Terminal } from "./terminal.ts";
-
-/** Runs a command whose operands have been counted, and gives its exit code if that is not 0. */
-export type Run = (operands: string[], options: Options, terminal: Terminal) => Promise<number | void>;
+import type { OptionName } from "./options.ts";
+import type { Run } from "./run.ts";
 
 /** One command. */
 export interface Command {

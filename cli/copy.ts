@@ -1,6 +1,6 @@
 import type { BackingStore } from "../cache/stores/port.ts";
 import { copyStore } from "../cache/whole_store.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { Failure } from "./failure.ts";
 import { isUrl, storeAt } from "./stores.ts";
 import { counted } from "./text.ts";

@@ -2,8 +2,10 @@ import type { JsonValue } from "../cache/codec/json_form.ts";
 import { quoted } from "../internal/printable.ts";
 import { readWhole } from "../cache/codec/reader.ts";
 import { CultNetMessageError, parseCultNetMessage } from "../contracts/message.ts";
-import { BUNDLE_LENGTH_BYTES, decodeRudpPacket, readUint16, type RudpPacket } from "../transport/rudp/packet.ts";
-import type { Run } from "./commands.ts";
+import { TransportError } from "../error/transport.ts";
+import { UnreadFrames } from "../transport/rudp/unread_frames.ts";
+import { decodeRudpPacket, type RudpPacket } from "../transport/rudp/packet.ts";
+import type { Run } from "./run.ts";
 import { EXIT, Failure } from "./failure.ts";
 import { operandText } from "./input.ts";
 import { asBytes, payloadToJson } from "./payload.ts";
@@ -60,14 +62,15 @@ function explainPacket({ payload, ...header }: RudpPacket): Explained {
   if (payload.length === 0) return { ...packet, frames: [] };
   if (header.fragmentCount > 1) return { ...packet, frames: [{ kind: "fragment", value: asBytes(payload) }] };
   if (header.type !== "data") return { ...packet, value: { ...packet.value, text: new TextDecoder().decode(payload) } };
-  if (!header.bundled) return { ...packet, frames: [explainFrame(payload)] };
-  const frames: Explained[] = [];
-  for (let start = 0; start < payload.length;) {
-    const end = start + BUNDLE_LENGTH_BYTES + readUint16(payload, start);
-    if (end > payload.length) return { ...packet, frames, problem: "The bundle's last frame is cut short" };
-    frames.push(explainFrame(payload.subarray(start + BUNDLE_LENGTH_BYTES, end)));
-    start = end;
+  const waiting = new UnreadFrames(Infinity);
+  try {
+    waiting.add({ channel: header.channel, payload, bundled: header.bundled ?? false });
+  } catch (error) {
+    if (!(error instanceof TransportError)) throw error;
+    return { ...packet, frames: [], problem: error.message };
   }
+  const frames: Explained[] = [];
+  for (let frame; (frame = waiting.take());) frames.push(explainFrame(frame.payload));
   return { ...packet, frames };
 }
 

@@ -1,5 +1,5 @@
 import { quoted } from "../internal/printable.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { dialServer, requireRecord } from "./remote.ts";
 
 /** `cultwire delete` */

@@ -1,13 +1,14 @@
 import type { StoreContents } from "../cache/stores/port.ts";
-import { entriesById } from "../cache/catalog.ts";
+import { type CatalogEntry, entriesById } from "../cache/catalog.ts";
 import { quoted } from "../internal/printable.ts";
 import { compareRecords, writtenFormat } from "../cache/stores/file_format.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
-import { changedPlaces, firstDifference } from "./changed_places.ts";
-import type { Run } from "./commands.ts";
+import { type ChangedPlace, changedPlaces, pathText } from "./changed_places.ts";
+import type { Run } from "./run.ts";
 import { EXIT, Failure } from "./failure.ts";
 import { isSamePayload, listedPayload, payloadToJson } from "./payload.ts";
 import { loadStore, memberName } from "./stores.ts";
+import { shortened } from "./text.ts";
 
 /** The records under one key and schema id. At least one side is set. */
 interface Difference {
@@ -18,6 +19,7 @@ interface Difference {
 
 const MARKS = { added: "+", removed: "-", changed: "~" };
 const MAX_PLACES_SHOWN = 10;
+const SHOWN_CHARS = 60;
 
 /** Walks both lists once, since they are in the same order. */
 function compare(first: Iterable<StoredRecord>, second: readonly StoredRecord[], stamps: boolean): Difference[] {
@@ -45,6 +47,20 @@ function changedSchemas(first: StoreContents, second: StoreContents): string[] {
     .map(({ schemaId }) => schemaId);
 }
 
+function firstDifference(a: ArrayLike<unknown>, b: ArrayLike<unknown>): number {
+  let at = 0;
+  while (at < a.length && a[at] === b[at]) at++;
+  return at;
+}
+
+function describePlace({ path, before, after }: ChangedPlace, entry: CatalogEntry): string {
+  const [was, is] = [before, after].map((value) => JSON.stringify(value) ?? "nothing");
+  const skipped = Math.max(firstDifference(was, is) - SHOWN_CHARS / 2, 0);
+  const show = (text: string): string => shortened(skipped > 0 ? `…${text.slice(skipped)}` : text, SHOWN_CHARS);
+  const member = typeof path[0] === "number" && memberName(entry, path[0]);
+  return `${member ? member + pathText(path.slice(1)) : `value${pathText(path)}`}: ${show(was)} -> ${show(is)}`;
+}
+
 function describe({ kind, before, after }: Difference): string[] {
   const { key, entry } = (after ?? before)!;
   const heading = `${MARKS[kind]} ${entry.schemaName} ${quoted(key)}`;
@@ -53,7 +69,7 @@ function describe({ kind, before, after }: Difference): string[] {
     return [heading, `    storedAt: ${before.storedAt} -> ${after.storedAt}`];
   }
   const [was, is] = [before, after].map(({ payload }) => payloadToJson(payload));
-  const places = [...changedPlaces(was, is, "value", (slot) => memberName(entry, slot)).take(MAX_PLACES_SHOWN + 1)];
+  const places = [...changedPlaces(was, is).take(MAX_PLACES_SHOWN + 1)].map((place) => describePlace(place, entry));
   if (places.length > MAX_PLACES_SHOWN) places[MAX_PLACES_SHOWN] = "… and more";
   if (places.length === 0) {
     places.push(`byte ${firstDifference(before.payload, after.payload)} differs, in a way that JSON does not show`);

@@ -1,7 +1,5 @@
 /** How a command fails: one line, and an exit code that tells scripts what kind of failure it was. */
 
-import type { Terminal } from "./terminal.ts";
-
 /** The exit codes. */
 export const EXIT = {
   no: 1,
@@ -40,7 +38,7 @@ function exitCodeOf(error: Described): number {
       return EXIT.interrupted;
     case "CodecError":
     case "NotCapable":
-    case "RangeError":
+    case "OptionError":
       return EXIT.usage;
     case "CacheError":
       return code === "not_durable" ? EXIT.unconfirmed : EXIT.store;
@@ -75,7 +73,7 @@ const HINTS = new Map([
 ]);
 
 /** Says what went wrong on standard error, and gives the exit code. */
-export function reportFailure(terminal: Terminal, thrown: unknown, asJson = false): number {
+export function reportFailure(terminal: { warn(line: string): void }, thrown: unknown, asJson = false): number {
   const error: Described = thrown instanceof Error ? thrown : new Error(String(thrown));
   const exitCode = exitCodeOf(error);
   if (exitCode === EXIT.interrupted) return exitCode;

@@ -2,24 +2,12 @@ import { quoted } from "../internal/printable.ts";
 import type { RawDocumentRecord } from "../contracts/messages/documents.ts";
 import { MAX_PAGE } from "../contracts/messages/selection.ts";
 import type { Client } from "../mesh/client/api.ts";
-import { expectAnswer } from "../mesh/client/link.ts";
-import { EVERYTHING, isTooLarge, selectionRequest } from "../mesh/client/reads.ts";
+import { eachPage, EVERYTHING, isTooLarge, selectionRequest } from "../mesh/client/reads.ts";
 import { fromWire } from "../mesh/wire_documents.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { exactJson, isAsBytes, payloadToJson, recordToJson } from "./payload.ts";
 import { dialServer, requireRecord, warnIfUnlisted } from "./remote.ts";
 import type { Terminal } from "./terminal.ts";
-
-/** Every page is of the moment at which the first was asked for. */
-async function* pagesOf(client: Client, schemas: string[] | null): AsyncGenerator<RawDocumentRecord[]> {
-  let cursor: string | null = null;
-  do {
-    const request = selectionRequest({ ...EVERYTHING, schemas, limit: MAX_PAGE, cursor });
-    const page = expectAnswer(await client.request(request), "cultnet.snapshot_response_raw.v1");
-    yield page.documents ?? [];
-    cursor = page.next;
-  } while (cursor);
-}
 
 /** The records in batches, each as `show` makes it. Only some servers give pages, so a snapshot is tried first. */
 async function* listRecords<T>(
@@ -35,7 +23,9 @@ async function* listRecords<T>(
     yield records.values().map(show);
   } catch (error) {
     if (!isTooLarge(error)) throw error;
-    for await (const page of pagesOf(client, schemaIds ?? null)) yield page.map(show);
+    const selection = { ...EVERYTHING, schemas: schemaIds ?? null, limit: MAX_PAGE };
+    const pages = eachPage((cursor) => client.request(selectionRequest({ ...selection, cursor })));
+    for await (const { documents } of pages) yield (documents ?? []).map(show);
   }
 }
 

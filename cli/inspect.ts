@@ -3,7 +3,7 @@ import { CacheError } from "../cache/error.ts";
 import { quoted } from "../internal/printable.ts";
 import { decodeStore } from "../cache/stores/file_format.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { Failure } from "./failure.ts";
 import { readBytes } from "./input.ts";
 import { wholeNumber } from "./options.ts";

@@ -9,7 +9,16 @@ import { parseCommandLine } from "./command_line.ts";
 import { reportFailure } from "./failure.ts";
 import { Terminal } from "./terminal.ts";
 
-/** Runs one command line, such as `["inspect", "save.cc"]`, on the process's own streams, and gives its exit code. */
+/**
+ * Runs one command line on the process's own streams, and gives its exit code.
+ *
+ * @example
+ * ```ts
+ * import { main } from "@cultwire/core/cli";
+ *
+ * console.log(await main(["verify", "missing.cc"])); // 3
+ * ```
+ */
 export async function main(args: readonly string[]): Promise<number> {
   using terminal = new Terminal();
   try {

@@ -1,74 +1,53 @@
 /** What a put with no schema may do to a stored record: change its values, but not their types or their number. */
 
-import { type AnyValue, Float, isAnyObject, writesAsInteger } from "../cache/codec/any.ts";
-import { DateTime } from "../cache/codec/date_time.ts";
-import { toJson } from "../cache/codec/json_form.ts";
-import { any } from "../cache/codec/leaves.ts";
+import type { JsonValue } from "../cache/codec/json_form.ts";
+import { changedPlaces, pathText, tagOf } from "./changed_places.ts";
 import { Failure } from "./failure.ts";
 import { exactJson, isAsBytes, isSamePayload, payloadToJson } from "./payload.ts";
-import { shortened } from "./text.ts";
 
-/** Each type, and how JSON spells one. */
-const SPELLINGS = {
-  "a bool": "true",
-  "a string": '"text"',
-  "an integer": "2",
-  "a float32": '{"$float32": 2}',
-  "a float64": "2.0",
-  "bytes": '{"$bytes": "base64"}',
-  "a time": '{"$dateTime": "2030-01-31T12:00:00Z"}',
-  "an array": "[…]",
-  "a map": "{…}",
+/** What each type is called, and how JSON spells one. */
+const TYPES: Record<string, [name: string, spelling: string]> = {
+  null: ["null", "null"],
+  boolean: ["a bool", "true"],
+  string: ["a string", '"text"'],
+  array: ["an array", "[…]"],
+  $map: ["a map", "{…}"],
+  $int: ["an integer", "2"],
+  $float32: ["a float32", '{"$float32": 2}'],
+  $float64: ["a float64", "2.0"],
+  $bytes: ["bytes", '{"$bytes": "base64"}'],
+  $dateTime: ["a time", '{"$dateTime": "2030-01-31T12:00:00Z"}'],
 };
 
-function typeOf(value: AnyValue): keyof typeof SPELLINGS {
-  if (typeof value === "boolean") return "a bool";
-  if (typeof value === "string") return "a string";
-  if (typeof value === "bigint" || (typeof value === "number" && writesAsInteger(value))) return "an integer";
-  if (typeof value === "number") return "a float64";
-  if (value instanceof Float) return `a float${value.bits}`;
-  if (value instanceof Uint8Array) return "bytes";
-  if (value instanceof DateTime) return "a time";
-  return Array.isArray(value) ? "an array" : "a map";
-}
-
-/** What a value holds, by position or by the JSON of its key. */
-function partsOf(value: AnyValue): Map<string | number, AnyValue> | undefined {
-  if (Array.isArray(value)) return new Map(value.entries());
-  const entries = value instanceof Map ? [...value] : isAnyObject(value) ? Object.entries(value) : undefined;
-  return entries && new Map(entries.map(([key, part]) => [JSON.stringify(toJson(any, key)), part]));
+function typeOf(value: JsonValue): string {
+  if (typeof value === "number") return Number.isInteger(value) ? "$int" : "$float64";
+  if (typeof value !== "object") return typeof value;
+  return value === null ? "null" : Array.isArray(value) ? "array" : tagOf(value) ?? "$map";
 }
 
 function refusal(reason: string): Failure {
   return new Failure("refused", `Cannot put: ${reason}`);
 }
 
-function checkValue(stored: AnyValue, given: AnyValue, path: string, mayShrink: boolean, mayHaveMoved = false): void {
-  // Any member may be nullable, but a nil in place of the record would drop every slot.
-  if (stored === null || (given === null && path !== "")) return;
-  const [was, is] = [typeOf(stored), given === null ? "null" : typeOf(given)];
-  if (was !== is) {
-    const mend = `write it like ${SPELLINGS[was]}`;
-    const advice = mayHaveMoved
-      ? `if items have only moved, pass --force, and if not, ${mend}`
-      : `${mend}, or pass --force`;
-    throw refusal(`value${path} is stored as ${was}, not ${is}; ${advice}`);
-  }
-  const parts = partsOf(given);
-  const isResized = Array.isArray(stored) && stored.length !== parts!.size;
-  for (const [step, part] of partsOf(stored) ?? []) {
-    const place = `${path}[${shortened(String(step))}]`;
-    if (parts!.has(step)) checkValue(part, parts!.get(step)!, place, mayShrink, mayHaveMoved || isResized);
-    else if (!mayShrink) throw refusal(`the stored value${place} would be dropped; pass --shrink if that is meant`);
-  }
-}
-
 /** Throws unless `given` may replace `stored`. A list cannot be told from a record's slots, so both must stay whole. */
 export function checkOverwrite(stored: Uint8Array, given: Uint8Array, mayShrink: boolean): void {
   if (isSamePayload(stored, given)) return;
-  if (isAsBytes(exactJson(stored))) {
-    throw refusal("JSON cannot repeat the stored payload byte for byte; pass --force to replace it");
+  const [old, now] = [exactJson(stored), payloadToJson(given)];
+  if (isAsBytes(old)) throw refusal("JSON cannot repeat the stored payload byte for byte; pass --force to replace it");
+  if (isAsBytes(now)) throw refusal("the new payload is not a MessagePack value; pass --force");
+  for (const { path, before, after, mayHaveMoved } of changedPlaces(old, now)) {
+    const place = `value${pathText(path)}`;
+    if (after === undefined) {
+      if (mayShrink) continue;
+      throw refusal(`the stored ${place} would be dropped; pass --shrink if that is meant`);
+    }
+    // Any member may be nullable, but a nil in place of the record would drop every slot.
+    if (before === undefined || before === null || (after === null && path.length > 0)) continue;
+    const [[was, spelling], [is]] = [before, after].map(typeOf).map((type) => TYPES[type] ?? [type, `{"${type}": …}`]);
+    if (was === is) continue;
+    const advice = mayHaveMoved
+      ? `if items have only moved, pass --force, and if not, write it like ${spelling}`
+      : `write it like ${spelling}, or pass --force`;
+    throw refusal(`${place} is stored as ${was}, not ${is}; ${advice}`);
   }
-  if (isAsBytes(payloadToJson(given))) throw refusal("the new payload is not a MessagePack value; pass --force");
-  checkValue(any.decode(stored).value, any.decode(given).value, "", mayShrink);
 }

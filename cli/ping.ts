@@ -5,7 +5,7 @@ import { resolveDialOptions } from "../mesh/client/options.ts";
 import { snapshotRequest } from "../mesh/client/reads.ts";
 import { type Deadline, startDeadline } from "../mesh/deadline.ts";
 import { LinkKeeper } from "../mesh/client/link_keeper.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { EXIT } from "./failure.ts";
 import { dialOptions } from "./link_options.ts";
 import { milliseconds, wholeNumber } from "./options.ts";

@@ -1,6 +1,6 @@
 import { quoted } from "../internal/printable.ts";
 import { nextStamp } from "../cache/stamp.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { readUntypedJson } from "./json_input.ts";
 import { checkOverwrite } from "./overwrite.ts";
 import { payloadFromJson } from "./payload.ts";

@@ -5,7 +5,7 @@ import { opaqueDocuments, readStore } from "../cache/whole_store.ts";
 import { serve } from "../mesh/server/serve.ts";
 import { TransportError } from "../error/transport.ts";
 import type { TlsIdentity } from "../transport/open_options.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { Failure, reportFailure } from "./failure.ts";
 import { readText } from "./input.ts";
 import { rudpOptions } from "./link_options.ts";

@@ -3,7 +3,7 @@ import { CacheError } from "../cache/error.ts";
 import { quoted } from "../internal/printable.ts";
 import { type Reader, readWhole } from "../cache/codec/reader.ts";
 import { isStamp } from "../cache/stamp.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { EXIT } from "./failure.ts";
 import { loadStore } from "./stores.ts";
 import type { Terminal } from "./terminal.ts";

@@ -1,7 +1,7 @@
 import type { DocumentRecord } from "../cache/document.ts";
 import { quoted } from "../internal/printable.ts";
 import type { SubscriptionEvent } from "../mesh/client/subscription.ts";
-import type { Run } from "./commands.ts";
+import type { Run } from "./run.ts";
 import { namedType } from "./named_type.ts";
 import { wholeNumber } from "./options.ts";
 import { listedPayload } from "./payload.ts";

@@ -76,14 +76,15 @@ function accepted<Receipt extends { accepted: boolean; error: string | null }>({
 /** Runs the flow against the server at `url`, and gives what it answered. */
 export async function dialInterop(identity: InteropIdentity, url: string, options: InteropDialOptions) {
   const { runtimeId } = identity;
-  const { timeoutMs } = options;
+  const { idBase, ...link } = options;
+  const { timeoutMs } = link;
   const Note = noteDocument(identity);
   await using client = await dial(url, {
     connectionKey: CONNECT_PAYLOAD,
     connectTimeoutMs: timeoutMs,
     closeTimeoutMs: Math.min(timeoutMs, 500),
     reconnect: false,
-    ...options,
+    ...link,
     ...introduction(identity),
   });
   const remoteHello = await step("the server's hello", client.hello());
@@ -113,7 +114,7 @@ export async function dialInterop(identity: InteropIdentity, url: string, option
     ),
   );
 
-  const { Intent, Receipt, Fire, FireReceipt } = intentDocuments(options.idBase ?? baseOf(catalog));
+  const { Intent, Receipt, Fire, FireReceipt } = intentDocuments(idBase ?? baseOf(catalog));
   const intentId = `${runtimeId}-decorate`;
   const intent = {
     intentId,

@@ -2,6 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { parseArgs } from "node:util";
+import { is } from "../../internal/options.ts";
 import { quoted } from "../../internal/printable.ts";
 import { Failure } from "../failure.ts";
 import { ID_BASES, type IdBase, type InteropIdentity } from "./documents.ts";
@@ -82,9 +83,8 @@ export function parseFlags(args: string[]): { modes: string[]; flags: Flags } {
   for (const [name, [min, max]] of Object.entries(NUMBER_RANGES)) {
     const text = flags[name] as string | undefined;
     if (text === undefined) continue;
-    if (!/^\d+$/.test(text) || Number(text) < min || Number(text) > max) {
-      throw misuse(`--${name} must be a whole number from ${min} to ${max}, not ${quoted(text)}`);
-    }
+    const { must, accepts } = is.whole(min, max);
+    if (!/^\d+$/.test(text) || !accepts(Number(text))) throw misuse(`--${name} must be ${must}, not ${quoted(text)}`);
     flags[name] = Number(text);
   }
   if (!Object.hasOwn(ID_BASES, flags["id-base"] as string ?? "cultlib")) {

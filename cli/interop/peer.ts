@@ -64,17 +64,8 @@ async function runServe(flags: Flags, terminal: Terminal): Promise<void> {
   }
 
   const stopped = once(terminal.catchInterrupt(), "abort");
-  const { port: discoveryPort, group: discoveryGroup } = discovery ?? {};
-  await terminal.printJson({
-    status: "ready",
-    mode: "serve",
-    runtimeId,
-    runtimeKind,
-    tcpPort,
-    rudpPort,
-    discoveryPort,
-    discoveryGroup,
-  });
+  const found = { tcpPort, rudpPort, discoveryPort: discovery?.port, discoveryGroup: discovery?.group };
+  await terminal.printJson({ status: "ready", mode: "serve", runtimeId, runtimeKind, ...found });
   await stopped;
 }
 
@@ -85,14 +76,8 @@ async function runDial(flags: Flags, terminal: Terminal): Promise<void> {
   const targetPort = flags["target-rudp-port"] ?? flags["target-port"];
   if (!targetPort) throw misuse("--target-port or --target-rudp-port is required");
   const answers = await dialInterop(identity, formatUrl(scheme, targetHost, targetPort), { timeoutMs, idBase });
-  await terminal.printJson({
-    mode: "dial",
-    runtimeId: identity.runtimeId,
-    targetHost,
-    targetPort,
-    transport,
-    ...answers,
-  });
+  const { runtimeId } = identity;
+  await terminal.printJson({ mode: "dial", runtimeId, targetHost, targetPort, transport, ...answers });
 }
 
 async function runProbe(flags: Flags, terminal: Terminal): Promise<void> {

@@ -50,14 +50,21 @@ export function needsPages(link: ClientLink, error: unknown): boolean {
     (link.peerHello?.supportedMessageVersions?.includes("cultnet.snapshot_request.v1") ?? false);
 }
 
-/** The last page of a selection, with the records of them all. `pageAt` asks for the page at a cursor. */
-export async function allPages(
-  pageAt: (cursor: string | null) => Promise<CultNetMessage>,
-): Promise<SelectionResponseMessage & { documents: RawDocumentRecord[] }> {
-  const documents: RawDocumentRecord[] = [];
-  for (let cursor: string | null = null;;) {
+/** Asks for the page of a selection at a cursor. */
+type PageAt = (cursor: string | null) => Promise<CultNetMessage>;
+
+/** Each page of a selection. All are of the moment at which the first was asked for. */
+export async function* eachPage(pageAt: PageAt): AsyncGenerator<SelectionResponseMessage> {
+  let cursor: string | null = null;
+  do {
     const page: SelectionResponseMessage = expectAnswer(await pageAt(cursor), "cultnet.snapshot_response_raw.v1");
-    for (const record of page.documents ?? []) documents.push(record);
-    if ((cursor = page.next) === null) return { ...page, documents };
-  }
+    yield page;
+    cursor = page.next;
+  } while (cursor !== null);
+}
+
+/** The last page of a selection, with the records of them all. */
+export async function allPages(pageAt: PageAt): Promise<SelectionResponseMessage & { documents: RawDocumentRecord[] }> {
+  const pages = await Array.fromAsync(eachPage(pageAt));
+  return { ...pages.at(-1)!, documents: pages.flatMap((page) => page.documents ?? []) };
 }

@@ -33,7 +33,8 @@ test("decode splits a bundle, and does not read a fragment as a value", SLOW, as
   const { frames } = await jsonOf(["decode", packetHex(bundle, { bundled: true })]);
   assert.deepEqual([frames.length, frames[0].kind, frames[1]], [2, "message", { kind: "payload", value: 5 }]);
   const { code, out } = await cli(["decode", packetHex(bundle.subarray(0, -2), { bundled: true })]);
-  assert.deepEqual([code, JSON.parse(out).problem], [1, "The bundle's last frame is cut short"]);
+  assert.equal(code, 1);
+  assert.match(JSON.parse(out).problem, /a bundle that is cut short/);
   const fragment = await jsonOf(["decode", packetHex(Uint8Array.of(5), { fragmentId: 1, fragmentCount: 2 })]);
   assert.deepEqual(fragment.frames, [{ kind: "fragment", value: { $payload: "BQ==" } }]);
 });
