@@ -4,7 +4,7 @@ import { openCache } from "../cache/open.ts";
 import { opaqueDocuments, readStore } from "../cache/whole_store.ts";
 import { serve } from "../mesh/server/serve.ts";
 import { TransportError } from "../error/transport.ts";
-import type { TlsIdentity } from "../transport/open_options.ts";
+import type { TlsIdentity } from "../transport/options.ts";
 import type { Run } from "./run.ts";
 import { Failure, reportFailure } from "./failure.ts";
 import { readText } from "./input.ts";

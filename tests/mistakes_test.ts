@@ -32,7 +32,6 @@ test("a condition that is misplaced or misspelt is refused, and nothing is writt
 
 test("a misspelt guard is refused before anything listens", async () => {
   await using cache = await openCache(memoryStore(), { documents: [] });
-  await assert.rejects(listen("rudp://127.0.0.1:0", { connectionkey: "x" } as never), /mean connectionKey/);
   await assert.rejects(serve(cache, { can_read: false } as never), /mean canRead/);
   await assert.rejects(listen("wss://127.0.0.1:0", { tls: { cert: "cert.pem", key: "key.pem" } }), /not as paths/);
 });

@@ -2,7 +2,7 @@ import type { DiscoveryAnnounceMessage } from "../contracts/messages/discovery.t
 import { type CultNetMessage, encodeCultNetMessage, parseCultNetMessage } from "../contracts/message.ts";
 import { TransportError } from "../error/transport.ts";
 import { openMulticastSocket } from "./multicast_socket.ts";
-import { checkRange } from "./options.ts";
+import { checkOptions, checkValue, is, rule, type Rules } from "../internal/options.ts";
 import { MAX_TIMER_MS, sleep } from "../internal/timers.ts";
 
 /** Where peers look for each other. CultNet fixes neither the group nor the port. */
@@ -42,15 +42,26 @@ const MAX_DATAGRAM_BYTES = 65_507;
 const MAX_ANSWERS_PER_SECOND = 100;
 const MAX_PEERS = 1024;
 
+const IPV4 = rule("an IPv4 address", (text) => globalThis.process.getBuiltinModule("node:net").isIPv4(text as string));
+const GROUP_RULES: Rules<DiscoveryGroup> = {
+  group: rule(
+    "an IPv4 multicast address, such as 239.77.44.11",
+    (text) => IPV4.accepts(text) && parseInt(text as string) >> 4 === 0b1110,
+  ),
+  port: is.whole(1, 65_535),
+  interfaceAddress: IPV4,
+};
+const PROBE_RULES: Rules<ProbeOptions> = { ...GROUP_RULES, timeoutMs: is.whole(1, MAX_TIMER_MS), signal: is.signal };
+
 /**
  * Joins a multicast group and answers each `cultnet.discovery_probe.v0` in it, to its sender. Anyone on the local
  * network can then read `announcement`.
  *
- * @throws {TransportError} If an option is invalid, or the group cannot be joined.
+ * @throws {TransportError} If the group cannot be joined.
  * @throws {CodecError} If the announcement does not fit its contract.
  */
 export async function answerProbes(announcement: Announcement, where: DiscoveryGroup): Promise<Announcer> {
-  const { group, port, interfaceAddress } = checkGroup(where);
+  const { group, port, interfaceAddress } = checkGroup(where, "answer probes");
   const answerTo = (messageId: string): Uint8Array =>
     encodeCultNetMessage({ ...announcement, schemaVersion: "cultnet.discovery_announce.v0", messageId });
   const size = answerTo(crypto.randomUUID()).length;
@@ -93,14 +104,13 @@ export async function answerProbes(announcement: Announcement, where: DiscoveryG
  * Sends one probe to a multicast group, and returns the answers that come in time: the first of each `runtimeId`, up to
  * 1024, sorted by it. Nothing in an answer is proven.
  *
- * @throws {TransportError} If an option is invalid, or the probe cannot be sent.
+ * @throws {TransportError} If the probe cannot be sent.
  */
 export async function probePeers(
   requesterRuntimeId: string,
   options: ProbeOptions,
 ): Promise<DiscoveryAnnounceMessage[]> {
-  const { group, port, interfaceAddress } = checkGroup(options);
-  const timeoutMs = checkRange("timeoutMs", options.timeoutMs ?? 1500, 1, MAX_TIMER_MS);
+  const { group, port, interfaceAddress } = checkGroup(options, "probe", PROBE_RULES);
   options.signal?.throwIfAborted();
   const messageId = crypto.randomUUID();
   const probe = encodeCultNetMessage({ schemaVersion: "cultnet.discovery_probe.v0", messageId, requesterRuntimeId });
@@ -115,20 +125,13 @@ export async function probePeers(
     },
   });
   await socket.send(probe, { address: group, port });
-  await sleep(timeoutMs, options.signal);
+  await sleep(options.timeoutMs ?? 1500, options.signal);
   return [...peers.keys()].sort().map((runtimeId) => peers.get(runtimeId)!);
 }
 
-function checkGroup(where: DiscoveryGroup): DiscoveryGroup {
-  const refuse = (option: string, kind: string): TransportError =>
-    new TransportError("invalid_argument", `Cannot use ${option}: it must be an IPv4 ${kind}`, { option });
-  const { group, port, interfaceAddress } = where;
-  const { isIPv4 } = globalThis.process.getBuiltinModule("node:net");
-  if (!isIPv4(group) || parseInt(group) >> 4 !== 0b1110) {
-    throw refuse("group", "multicast address, such as 239.77.44.11");
-  }
-  if (interfaceAddress !== undefined && !isIPv4(interfaceAddress)) throw refuse("interfaceAddress", "address");
-  checkRange("port", port, 1, 65_535);
+function checkGroup(where: DiscoveryGroup, action: string, rules: Rules<DiscoveryGroup> = GROUP_RULES): DiscoveryGroup {
+  checkOptions(where, action, rules);
+  for (const required of ["group", "port"] as const) checkValue(required, where[required], rules[required]);
   return where;
 }
 

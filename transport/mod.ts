@@ -25,12 +25,13 @@ export {
 } from "./discovery.ts";
 export { createMemoryPair } from "./memory.ts";
 export { connect, listen } from "./open.ts";
-export type { ConnectOptions, ListenOptions, TlsIdentity, UpgradeRequest } from "./open_options.ts";
 export type {
-  ConnectOptions as BaseConnectOptions,
+  ConnectOptions,
   EndpointOptions,
   LinkOptions,
-  ListenOptions as BaseListenOptions,
+  ListenOptions,
+  TlsIdentity,
+  UpgradeRequest,
 } from "./options.ts";
 export {
   type ChannelNeeds,

@@ -1,8 +1,9 @@
+import { checkOptions } from "../internal/options.ts";
 import { TransportError } from "../error/transport.ts";
 import type { Connection, Listener } from "./connection.ts";
 import { type Endpoint, parseEndpoint } from "./endpoint.ts";
 import { connectMemory, listenMemory } from "./memory.ts";
-import type { ConnectOptions, ListenOptions } from "./open_options.ts";
+import { CONNECT_RULES, type ConnectOptions, LISTEN_RULES, type ListenOptions } from "./options.ts";
 import { connectRudp } from "./rudp/connect.ts";
 import { listenRudp } from "./rudp/listener.ts";
 
@@ -33,9 +34,22 @@ const TRANSPORTS = new Map<string, Transport>([
  * Binds `url`, such as `rudp://127.0.0.1:0`, and accepts connections on it. The scheme is `rudp`, `cultnet+tcp`, `ws`,
  * `wss` or `memory`. Port 0 picks a free port.
  *
- * @throws {TransportError} If the URL or an option is invalid, or the address cannot be bound.
+ * @example
+ * ```ts
+ * import { connect, listen } from "@cultwire/core";
+ *
+ * await using listener = await listen("rudp://127.0.0.1:0");
+ * await using client = await connect(listener.url);
+ * for await (const accepted of listener) {
+ *   console.log(accepted.remoteAddress); // 127.0.0.1
+ *   break;
+ * }
+ * ```
+ *
+ * @throws {TransportError} If the URL is invalid, or the address cannot be bound.
  */
 export async function listen(url: string, options: ListenOptions = {}): Promise<Listener> {
+  checkOptions(options, "listen", LISTEN_RULES);
   const endpoint = parseEndpoint(url);
   return await transportOf(endpoint).listen(endpoint, options);
 }
@@ -43,9 +57,21 @@ export async function listen(url: string, options: ListenOptions = {}): Promise<
 /**
  * Connects to the listener at `url`, such as `rudp://127.0.0.1:4000`, and resolves once it has accepted.
  *
- * @throws {TransportError} If the URL or an option is invalid, or the listener refuses or does not answer.
+ * @example
+ * ```ts
+ * import { connect, listen } from "@cultwire/core";
+ *
+ * await using listener = await listen("ws://127.0.0.1:0");
+ * await using connection = await connect(listener.url);
+ * await connection.send("schema", Uint8Array.of(1, 2, 3));
+ * await connection.flush();
+ * console.log(connection.stats.framesSent); // 1
+ * ```
+ *
+ * @throws {TransportError} If the URL is invalid, or the listener refuses or does not answer.
  */
 export async function connect(url: string, options: ConnectOptions = {}): Promise<Connection> {
+  checkOptions(options, "connect", CONNECT_RULES);
   const endpoint = parseEndpoint(url);
   return await transportOf(endpoint).connect(endpoint, options);
 }

@@ -1,4 +1,4 @@
-import { TransportError } from "../error/transport.ts";
+import { checkValue, is, rule, type Rules } from "../internal/options.ts";
 
 /** The limits of one connection. Each number is whole; the two ends need not agree, except on `connectionId`. */
 export interface LinkOptions {
@@ -82,7 +82,27 @@ export interface EndpointOptions extends LinkOptions {
   signal?: AbortSignal;
 }
 
-/** Options of `listen`. The limits apply to each accepted connection. */
+/** What a `wss://` listener proves itself with. */
+export interface TlsIdentity {
+  /** The certificate and then any intermediate ones, as PEM text. */
+  readonly cert: string;
+  /** The certificate's private key, as PEM text. */
+  readonly key: string;
+}
+
+/** A client's request to open a WebSocket. All of it but the address is untrusted text. */
+export interface UpgradeRequest {
+  /** The client's IP address. */
+  readonly remoteAddress: string;
+  /** The path that it asked for. */
+  readonly path: string;
+  /** The query that follows the path. */
+  readonly query: URLSearchParams;
+  /** Its HTTP headers. */
+  readonly headers: Headers;
+}
+
+/** Options of `listen`. The limits apply to each accepted connection, and a scheme ignores the options of others. */
 export interface ListenOptions extends EndpointOptions {
   /**
    * Open connections at which further clients go unanswered. It also bounds those that wait to be iterated. The memory
@@ -91,9 +111,20 @@ export interface ListenOptions extends EndpointOptions {
    * @default {1024}
    */
   maxPeers?: number;
+  /** The certificate and key that `wss://` requires. */
+  tls?: TlsIdentity;
+  /**
+   * The origins, such as `https://game.example`, whose pages may open a WebSocket. Any page that a user visits can reach
+   * a listener on their machine, so the rest are refused. A client that sends no origin is let in.
+   *
+   * @default {[]}
+   */
+  allowedOrigins?: readonly string[];
+  /** Decides who may open a WebSocket. Anything but `true` answers HTTP 401, and throwing answers 500. */
+  canUpgrade?: (request: UpgradeRequest) => boolean | Promise<boolean>;
 }
 
-/** Options of `connect`. */
+/** Options of `connect`. A scheme ignores the options of others. */
 export interface ConnectOptions extends EndpointOptions {
   /**
    * Milliseconds allowed for finding the host and being accepted. UDP gives no sign that nobody listens, so this is also
@@ -102,57 +133,107 @@ export interface ConnectOptions extends EndpointOptions {
    * @default {10000}
    */
   connectTimeoutMs?: number;
+  /** The certificates that `wss://` trusts in place of the runtime's own, as PEM text. */
+  trustedCerts?: readonly string[];
+  /** HTTP headers to send when opening a WebSocket, such as `authorization`. */
+  headers?: Readonly<Record<string, string>>;
 }
 
-/** Every numeric option, checked and with its default filled in. */
-export type Limits = Required<Omit<ListenOptions & ConnectOptions, "connectionKey" | "fastMode" | "signal">>;
+/** The limits of a connection and its opening, with the defaults filled in. */
+export type Limits = Required<LinkOptions & Pick<ListenOptions, "maxPeers"> & Pick<ConnectOptions, "connectTimeoutMs">>;
 
-/** Timers fire at once when given more than this. */
 const MAX_INT32 = 2 ** 31 - 1;
-const MAX_KEY_BYTES = 256;
+const POSITIVE = is.whole(1, MAX_INT32);
 
-const RANGES: Record<keyof Limits, readonly [fallback: number, min: number, max: number]> = {
-  connectionId: [0x43554c54, 0, 2 ** 32 - 1],
-  maxFrameBytes: [64 * 2 ** 20, 1, MAX_INT32],
-  maxDatagramBytes: [1232, 512, 65507],
-  maxQueuedBytes: [2 ** 20, 1, MAX_INT32],
-  maxPendingReliablePackets: [MAX_INT32, 1, MAX_INT32],
-  maxUnreadBytes: [4 * 2 ** 20, 1, MAX_INT32],
-  idleTimeoutMs: [15_000, 1, MAX_INT32],
-  stallTimeoutMs: [60_000, 1, MAX_INT32],
-  closeTimeoutMs: [5000, 0, MAX_INT32],
-  connectTimeoutMs: [10_000, 1, MAX_INT32],
-  maxPeers: [1024, 1, MAX_INT32],
+const DEFAULTS: Limits = {
+  connectionId: 0x43554c54,
+  fastMode: true,
+  maxFrameBytes: 64 * 2 ** 20,
+  maxDatagramBytes: 1232,
+  maxQueuedBytes: 2 ** 20,
+  maxPendingReliablePackets: MAX_INT32,
+  maxUnreadBytes: 4 * 2 ** 20,
+  idleTimeoutMs: 15_000,
+  stallTimeoutMs: 60_000,
+  closeTimeoutMs: 5000,
+  connectTimeoutMs: 10_000,
+  maxPeers: 1024,
 };
 
-/** Returns `value`, or throws `invalid_argument` unless it is a whole number from `min` to `max`. */
-export function checkRange(option: string, value: number, min: number, max: number): number {
-  if (Number.isInteger(value) && value >= min && value <= max) return value;
-  const message = `Cannot use ${option} ${value}: it must be a whole number from ${min} to ${max}`;
-  throw new TransportError("invalid_argument", message, { option });
-}
+export const LINK_RULES: Rules<LinkOptions> = {
+  connectionId: is.whole(0, 2 ** 32 - 1),
+  fastMode: is.boolean,
+  maxFrameBytes: POSITIVE,
+  maxDatagramBytes: is.whole(512, 65507),
+  maxQueuedBytes: POSITIVE,
+  maxPendingReliablePackets: POSITIVE,
+  maxUnreadBytes: POSITIVE,
+  idleTimeoutMs: POSITIVE,
+  stallTimeoutMs: POSITIVE,
+  closeTimeoutMs: is.delay,
+};
 
-/** Checks the numeric options and fills in their defaults. */
+const ENDPOINT_RULES: Rules<EndpointOptions> = {
+  ...LINK_RULES,
+  // An empty key is usually an unset variable, and guards nothing.
+  connectionKey: rule(
+    "a string of 1 to 256 bytes",
+    (key) => is.text.accepts(key) && new TextEncoder().encode(key as string).length <= 256,
+  ),
+  signal: is.signal,
+};
+
+const PEM = rule("PEM text, not a path", (text) => typeof text === "string" && text.includes("-----BEGIN"));
+
+export const LISTEN_RULES: Rules<ListenOptions> = {
+  ...ENDPOINT_RULES,
+  maxPeers: POSITIVE,
+  tls: rule("{ cert, key } as PEM text, and not as paths", (tls) => {
+    const { cert, key, ...others } = Object(tls);
+    return PEM.accepts(cert) && PEM.accepts(key) && Object.keys(others).length === 0;
+  }),
+  allowedOrigins: is.list(rule("like https://host or https://host:port", (text) => parseOrigin(text) !== undefined)),
+  canUpgrade: is.function,
+};
+
+export const CONNECT_RULES: Rules<ConnectOptions> = {
+  ...ENDPOINT_RULES,
+  connectTimeoutMs: POSITIVE,
+  trustedCerts: is.list(PEM),
+  headers: rule("a plain object of HTTP header names and their text", areHeaders),
+};
+
+/** Fills in the defaults. Keys that are not limits are passed over. */
 export function resolveLimits(options: Partial<Limits>): Limits {
-  const limits = {} as Limits;
-  for (const option of Object.keys(RANGES) as (keyof Limits)[]) {
-    const [fallback, min, max] = RANGES[option];
-    limits[option] = checkRange(option, options[option] ?? fallback, min, max);
-  }
-  return limits;
+  const rules = { ...LINK_RULES, maxPeers: POSITIVE, connectTimeoutMs: POSITIVE };
+  const names = Object.keys(DEFAULTS) as (keyof Limits)[];
+  const entries = names.map((name) => [name, checkValue(name, options[name] ?? DEFAULTS[name], rules[name])]);
+  return Object.fromEntries(entries);
 }
 
-/** Whether to offer the fast mode. */
-export function resolveFastMode({ fastMode = true }: LinkOptions): boolean {
-  if (typeof fastMode === "boolean") return fastMode;
-  throw new TransportError("invalid_argument", "Cannot use fastMode: it must be true or false", { option: "fastMode" });
-}
-
-/** The key's bytes, if there is one. An empty key is refused: it is usually an unset variable, and guards nothing. */
+/** The key's bytes, if there is one. */
 export function encodeConnectionKey({ connectionKey }: EndpointOptions): Uint8Array | undefined {
-  if (connectionKey === undefined) return undefined;
-  const key = new TextEncoder().encode(connectionKey);
-  if (typeof connectionKey === "string" && key.length >= 1 && key.length <= MAX_KEY_BYTES) return key;
-  const message = `Cannot use connectionKey: it must be a string of 1 to ${MAX_KEY_BYTES} bytes`;
-  throw new TransportError("invalid_argument", message, { option: "connectionKey" });
+  return connectionKey === undefined ? undefined : new TextEncoder().encode(connectionKey);
+}
+
+/** The origin as a browser writes it; undefined if `text` is not one. */
+export function parseOrigin(text: unknown): string | undefined {
+  const url = typeof text === "string" && !text.includes("*") ? URL.parse(text) : null;
+  return url?.host && url.pathname.length <= 1 ? `${url.protocol}//${url.host}` : undefined;
+}
+
+/** A `Headers` or a `Map` has no entries of its own, so it would send nothing. */
+function areHeaders(headers: unknown): boolean {
+  if (!is.object.accepts(headers) || Symbol.iterator in (headers as object) || headers instanceof Promise) return false;
+  return Object.entries(headers as object).every(([name, value]) =>
+    /^[\w!#$%&'*+.^`|~-]+$/.test(name) && typeof value === "string" && /^[\t -~\x80-\xff]*$/.test(value.trim())
+  );
+}
+
+export function checkRange(option: string, value: number, min: number, max: number): number {
+  return checkValue(option, value, is.whole(min, max));
+}
+
+export function resolveFastMode(options: LinkOptions): boolean {
+  return resolveLimits(options).fastMode;
 }

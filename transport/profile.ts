@@ -4,8 +4,9 @@ import type {
   TransportDescriptor,
   TransportProfile,
 } from "../contracts/messages/profile.ts";
+import { checkOptions, is, type Rules } from "../internal/options.ts";
 import { type Endpoint, invalidUrl, isWildcardAddress, parseEndpoint } from "./endpoint.ts";
-import { type LinkOptions, resolveLimits } from "./options.ts";
+import { LINK_RULES, type LinkOptions, resolveLimits } from "./options.ts";
 import { createReconnectPolicy } from "./reconnect.ts";
 
 /** The protocols that a URL can name. */
@@ -28,6 +29,21 @@ export interface ChannelNeeds extends Partial<Pick<TransportChannel, "channelId"
   /** The protocol of its transport. */
   protocol?: TransportProtocol;
 }
+
+export const PROFILE_RULES: Rules<TransportProfileOptions> = {
+  maxFrameBytes: LINK_RULES.maxFrameBytes,
+  advertiseHost: is.string,
+  transportIds: is.object,
+  discoveryGroup: is.string,
+  reconnectPolicy: is.object,
+};
+const ID_RULES = { rudp: is.text, tcp_framed: is.text, websocket: is.text, litenetlib: is.text };
+const NEEDS_RULES: Rules<ChannelNeeds> = {
+  protocol: is.text,
+  channelId: is.text,
+  delivery: is.text,
+  ordering: is.text,
+};
 
 const SCHEMA: TransportChannel = { channelId: "schema", delivery: "reliable", ordering: "ordered" };
 const CHANNELS: Record<TransportProtocol, readonly TransportChannel[]> = {
@@ -53,13 +69,23 @@ const PROTOCOLS = new Map<string, TransportProtocol>([
  * Describes the listeners at `urls` as a `cultnet.transport_profile.v0`. Those at `memory://` are left out, since no
  * other runtime can reach them.
  *
- * @throws {TransportError} If a URL or an option is invalid.
+ * @example
+ * ```ts
+ * import { createTransportProfile, findTransport } from "@cultwire/core";
+ *
+ * const profile = createTransportProfile("host-1", ["ws://127.0.0.1:4000", "rudp://127.0.0.1:4001"]);
+ * console.log(findTransport(profile, "realtime")?.port); // 4001
+ * ```
+ *
+ * @throws {TransportError} If a URL is invalid.
  */
 export function createTransportProfile(
   runtimeId: string,
   urls: Iterable<string>,
   options: TransportProfileOptions = {},
 ): TransportProfile {
+  checkOptions(options, "create a profile", PROFILE_RULES);
+  checkOptions(options.transportIds, "name transports", ID_RULES);
   const endpoints = [...urls].map(parseEndpoint).filter(({ scheme }) => scheme !== "memory");
   const transports = endpoints.map((endpoint) => describe(endpoint, options));
   const taken = new Set<string>();
@@ -76,9 +102,9 @@ export function findTransport(
   profile: TransportProfile,
   needs: string | ChannelNeeds,
 ): TransportDescriptor | undefined {
-  const { protocol, channelId, delivery, ordering }: ChannelNeeds = typeof needs === "string"
-    ? { channelId: needs }
-    : needs;
+  if (typeof needs === "string") needs = { channelId: needs };
+  checkOptions(needs, "find a transport", NEEDS_RULES);
+  const { protocol, channelId, delivery, ordering } = needs;
   const meets = (need: string | undefined, shown: string): boolean => need === undefined || need === shown;
   return profile.transports.find((transport) =>
     meets(protocol, transport.protocol) &&

@@ -1,27 +1,37 @@
 import type { ReconnectPolicy } from "../contracts/messages/profile.ts";
 import { TransportError, type TransportErrorCode } from "../error/transport.ts";
-import { checkRange } from "./options.ts";
-import { MAX_TIMER_MS, sleep } from "../internal/timers.ts";
+import { checkOptions, is, OptionError, type Rules } from "../internal/options.ts";
+import { backoffMs, sleep } from "../internal/timers.ts";
 
 const CALLERS_FAULTS = new Set<TransportErrorCode>(["invalid_url", "unsupported_scheme", "invalid_argument"]);
 
+export const RECONNECT_RULES: Rules<ReconnectPolicy> = {
+  schemaVersion: is.oneOf("cultnet.reconnect_policy.v0"),
+  policyId: is.string,
+  baseDelayMs: is.delay,
+  maxDelayMs: is.delay,
+  maxJitterMs: is.delay,
+  maxAttempts: is.count,
+};
+
 /** Checks a policy and fills in CultNet's defaults: 1 s doubling to 30 s, up to 250 ms of jitter, no last attempt. */
 export function createReconnectPolicy(given: Partial<ReconnectPolicy> = {}): ReconnectPolicy {
-  const { maxAttempts } = given;
+  checkOptions(given, "create a reconnect policy", RECONNECT_RULES);
+  const { policyId, baseDelayMs = 1000, maxDelayMs = 30_000, maxJitterMs = 250, maxAttempts } = given;
   return {
     schemaVersion: "cultnet.reconnect_policy.v0",
-    policyId: given.policyId || "default",
-    baseDelayMs: checkRange("baseDelayMs", given.baseDelayMs ?? 1000, 0, MAX_TIMER_MS),
-    maxDelayMs: checkRange("maxDelayMs", given.maxDelayMs ?? 30_000, 0, MAX_TIMER_MS),
-    maxJitterMs: checkRange("maxJitterMs", given.maxJitterMs ?? 250, 0, MAX_TIMER_MS),
-    ...maxAttempts !== undefined && { maxAttempts: checkRange("maxAttempts", maxAttempts, 1, Number.MAX_SAFE_INTEGER) },
+    policyId: policyId || "default",
+    baseDelayMs,
+    maxDelayMs,
+    maxJitterMs,
+    ...maxAttempts !== undefined && { maxAttempts },
   };
 }
 
 /** The milliseconds to wait before retry number `attempt`, counted from 1. `jitterMs` is clamped to the policy's. */
 export function reconnectDelayMs(policy: ReconnectPolicy, attempt: number, jitterMs: number = 0): number {
-  const doubled = policy.baseDelayMs * 2 ** Math.min(Math.max(1, attempt) - 1, 31);
-  return Math.min(policy.maxDelayMs, doubled) + Math.min(Math.max(0, Math.floor(jitterMs)), policy.maxJitterMs);
+  const jitter = Math.min(Math.max(0, Math.floor(jitterMs)), policy.maxJitterMs);
+  return backoffMs(attempt, policy.baseDelayMs, policy.maxDelayMs) + jitter;
 }
 
 /** What to do after a failure. */
@@ -100,9 +110,28 @@ export interface RedialOptions {
   onRetry?: (error: unknown, decision: ReconnectDecision) => void;
 }
 
+export const RETRY_RULES: Rules<Omit<RedialOptions, "after">> = {
+  policy: is.object,
+  signal: is.signal,
+  shouldRetry: is.function,
+  onRetry: is.function,
+};
+
 /**
  * Calls `attempt` until it resolves, waiting between calls as the policy says. `attempt` is given the signal, which it
  * should obey, and how many calls came before it, with which it can take several addresses in turn.
+ *
+ * @example
+ * ```ts
+ * import { connect, listen, redial } from "@cultwire/core";
+ *
+ * await using spare = await listen("memory://spare");
+ * const urls = ["memory://main", spare.url];
+ * await using connection = await redial((signal, count) => connect(urls[count % 2], { signal }), {
+ *   policy: { baseDelayMs: 10, maxJitterMs: 0 },
+ * });
+ * console.log(connection.remoteAddress); // 127.0.0.1
+ * ```
  *
  * @throws The last attempt's error, once the policy is exhausted or `shouldRetry` declines.
  */
@@ -110,6 +139,7 @@ export async function redial<T>(
   attempt: (signal: AbortSignal, earlierAttempts: number) => Promise<T>,
   options: RedialOptions = {},
 ): Promise<T> {
+  checkOptions(options, "redial", { ...RETRY_RULES, after: is.object });
   const { signal = new AbortController().signal, shouldRetry = mayPass } = options;
   const controller = new ReconnectController(options.policy);
 
@@ -133,5 +163,5 @@ export async function redial<T>(
 }
 
 function mayPass(error: unknown): boolean {
-  return !(error instanceof TransportError && CALLERS_FAULTS.has(error.code));
+  return !(error instanceof OptionError || error instanceof TransportError && CALLERS_FAULTS.has(error.code));
 }

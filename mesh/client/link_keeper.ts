@@ -1,5 +1,7 @@
 import { type CultNetMessage, encodeCultNetMessage } from "../../contracts/message.ts";
 import { RequestTimeoutError } from "../../error/request.ts";
+import { pickOptions } from "../../internal/options.ts";
+import { CONNECT_RULES } from "../../transport/options.ts";
 import { connect, redial, TransportError } from "../../transport/mod.ts";
 import { type BuildRequest, ClientLink } from "./link.ts";
 import type { ClientSettings } from "./options.ts";
@@ -129,7 +131,7 @@ export class LinkKeeper {
   }
 
   async #open(url: string, signal: AbortSignal | undefined): Promise<ClientLink> {
-    const connection = await connect(url, { ...this.settings, signal });
+    const connection = await connect(url, { ...pickOptions(this.settings, CONNECT_RULES), signal });
     try {
       await connection.send("schema", encodeCultNetMessage(this.settings.hello), { signal });
       signal?.throwIfAborted();

@@ -1,7 +1,8 @@
 import type { Cache } from "../../cache/open.ts";
 import { parseEndpoint } from "../../transport/endpoint.ts";
 import { listen, type Listener, TransportError } from "../../transport/mod.ts";
-import { resolveLimits } from "../../transport/options.ts";
+import { pickOptions } from "../../internal/options.ts";
+import { LISTEN_RULES, resolveLimits } from "../../transport/options.ts";
 import { ServerCatalogs } from "./catalogs.ts";
 import { resolveServeOptions, type ServeOptions, type ServerSettings } from "./options.ts";
 import { ServerSession } from "./session.ts";
@@ -26,7 +27,7 @@ function missingGuard(url: string, settings: ServerSettings): string | undefined
 }
 
 async function listenSafely(url: string, settings: ServerSettings): Promise<Listener> {
-  const listener = await listen(url, settings);
+  const listener = await listen(url, pickOptions(settings, LISTEN_RULES));
   const missing = listener.isLoopback ? undefined : missingGuard(url, settings);
   if (!missing) return listener;
   await listener.close();

@@ -3,10 +3,10 @@ import { connect, listen, TransportError } from "../../transport/mod.ts";
 import { ANY_PORT, next } from "./rudp_sockets.ts";
 
 const codeOf = (error: unknown): string => error instanceof TransportError ? error.code : String(error);
-const patient = { idleTimeoutMs: 600_000, closeTimeoutMs: 600_000, connectTimeoutMs: 600_000 };
+const patient = { idleTimeoutMs: 600_000, closeTimeoutMs: 600_000 };
 
 const listener = await listen(ANY_PORT, { ...patient, maxUnreadBytes: 1 });
-const client = await connect(listener.url, patient);
+const client = await connect(listener.url, { ...patient, connectTimeoutMs: 600_000 });
 await client.send("schema", new Uint8Array(300_000));
 const { payload } = await next(await next(listener));
 const secondBind = await listen(listener.url).catch(codeOf);

@@ -21,8 +21,9 @@ export function makeIdentity(names = "DNS:localhost,IP:127.0.0.1") {
 
 const tls = makeIdentity();
 
-/** What both ends of `wss://` need. Other schemes ignore it. */
-export const TLS = { tls, trustedCerts: [tls.cert] };
+/** What an encrypted listener needs, and what its clients do. Other schemes ignore them. */
+export const TLS = { tls };
+export const TRUST = { trustedCerts: [tls.cert] };
 
 /** A listener of the scheme on any free loopback port. */
 export function listenOn(scheme: string, options: ListenOptions = {}) {
@@ -32,7 +33,7 @@ export function listenOn(scheme: string, options: ListenOptions = {}) {
 /** A listener and both ends of one connection to it. Disposing of it does not wait for undelivered frames. */
 export async function pairOn(scheme: string, serverOptions: ListenOptions = {}, clientOptions: ConnectOptions = {}) {
   const listener = await listenOn(scheme, serverOptions);
-  const client = await connect(listener.url, { ...TLS, ...clientOptions });
+  const client = await connect(listener.url, { ...TRUST, ...clientOptions });
   const server = await next(listener);
   return {
     listener,

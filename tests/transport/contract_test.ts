@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type Connection, createMemoryPair, listen } from "../../transport/mod.ts";
 import { next, take, until } from "../support/rudp_sockets.ts";
-import { drain, listenOn, pairOn, TLS } from "../support/transports.ts";
+import { drain, listenOn, pairOn, TLS, TRUST } from "../support/transports.ts";
 
 const SMALL = { maxQueuedBytes: 65_536, maxUnreadBytes: 65_536 };
 const BLOCK = new Uint8Array(32_768);
@@ -178,7 +178,7 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
 
   promise("a listener keeps its peers apart, and closing it delivers to each and frees the address", async () => {
     await using listener = await listenOn(scheme);
-    const clients = await Promise.all(upTo(12).map(() => connect(listener.url, TLS)));
+    const clients = await Promise.all(upTo(12).map(() => connect(listener.url, TRUST)));
     for (const [index, client] of clients.entries()) void client.send("schema", numbered(index));
     for (const server of await take(listener, 12)) void server.send("schema", (await next(server)).payload);
     const rest = drain(listener);
@@ -193,7 +193,7 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
 
   promise("a connection that came and went before it was taken still gives its frames", async () => {
     await using listener = await listenOn(scheme);
-    const client = await connect(listener.url, TLS);
+    const client = await connect(listener.url, TRUST);
     await client.send("schema", numbered(9));
     await client.close();
     await listener.close();
@@ -204,12 +204,12 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
     await using listener = await listenOn(scheme);
     const { url } = listener, reason = new Error("never mind"), signal = AbortSignal.abort(reason);
     await assert.rejects(listen(url, TLS), { code: "bind_failed", url });
-    await assert.rejects(listenOn(scheme, { maxPeers: 0 }), { code: "invalid_argument", option: "maxPeers" });
+    await assert.rejects(listenOn(scheme, { maxPeers: 0 }), { code: "invalid_option", option: "maxPeers" });
     await assert.rejects(listenOn(scheme, { signal }), reason);
     await assert.rejects(connect(url, { signal }), reason);
     await listener.close();
-    const failure = scheme === "rudp" ? { connectTimeoutMs: 50, code: "connect_timeout" } : { code: "connect_failed" };
-    await assert.rejects(connect(url, failure), { code: failure.code, url });
+    const code = scheme === "rudp" ? "connect_timeout" : "connect_failed";
+    await assert.rejects(connect(url, scheme === "rudp" ? { connectTimeoutMs: 50 } : {}), { code, url });
   });
 }
 

@@ -73,6 +73,6 @@ test("an option that cannot be used is refused by name", async () => {
     -1,
   ]];
   for (const [option, value] of faults) {
-    await assert.rejects(probePeers("a", { ...valid, [option]: value }), { code: "invalid_argument", option });
+    await assert.rejects(probePeers("a", { ...valid, [option]: value }), { code: "invalid_option", option });
   }
 });

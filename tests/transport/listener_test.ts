@@ -45,7 +45,7 @@ test("an option out of range is refused by name", async () => {
     maxPendingReliablePackets: 0,
   };
   for (const [option, value] of Object.entries(wrong)) {
-    await assert.rejects(listen(ANY_PORT, { [option]: value }), { code: "invalid_argument", option });
+    await assert.rejects(listen(ANY_PORT, { [option]: value }), { code: "invalid_option", option });
   }
 });
 
@@ -67,11 +67,11 @@ test("connect times out where nobody answers, and obeys its signal", async () =>
   await using silent = await openRawPeer();
   await assert.rejects(connect(silent.url, BRIEFLY), { code: "connect_timeout", url: silent.url, limit: 100 });
   const controller = new AbortController(), reason = new Error("enough");
-  const connecting = connect(silent.url, controller);
+  const connecting = connect(silent.url, { signal: controller.signal });
   await until(() => new Set(silent.received.map(({ sequence }) => sequence)).size === 2);
   controller.abort(reason);
   await assert.rejects(connecting, (error) => error === reason);
-  await assert.rejects(listen(ANY_PORT, controller), (error) => error === reason);
+  await assert.rejects(listen(ANY_PORT, { signal: controller.signal }), (error) => error === reason);
 });
 
 test("a listener with a key rejects every other, and one without accepts any", async () => {
@@ -222,5 +222,14 @@ test("the ICMP errors from a client that vanished cost a healthy one nothing", a
     // Unreliable, so that no resend can hide a datagram lost to the other peer's error.
     await pair.server.send("realtime", Uint8Array.of(round));
     assert.deepEqual((await next(pair.client)).payload, Uint8Array.of(round));
+  }
+});
+
+test("an unknown option is refused with the likely one, and so are headers that would not be sent", async () => {
+  const unknown = (meant: string) => ({ code: "unknown_option", message: new RegExp(`did you mean ${meant}\\?`) });
+  await assert.rejects(listen(ANY_PORT, { connectionkey: "x" } as never), unknown("connectionKey"));
+  await assert.rejects(connect("ws://127.0.0.1:1", { trustedCert: [] } as never), unknown("trustedCerts"));
+  for (const headers of [() => ({ a: "b" }), new Headers({ a: "b" }), { a: undefined }, { a: "b\r\nc: d" }]) {
+    await assert.rejects(connect("ws://127.0.0.1:1", { headers } as never), { name: "OptionError", option: "headers" });
   }
 });

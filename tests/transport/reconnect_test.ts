@@ -12,7 +12,7 @@ import {
   type TransportError,
 } from "../../transport/mod.ts";
 import { next } from "../support/rudp_sockets.ts";
-import { drain, listenOn, TLS } from "../support/transports.ts";
+import { drain, listenOn, TLS, TRUST } from "../support/transports.ts";
 
 const policy = { baseDelayMs: 2, maxDelayMs: 8, maxJitterMs: 0 };
 
@@ -36,7 +36,7 @@ test("the default policy doubles from 1 s to 30 s, and clamps jitter to 250 ms",
   assert.deepEqual([-5, 17.9, 999].map((jitter) => reconnectDelayMs(standard, 9, jitter)), [30_000, 30_017, 30_250]);
   assert.equal(reconnectDelayMs(createReconnectPolicy({ baseDelayMs: 0 }), 5000), 0);
   for (const [option, value] of [["baseDelayMs", -1], ["maxDelayMs", NaN], ["maxJitterMs", 0.5], ["maxAttempts", 0]]) {
-    assert.throws(() => createReconnectPolicy({ [option]: value }), { code: "invalid_argument", option });
+    assert.throws(() => createReconnectPolicy({ [option]: value }), { code: "invalid_option", option });
   }
 });
 
@@ -146,7 +146,7 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
         await connection.send("schema", Uint8Array.of(++sessions));
         await drain(connection);
       }, {
-        ...TLS,
+        ...TRUST,
         policy,
         connectTimeoutMs: scheme === "rudp" ? 300 : 4000,
         signal: stop.signal,

@@ -1,17 +1,24 @@
 import { once } from "node:events";
 import { isIP, type Socket } from "node:net";
 import { Duplex } from "node:stream";
-import type { TlsIdentity } from "../open_options.ts";
+import { invalidOption } from "../../internal/options.ts";
+import { nodeCrypto } from "../../internal/sha256.ts";
+import type { TlsIdentity } from "../options.ts";
+
+/** Deno would accept any text as an identity, and fail each client instead. */
+function isKeyOfCertificate({ cert, key }: TlsIdentity): boolean {
+  const { createPrivateKey, X509Certificate } = nodeCrypto();
+  try {
+    return new X509Certificate(cert).checkPrivateKey(createPrivateKey(key));
+  } catch {
+    return false;
+  }
+}
 
 /** Returns what puts a listener's TLS over each TCP socket. It throws if the identity cannot be used. */
 export async function prepareServerTls(identity: TlsIdentity | undefined): Promise<(tcp: Socket) => Socket> {
-  if (!identity || ![identity.cert, identity.key].every((text) => String(text).includes("-----BEGIN"))) {
-    throw new Error("wss:// needs a cert and a key, as PEM text and not as paths");
-  }
-  // Deno would accept any text here, and fail each client instead.
-  const { createPrivateKey, X509Certificate } = await import("node:crypto");
-  if (!new X509Certificate(identity.cert).checkPrivateKey(createPrivateKey(identity.key))) {
-    throw new Error("the key is not the certificate's");
+  if (!identity || !isKeyOfCertificate(identity)) {
+    throw invalidOption("tls", "a certificate and its own private key, as PEM text");
   }
   const { createSecureContext, TLSSocket } = await import("node:tls");
   const secureContext = createSecureContext({ cert: identity.cert, key: identity.key });

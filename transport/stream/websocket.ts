@@ -1,11 +1,10 @@
 import { Buffer } from "node:buffer";
 import type { Socket } from "node:net";
-import { quoted } from "../../internal/printable.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection, Listener } from "../connection.ts";
 import { dialledAddress, type Endpoint, invalidUrl, unmapAddress } from "../endpoint.ts";
 import { formatHead, type HttpHead, listsToken, readHead } from "./http_head.ts";
-import type { ConnectOptions, ListenOptions } from "../open_options.ts";
+import { type ConnectOptions, type ListenOptions, parseOrigin } from "../options.ts";
 import { connectStream } from "./connect.ts";
 import { listenStream } from "./listener.ts";
 import { prepareServerTls, startClientTls } from "./tls.ts";
@@ -21,10 +20,8 @@ const UPGRADE = { connection: "Upgrade", upgrade: "websocket" };
 /** Binds a WebSocket listener. One whose URL has no path serves every path. */
 export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
   const { path } = endpoint;
-  const origins = new Set(
-    await checked("allowedOrigins", () => [options.allowedOrigins ?? []].flat().map(parseOrigin)),
-  );
-  const secure = endpoint.scheme === "wss" ? await checked("tls", () => prepareServerTls(options.tls)) : undefined;
+  const origins = new Set(options.allowedOrigins?.map(parseOrigin));
+  const secure = endpoint.scheme === "wss" ? await prepareServerTls(options.tls) : undefined;
 
   async function refusalOf({ firstLine, headers }: HttpHead, tcp: Socket): Promise<string | undefined> {
     const request = /^GET (\/[^ ?]*)(\?[^ ]*)? HTTP\/1\.1$/.exec(firstLine), origin = headers.get("origin");
@@ -72,10 +69,8 @@ export async function connectWebSocket(endpoint: Endpoint, options: ConnectOptio
   if (username || password) throw invalidUrl(url.replace(/\/\/.*@/, "//…@"), "pass credentials in the headers option");
   const key = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString("base64");
   const accept = await acceptOf(key);
-  const sent = await checked("headers", () => parseHeaders({ host, ...options.headers }));
-  for (const entry of Object.entries({ ...UPGRADE, "sec-websocket-version": VERSION, "sec-websocket-key": key })) {
-    sent.set(...entry);
-  }
+  const sent = new Headers({ host }), own = { ...UPGRADE, "sec-websocket-version": VERSION, "sec-websocket-key": key };
+  for (const entry of Object.entries({ ...options.headers, ...own })) sent.set(...entry);
 
   return await connectStream(endpoint, options, async (tcp, maxFrameBytes) => {
     const socket = endpoint.scheme === "wss"
@@ -102,36 +97,4 @@ function isUpgrade(headers: Headers): boolean {
 
 async function acceptOf(key: string): Promise<string> {
   return Buffer.from(await crypto.subtle.digest("SHA-1", Buffer.from(key + ACCEPT_SUFFIX))).toString("base64");
-}
-
-/** Deno's own error would repeat a bad value, which is often a secret. */
-function parseHeaders(given: Record<string, string>): Headers {
-  const headers = new Headers();
-  for (const [name, value] of Object.entries(given)) {
-    try {
-      headers.set(name, value);
-    } catch {
-      throw new Error(`the name or value of ${quoted(name)} is not valid in HTTP`);
-    }
-  }
-  return headers;
-}
-
-/** The origin as a browser writes it. */
-function parseOrigin(origin: string): string {
-  const url = URL.parse(origin);
-  if (url?.host && url.pathname.length <= 1 && !origin.includes("*")) return `${url.protocol}//${url.host}`;
-  throw new Error(`${quoted(origin)} must look like https://host or https://host:port`);
-}
-
-/** Reports what `use` throws as the fault of `option`. */
-async function checked<T>(option: string, use: () => T | Promise<T>): Promise<T> {
-  try {
-    return await use();
-  } catch (cause) {
-    throw new TransportError("invalid_argument", `Cannot use ${option}: ${(cause as Error).message}`, {
-      option,
-      cause,
-    });
-  }
 }

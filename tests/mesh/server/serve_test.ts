@@ -15,7 +15,7 @@ import { fromHex, projectPath, runtimeCommand, temporaryFolder } from "../../sup
 import { openLossyLink } from "../../support/lossy_link.ts";
 import { dialRaw, refusalOf, startChecked, startMesh } from "../../support/mesh.ts";
 import { Counter, NewerNote, Note, note, starred, unweighted, weighted } from "../../support/notes.ts";
-import { TLS } from "../../support/transports.ts";
+import { TLS, TRUST } from "../../support/transports.ts";
 
 const STAMP = "2026-01-01T00:00:00Z";
 const snapshot = (fields = {}) => ({ schemaVersion: "cultnet.snapshot_request.v0", messageId: "0", ...fields });
@@ -279,7 +279,7 @@ test("one server takes every transport at once, and its hello shows them and its
   const services = [{ versions: ["cultmesh.verse_catalog_request.v0"], handle() {} }];
   await using mesh = await startChecked({ listen, ...TLS, services, hello: { displayName: "Hall" } });
   for (const [count, url] of mesh.server.urls.entries()) {
-    await using client = await dial(url, TLS);
+    await using client = await dial(url, TRUST);
     assert.deepEqual(await client.get(Counter, "k"), count > 0 ? { count: count - 1 } : undefined);
     await client.put(Counter, "k", { count });
   }

@@ -5,7 +5,7 @@ import { fromHex } from "../../support/files.ts";
 import { dialRaw, dialScripted, openChecker, refusalOf, startChecked } from "../../support/mesh.ts";
 import { Counter, NewerNote, Note, note, starred, weighted } from "../../support/notes.ts";
 import { until } from "../../support/rudp_sockets.ts";
-import { TLS } from "../../support/transports.ts";
+import { TLS, TRUST } from "../../support/transports.ts";
 
 const shardId = "main";
 const logRequest = (fields = {}) => ({
@@ -111,9 +111,9 @@ test("a hint is not followed out of wss://", async () => {
   await using primary = await startChecked();
   const shards = [{ shardId, isPrimary: false, primaryEndpoints: [primary.url, "cultnet://127.0.0.1:1"] }];
   await using secure = await serve(primary.cache, { ...TLS, listen: ["wss://127.0.0.1:0"], canWrite: true, shards });
-  await using client = await dial(secure.urls[0], TLS);
+  await using client = await dial(secure.urls[0], TRUST);
   assert.equal((await refusalOf(client.put(Counter, "k", { count: 1 }))).routingHint?.reason, "not_primary");
-  await using willing = await dial(secure.urls[0], { ...TLS, followHints: true });
+  await using willing = await dial(secure.urls[0], { ...TRUST, followHints: true });
   await willing.put(Counter, "k", { count: 1 });
 });
 

@@ -15,7 +15,7 @@ import {
   openRawServer,
   openRawWebSocket,
   pairOn,
-  TLS,
+  TRUST,
 } from "../../support/transports.ts";
 
 const SLOW = { timeout: 30_000 };
@@ -133,7 +133,7 @@ for (const { scheme, open, promise4Gb, promise60Mib } of STREAMS) {
 for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
   test(`${scheme}: garbage and resets end only the connections that they come on`, SLOW, async () => {
     await using listener = await openEcho(scheme);
-    await using client = await connect(listener.url, TLS);
+    await using client = await connect(listener.url, TRUST);
     for (let seed = 1; seed <= 30; seed++) {
       await using raw = await openRawClient(listener.url);
       raw.socket.write(
@@ -147,7 +147,7 @@ for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
 
   test(`${scheme}: a flood of idle sockets holds at most maxPeers, and shuts nobody out`, SLOW, async () => {
     await using listener = await openEcho(scheme, { maxPeers: 16 });
-    await using early = await connect(listener.url, TLS);
+    await using early = await connect(listener.url, TRUST);
     await assertEchoes(early);
     await using sockets = new AsyncDisposableStack();
     const flood: { destroyed: boolean }[] = [];
@@ -156,7 +156,7 @@ for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
       flood.push(sockets.use(await open(listener.url)).socket);
     }
     await until(() => flood.filter(({ destroyed }) => !destroyed).length === 15);
-    await using late = await connect(listener.url, TLS);
+    await using late = await connect(listener.url, TRUST);
     await assertEchoes(late);
     await assertEchoes(early);
   });
@@ -164,7 +164,7 @@ for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
   test(`${scheme}: a listener full of real peers refuses the next, until one leaves`, async () => {
     await using listener = await openEcho(scheme, { maxPeers: 1 });
     const join = async () => {
-      const client = await connect(listener.url, TLS);
+      const client = await connect(listener.url, TRUST);
       await assertEchoes(client);
       return client;
     };

@@ -15,6 +15,7 @@ import {
   openRawServer,
   openRawWebSocket,
   TLS,
+  TRUST,
   upgradeRequest,
 } from "../../support/transports.ts";
 
@@ -84,7 +85,7 @@ test("a long reason is cut at a whole character", async () => {
 for (const scheme of ["ws", "wss"]) {
   test(`our client exchanges messages of every size with the runtime's own ${scheme} server`, async () => {
     await using server = openRuntimeServer(scheme === "wss" ? TLS.tls : undefined);
-    await using client = await connect(`${scheme}://localhost:${server.port}/cultmesh`, TLS);
+    await using client = await connect(`${scheme}://localhost:${server.port}/cultmesh`, TRUST);
     for (const payload of SIZES.slice(1).map((size) => randomBytes(size))) {
       await client.send("schema", payload);
       assert.equal(Buffer.compare((await next(client)).payload, payload), 0);
@@ -191,7 +192,7 @@ test("browser origins are refused unless the host names them", async () => {
   assert.equal(await from(named.url, PAGE.Origin), 101);
   for (const origin of ["*", "null", "game.example", "https://*.example", "https://game.example/play"]) {
     await assert.rejects(listenOn("ws", { allowedOrigins: [origin] }), {
-      code: "invalid_argument",
+      code: "invalid_option",
       option: "allowedOrigins",
     });
   }
@@ -263,7 +264,7 @@ test("wss trusts only a certificate that it was given, for the host that was dia
   const byName = listener.url.replace("127.0.0.1", "localhost");
   await (await connect(byName, { trustedCerts })).close();
   await assert.rejects(connect(byName), { code: "connect_failed", message: /self.signed/i });
-  await assert.rejects(connect(byName, TLS), { code: "connect_failed" });
+  await assert.rejects(connect(byName, TRUST), { code: "connect_failed" });
   await assert.rejects(connect(listener.url, { trustedCerts }), { code: "connect_failed", message: /does not match/ });
   await assert.rejects(connect(byName.replace("wss", "ws")), { code: "connect_failed" });
 });
@@ -271,7 +272,7 @@ test("wss trusts only a certificate that it was given, for the host that was dia
 test("wss refuses to listen without a certificate and its key", async () => {
   for (const tls of [undefined, { cert: "junk", key: "junk" }, { cert: TLS.tls.cert, key: makeIdentity().key }]) {
     await assert.rejects(listenOn("wss", { tls }).then((listener) => listener.close()), {
-      code: "invalid_argument",
+      code: "invalid_option",
       option: "tls",
     });
   }
