@@ -18,3 +18,9 @@ export function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 export function backoffMs(attempt: number, firstMs: number, maxMs: number): number {
   return Math.min(firstMs * 2 ** Math.min(Math.max(attempt, 1) - 1, 31), maxMs);
 }
+
+/** Calls `task` once `ms` have passed, unless the function that it returns is called first. */
+export function after(ms: number, task: () => void): () => void {
+  const timer = setTimeout(task, timerDelay(ms));
+  return () => clearTimeout(timer);
+}

@@ -1,5 +1,6 @@
 import { TransportError } from "../error/transport.ts";
 import { Fifo } from "../internal/fifo.ts";
+import { after } from "../internal/timers.ts";
 import type { Connection, ConnectionStats, Frame, WaitOptions } from "./connection.ts";
 import { type ConnectionEnd, frameTooLarge } from "./connection_end.ts";
 import type { Limits } from "./options.ts";
@@ -95,8 +96,7 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
 
   /** Calls `task` after `delayMs` on the carrier's clock, unless the function that it returns is called first. */
   protected after(delayMs: number, task: () => void): () => void {
-    const timer = setTimeout(task, delayMs);
-    return () => clearTimeout(timer);
+    return after(delayMs, task);
   }
 
   /** Hands frames over at once, so that a large one does not count as unread while the next bytes come in. */

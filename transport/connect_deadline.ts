@@ -1,9 +1,5 @@
 import { TransportError } from "../error/transport.ts";
-
-function afterRealTime(ms: number, task: () => void): () => void {
-  const timer = setTimeout(task, ms);
-  return () => clearTimeout(timer);
-}
+import { after as afterRealTime } from "../internal/timers.ts";
 
 /** Runs `dial` with a signal that aborts with the caller's, or with `connect_timeout` after `limit` milliseconds. */
 export async function withConnectDeadline<T>(

@@ -1,19 +1,40 @@
 import { setImmediate } from "node:timers";
 import { TransportError } from "../error/transport.ts";
+import { checkOptions } from "../internal/options.ts";
 import { Arena, ENTRY_OVERHEAD_BYTES } from "./arena.ts";
 import { BacklogListener } from "./backlog.ts";
 import type { Connection, Frame, Listener } from "./connection.ts";
 import { type Endpoint, formatUrl } from "./endpoint.ts";
 import { Fifo } from "../internal/fifo.ts";
-import { type ConnectOptions, type Limits, type LinkOptions, type ListenOptions, resolveLimits } from "./options.ts";
+import {
+  type ConnectOptions,
+  type Limits,
+  LINK_RULES,
+  type LinkOptions,
+  type ListenOptions,
+  resolveLimits,
+} from "./options.ts";
 import { BufferedConnection, type CountingSink } from "./buffered_connection.ts";
 import { type ConnectionEnd, frameTooLarge, stalled } from "./connection_end.ts";
 
 const LISTENERS = new Map<string, MemoryListener>();
 let lastPort = 0;
 
-/** Two connections in this process, each the other's peer. Every channel is reliable and ordered. */
+/**
+ * Two connections in this process, each the other's peer. Every channel is reliable and ordered.
+ *
+ * @example
+ * ```ts
+ * import { createMemoryPair } from "@cultwire/core/transport";
+ *
+ * const [left, right] = createMemoryPair();
+ * await left.send("schema", Uint8Array.of(7));
+ * await left.close();
+ * for await (const { channel, payload } of right) console.log(channel, payload[0]); // schema 7
+ * ```
+ */
 export function createMemoryPair(options: LinkOptions = {}): [Connection, Connection] {
+  checkOptions(options, "create a memory pair", LINK_RULES);
   const limits = resolveLimits(options);
   return MemoryConnection.pair(limits, limits);
 }

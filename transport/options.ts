@@ -229,11 +229,3 @@ function areHeaders(headers: unknown): boolean {
     /^[\w!#$%&'*+.^`|~-]+$/.test(name) && typeof value === "string" && /^[\t -~\x80-\xff]*$/.test(value.trim())
   );
 }
-
-export function checkRange(option: string, value: number, min: number, max: number): number {
-  return checkValue(option, value, is.whole(min, max));
-}
-
-export function resolveFastMode(options: LinkOptions): boolean {
-  return resolveLimits(options).fastMode;
-}

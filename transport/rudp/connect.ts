@@ -1,14 +1,13 @@
-import { TransportError } from "../../error/transport.ts";
 import { EMPTY } from "../arena.ts";
+import { withConnectDeadline } from "../connect_deadline.ts";
 import type { Connection } from "../connection.ts";
 import { dialledAddress, type Endpoint, invalidUrl, isIPv6, isLoopbackAddress } from "../endpoint.ts";
-import { type ConnectOptions, encodeConnectionKey, type Limits, resolveFastMode, resolveLimits } from "../options.ts";
+import { type ConnectOptions, encodeConnectionKey, type Limits, resolveLimits } from "../options.ts";
 import { RudpConnection } from "./connection.ts";
-import { RudpDriver } from "./driver.ts";
-import { initialSequenceFrom } from "./handshake.ts";
+import { RudpDriver, sessionOptions } from "./driver.ts";
 import { type Host, SYSTEM_HOST } from "./host.ts";
 import { decodeRudpPacket } from "./packet.ts";
-import { RudpSession, type RudpSessionOptions } from "./session.ts";
+import { RudpSession } from "./session.ts";
 import type { UdpAddress } from "./udp_socket.ts";
 import { abortable } from "../../internal/wait.ts";
 
@@ -22,25 +21,10 @@ export async function connectRudp(
   if (!port) throw invalidUrl(url, "it needs the listener's port");
   const limits = resolveLimits(options);
   const key = encodeConnectionKey(options) ?? EMPTY;
-  const settings = {
-    ...limits,
-    fastMode: resolveFastMode(options),
-    initialSequence: initialSequenceFrom(host.random()),
-  };
-
-  const deadline = new AbortController();
-  const cancelDeadline = host.after(limits.connectTimeoutMs, () => {
-    const option = "connectTimeoutMs", limit = limits[option];
-    const message = `Cannot connect to ${url}: no answer within ${option} (${limit})`;
-    deadline.abort(new TransportError("connect_timeout", message, { url, option, limit }));
-  });
-  const signal = options.signal ? AbortSignal.any([options.signal, deadline.signal]) : deadline.signal;
-  try {
+  return await withConnectDeadline(url, limits.connectTimeoutMs, options.signal, async (signal) => {
     const address = dialledAddress(await host.resolve(endpoint, signal));
-    return await shakeHands(host, url, { address, port }, key, settings, signal);
-  } finally {
-    cancelDeadline();
-  }
+    return await shakeHands(host, url, { address, port }, key, limits, signal);
+  }, host.after);
 }
 
 /** Each connection has a fresh port, since nothing in a packet tells one session from the next. */
@@ -49,7 +33,7 @@ async function shakeHands(
   url: string,
   server: UdpAddress,
   key: Uint8Array,
-  settings: Limits & RudpSessionOptions,
+  limits: Limits,
   signal: AbortSignal,
 ): Promise<Connection> {
   // A server with several addresses may answer from another than the one dialled. Its Accept shows which.
@@ -64,12 +48,12 @@ async function shakeHands(
     },
     onUnsendable: (_to, cause) => driver?.failToSend(cause),
   });
-  const session = RudpSession.connect(key, host.now(), settings);
+  const session = RudpSession.connect(key, host.now(), sessionOptions(limits, host));
   const dialling = driver = new RudpDriver(session, host, socket, server, socket.close);
   try {
     return await abortable<Connection>(signal, (resolve, reject) => {
       dialling.onChange = () => {
-        if (session.proven) resolve(new RudpConnection(dialling, settings));
+        if (session.proven) resolve(new RudpConnection(dialling, limits));
         else if (session.ending) reject(session.ending.error);
       };
       dialling.transmit();

@@ -1,8 +1,16 @@
 import { TransportError } from "../../error/transport.ts";
+import type { Limits } from "../options.ts";
+import { initialSequenceFrom } from "./handshake.ts";
 import type { Host } from "./host.ts";
 import type { RudpPacket } from "./packet.ts";
-import type { RudpSession } from "./session.ts";
+import type { RudpSession, RudpSessionOptions } from "./session.ts";
 import type { UdpAddress, UdpSocket } from "./udp_socket.ts";
+
+/** The options of a new session on `host`. */
+export function sessionOptions(limits: Limits, host: Host): RudpSessionOptions {
+  const { closeTimeoutMs: _close, connectTimeoutMs: _connect, maxPeers: _peers, ...options } = limits;
+  return { ...options, initialSequence: initialSequenceFrom(host.random()) };
+}
 
 /** Gives a session its socket and its clock. */
 export class RudpDriver {

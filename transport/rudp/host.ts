@@ -1,3 +1,4 @@
+import { after } from "../../internal/timers.ts";
 import { type Endpoint, resolveHost } from "../endpoint.ts";
 import { randomUint32 } from "./handshake.ts";
 import { bindUdp } from "./udp_bind.ts";
@@ -23,10 +24,7 @@ export interface Host {
 /** The real machine. */
 export const SYSTEM_HOST: Host = {
   now: () => performance.now(),
-  after(delayMs, task): () => void {
-    const timer = setTimeout(task, Math.max(0, Math.ceil(delayMs)));
-    return () => clearTimeout(timer);
-  },
+  after,
   soon: sendInTurn,
   random: randomUint32,
   resolve: resolveHost,

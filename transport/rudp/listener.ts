@@ -3,10 +3,9 @@ import { TransportError } from "../../error/transport.ts";
 import { BacklogListener } from "../backlog.ts";
 import type { Connection, Listener } from "../connection.ts";
 import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "../endpoint.ts";
-import { encodeConnectionKey, type Limits, type ListenOptions, resolveFastMode, resolveLimits } from "../options.ts";
+import { encodeConnectionKey, type Limits, type ListenOptions, resolveLimits } from "../options.ts";
 import { RudpConnection } from "./connection.ts";
-import { RudpDriver } from "./driver.ts";
-import { initialSequenceFrom } from "./handshake.ts";
+import { RudpDriver, sessionOptions } from "./driver.ts";
 import { type Host, SYSTEM_HOST } from "./host.ts";
 import { createPacket, decodeRudpPacket, encodeRudpPacket, type RudpPacket } from "./packet.ts";
 import { RudpSession } from "./session.ts";
@@ -24,7 +23,7 @@ export async function listenRudp(
 ): Promise<Listener> {
   const { url, port } = endpoint;
   if (port === undefined) throw invalidUrl(url, "it needs a port, or 0 for any free one");
-  const limits = { ...resolveLimits(options), fastMode: resolveFastMode(options) };
+  const limits = resolveLimits(options);
   const key = encodeConnectionKey(options);
   const address = await host.resolve(endpoint, options.signal);
   let listener: RudpListener | undefined = undefined;
@@ -46,14 +45,14 @@ class RudpListener extends BacklogListener {
 
   readonly #host: Host;
   readonly #socket: UdpSocket;
-  readonly #limits: Limits & { fastMode: boolean };
+  readonly #limits: Limits;
   readonly #keyDigest: Uint8Array | undefined;
   /** Addresses that have sent a Connect, which anyone can forge, and nothing else yet. Oldest first. */
   readonly #halfOpen = new Map<string, RudpDriver>();
   readonly #peers = new Map<string, { driver: RudpDriver; connection: Connection }>();
   #isClosing = false;
 
-  constructor(host: Host, socket: UdpSocket, limits: Limits & { fastMode: boolean }, key: Uint8Array | undefined) {
+  constructor(host: Host, socket: UdpSocket, limits: Limits, key: Uint8Array | undefined) {
     super();
     this.url = formatUrl("rudp", socket.local.address, socket.local.port);
     this.isLoopback = isLoopbackAddress(socket.local.address);
@@ -103,8 +102,7 @@ class RudpListener extends BacklogListener {
     if (!this.#hasRoomFor(id)) return;
     this.#halfOpen.get(id)?.abort();
     if (this.#halfOpen.size >= MAX_HALF_OPEN) this.#halfOpen.values().next().value!.abort();
-    const initialSequence = initialSequenceFrom(this.#host.random());
-    const session = RudpSession.accept(connect, this.#host.now(), { ...this.#limits, initialSequence });
+    const session = RudpSession.accept(connect, this.#host.now(), sessionOptions(this.#limits, this.#host));
     const driver = new RudpDriver(session, this.#host, this.#socket, from, () => {
       if (this.#halfOpen.get(id) === driver) this.#halfOpen.delete(id);
       if (this.#peers.get(id)?.driver === driver) this.#peers.delete(id);

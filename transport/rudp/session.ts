@@ -7,10 +7,11 @@
  */
 
 import { TransportError } from "../../error/transport.ts";
+import { checkOptions, checkValue, is, type Rules } from "../../internal/options.ts";
 import { EMPTY } from "../arena.ts";
 import type { ConnectionStats, Frame } from "../connection.ts";
 import { type ConnectionEnd, silent, stalled } from "../connection_end.ts";
-import { checkRange, type Limits, type LinkOptions, resolveFastMode, resolveLimits } from "../options.ts";
+import { type Limits, LINK_RULES, type LinkOptions, resolveLimits } from "../options.ts";
 import { endingOfDisconnect, endingOfFailure } from "./disconnect.ts";
 import { ATTEMPT_STEP, createOpening, initialSequenceFrom, randomUint32, RudpHandshake } from "./handshake.ts";
 import type { ReceiveWindow } from "./receive_window.ts";
@@ -35,6 +36,15 @@ export interface RudpSessionOptions extends Omit<LinkOptions, "closeTimeoutMs"> 
   onPong?: (payload: Uint8Array) => void;
 }
 
+const { closeTimeoutMs: _, ...SHARED_RULES } = LINK_RULES;
+const SESSION_RULES: Rules<RudpSessionOptions> = {
+  ...SHARED_RULES,
+  initialSequence: is.whole(1, MAX_SEQUENCE),
+  maxFragmentBytes: is.count,
+  assumeCurrentPeer: is.boolean,
+  onPong: is.function,
+};
+
 const CONTROL_HEADER_BYTES = headerBytesOf("control");
 const MAX_QUEUED_CONTROL_PACKETS = 16;
 /** Disconnect is never acknowledged, and a peer that misses it waits out its whole idle timeout. */
@@ -50,6 +60,22 @@ const MAX_HALF_OPEN_MS = 10_000;
 /**
  * One end of an RUDP session, with no socket and no clock. Give it packets and frames; then call `takeDatagram` until
  * it returns undefined, and again at `wakeAt`. Times are milliseconds on any clock that never goes back.
+ *
+ * @example
+ * ```ts
+ * import { decodeRudpPacket, RudpSession } from "@cultwire/core/transport";
+ *
+ * function carry(from: RudpSession, to: RudpSession) {
+ *   for (let datagram; (datagram = from.takeDatagram(0));) to.receive(decodeRudpPacket(datagram)!, 0);
+ * }
+ *
+ * const client = RudpSession.connect(new Uint8Array(), 0);
+ * const server = RudpSession.accept(decodeRudpPacket(client.takeDatagram(0)!)!, 0);
+ * carry(server, client);
+ * client.send("schema", Uint8Array.of(42));
+ * carry(client, server);
+ * console.log(server.takeFrame()?.payload[0]); // 42
+ * ```
  */
 export class RudpSession {
   readonly #limits: Limits;
@@ -87,11 +113,12 @@ export class RudpSession {
   }
 
   private constructor(connect: RudpPacket | undefined, payload: Uint8Array, now: number, options: RudpSessionOptions) {
+    checkOptions(options, "start a session", SESSION_RULES);
     const limits = this.#limits = resolveLimits(options);
     const { initialSequence = initialSequenceFrom(randomUint32()), maxFragmentBytes = limits.maxDatagramBytes } =
       options;
-    this.#initialSequence = checkRange("initialSequence", initialSequence, 1, MAX_SEQUENCE);
-    this.#maxFragmentBytes = checkRange("maxFragmentBytes", maxFragmentBytes, 1, limits.maxDatagramBytes);
+    this.#initialSequence = initialSequence;
+    this.#maxFragmentBytes = checkValue("maxFragmentBytes", maxFragmentBytes, is.whole(1, limits.maxDatagramBytes));
     this.#plainRules = options.assumeCurrentPeer ? CURRENT_PEER_RULES : ANY_PEER_RULES;
     this.#startedAt = now;
     this.#peerConnect = connect?.sequence;
@@ -99,7 +126,7 @@ export class RudpSession {
     this.#receiver = new Receiver(limits);
     this.#liveness = new Liveness(limits.idleTimeoutMs, !connect, now);
     this.#opening = createOpening(connect ? "accept" : "connect", initialSequence, Uint8Array.from(payload));
-    this.#opening.fastMode = resolveFastMode(options) && (!connect || connect.fastMode);
+    this.#opening.fastMode = limits.fastMode && (!connect || connect.fastMode);
     this.#handshake = new RudpHandshake(this.#opening, now);
     this.#sender = this.#agreeWith(connect);
   }

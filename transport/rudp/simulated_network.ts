@@ -1,15 +1,16 @@
 import { setImmediate } from "node:timers/promises";
 import { TransportError } from "../../error/transport.ts";
+import { checkOptions, is } from "../../internal/options.ts";
 import type { Connection, Listener } from "../connection.ts";
 import { dialledAddress, type Endpoint, invalidUrl, parseEndpoint } from "../endpoint.ts";
-import { checkRange, type ConnectOptions, type ListenOptions } from "../options.ts";
+import { CONNECT_RULES, type ConnectOptions, LISTEN_RULES, type ListenOptions } from "../options.ts";
 import { connectRudp } from "./connect.ts";
 import type { Host } from "./host.ts";
 import { listenRudp } from "./listener.ts";
 import { seededRandom } from "./seeded_random.ts";
 import {
-  changeConditions,
   CLEAR_CONDITIONS,
+  CONDITION_RULES,
   type Conditions,
   type NetworkConditions,
   type SimulatedDatagram,
@@ -48,6 +49,7 @@ const CLIENT_ADDRESS = "192.0.2.1";
  * A network for tests, with no sockets and a clock of its own. Its listeners and connections are the real RUDP ones,
  * so an hour of bad weather takes moments and happens the same way each time.
  *
+ * @example
  * ```ts
  * import { SimulatedNetwork } from "@cultwire/core/transport";
  *
@@ -57,6 +59,7 @@ const CLIENT_ADDRESS = "192.0.2.1";
  *   await using connection = await network.connect(listener.url);
  *   await connection.send("schema", new Uint8Array(100_000));
  *   await connection.flush();
+ *   console.log(connection.stats.packetsResent > 0); // true
  * });
  * ```
  */
@@ -67,19 +70,20 @@ export class SimulatedNetwork {
   readonly #paths: Record<Side, SimulatedPath>;
   readonly #sockets = new Map<string, UdpHandlers>();
   readonly #unplugs = new WeakMap<Connection | Listener, () => void>();
-  #conditions: Conditions;
+  #conditions: Conditions = CLEAR_CONDITIONS;
   #isRunning = false;
 
   /**
    * Creates a network with nothing on it, at time 0.
    *
-   * @throws {TransportError} `invalid_argument` if an option is out of range.
+   * @throws {OptionError} If an option is unknown or out of range.
    */
   constructor(options: SimulatedNetworkOptions = {}) {
-    const { seed = 1 } = options;
-    this.#random = seededRandom(checkRange("seed", seed, -(2 ** 31), 2 ** 32 - 1));
+    checkOptions(options, "create a network", { ...CONDITION_RULES, seed: is.whole(-(2 ** 31), 2 ** 32 - 1) });
+    const { seed = 1, ...conditions } = options;
+    this.#random = seededRandom(seed);
     this.#paths = { client: new SimulatedPath(this.#random), listener: new SimulatedPath(this.#random) };
-    this.#conditions = changeConditions(CLEAR_CONDITIONS, options);
+    this.change(conditions);
   }
 
   /** Virtual milliseconds since the network was created. */
@@ -93,8 +97,9 @@ export class SimulatedNetwork {
    *
    * @throws {TransportError} `timeout` after `limitMs`, or `invalid_argument` during another run.
    */
-  async run<T>(program: () => Promise<T>, { limitMs = 3_600_000 }: SimulatedRunOptions = {}): Promise<T> {
-    const deadline = this.now + checkRange("limitMs", limitMs, 0, Number.MAX_SAFE_INTEGER);
+  async run<T>(program: () => Promise<T>, options: SimulatedRunOptions = {}): Promise<T> {
+    checkOptions(options, "run", { limitMs: is.whole(0) });
+    const { limitMs = 3_600_000 } = options, deadline = this.now + limitMs;
     if (this.#isRunning) throw new TransportError("invalid_argument", "Cannot run: the network is already running");
     this.#isRunning = true;
     let isSettled = false;
@@ -117,13 +122,15 @@ export class SimulatedNetwork {
   }
 
   /** Listens at an `rudp://` URL. Its host is only a label: any name or address will do, and none is looked up. */
-  listen(url: string, options: ListenOptions = {}): Promise<Listener> {
-    return this.#open("listener", url, (endpoint, host) => listenRudp(endpoint, options, host));
+  async listen(url: string, options: ListenOptions = {}): Promise<Listener> {
+    checkOptions(options, "listen", LISTEN_RULES);
+    return await this.#open("listener", url, (endpoint, host) => listenRudp(endpoint, options, host));
   }
 
   /** Connects to a listener on this network. Every client is at 192.0.2.1, on the lowest port that is free. */
-  connect(url: string, options: ConnectOptions = {}): Promise<Connection> {
-    return this.#open("client", url, (endpoint, host) => connectRudp(endpoint, options, host));
+  async connect(url: string, options: ConnectOptions = {}): Promise<Connection> {
+    checkOptions(options, "connect", CONNECT_RULES);
+    return await this.#open("client", url, (endpoint, host) => connectRudp(endpoint, options, host));
   }
 
   /** Resolves after `ms` of virtual time. */
@@ -134,10 +141,12 @@ export class SimulatedNetwork {
   /**
    * Changes some conditions from now on, and keeps the rest.
    *
-   * @throws {TransportError} `invalid_argument` if one is out of range.
+   * @throws {OptionError} If one is unknown or out of range.
    */
   change(conditions: NetworkConditions): void {
-    this.#conditions = changeConditions(this.#conditions, conditions);
+    checkOptions(conditions, "change the network", CONDITION_RULES);
+    const given = Object.entries(conditions).filter(([, value]) => value !== undefined);
+    this.#conditions = { ...this.#conditions, ...Object.fromEntries(given) };
   }
 
   /**

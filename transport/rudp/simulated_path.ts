@@ -1,4 +1,4 @@
-import { TransportError } from "../../error/transport.ts";
+import { is, type Rule, rule, type Rules } from "../../internal/options.ts";
 
 /** A datagram on its way through a {@linkcode SimulatedNetwork}. */
 export interface SimulatedDatagram {
@@ -72,27 +72,21 @@ export const CLEAR_CONDITIONS: Conditions = {
 };
 
 const HEADER_BYTES = 28;
-const HOUR_MS = 3_600_000;
-const RANGES = {
-  loss: [0, 1],
-  delayMs: [0, HOUR_MS],
-  jitterMs: [0, HOUR_MS],
-  repeat: [0, 1],
-  reorder: [0, 1],
-  bitsPerSecond: [1, Infinity],
-  queueBytes: [0, Infinity],
-} as const;
+const SHARE = between(0, 1), DELAY = between(0, 3_600_000);
 
-/** `conditions` with `changes` applied. Throws `invalid_argument` for one that is out of range. */
-export function changeConditions(conditions: Conditions, changes: NetworkConditions): Conditions {
-  const changed = { ...conditions, drop: changes.drop ?? conditions.drop };
-  for (const option of Object.keys(RANGES) as (keyof typeof RANGES)[]) {
-    const [min, max] = RANGES[option], value = changed[option] = changes[option] ?? conditions[option];
-    if (typeof value === "number" && value >= min && value <= max) continue;
-    const message = `Cannot use ${option} ${value}: it must be a number from ${min} to ${max}`;
-    throw new TransportError("invalid_argument", message, { option });
-  }
-  return changed;
+export const CONDITION_RULES: Rules<NetworkConditions> = {
+  loss: SHARE,
+  delayMs: DELAY,
+  jitterMs: DELAY,
+  repeat: SHARE,
+  reorder: SHARE,
+  bitsPerSecond: between(1, Infinity),
+  queueBytes: between(0, Infinity),
+  drop: is.function,
+};
+
+function between(min: number, max: number): Rule {
+  return rule(`a number from ${min} to ${max}`, (value) => typeof value === "number" && value >= min && value <= max);
 }
 
 /** One direction of a simulated network. */

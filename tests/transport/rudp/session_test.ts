@@ -362,7 +362,7 @@ test("an ordered frame waits behind a gap until the peer has gone too far to be 
     };
     session.receive(data(connect + 2, { payload: utf8("held") }), 1);
     assert.deepEqual(orderedAfter(range(connect + 3, 1022)), []);
-    assert.deepEqual(orderedAfter([connect + 1025]), released, "older revisions go any distance");
+    assert.deepEqual(orderedAfter([connect + 1025]), released, "older peers go any distance");
     session.receive(data(connect + 1), 1);
     assert.equal(session.ending?.error?.code, connect === 1 ? undefined : "protocol_violation");
   }

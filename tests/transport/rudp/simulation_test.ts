@@ -183,9 +183,11 @@ test("a restarted client replaces its session, and a restarted listener is notic
   }));
 
 test("misusing the network is a typed error", async () => {
-  assert.throws(() => new SimulatedNetwork({ loss: 30 }), { code: "invalid_argument", option: "loss" });
+  assert.throws(() => new SimulatedNetwork({ loss: 30 }), { code: "invalid_option", option: "loss" });
   const network = new SimulatedNetwork();
-  assert.throws(() => network.change({ delayMs: NaN }), { code: "invalid_argument", option: "delayMs" });
+  assert.throws(() => network.change({ delayMs: NaN }), { code: "invalid_option", option: "delayMs" });
+  assert.throws(() => network.change({ delay: 5 } as never), { code: "unknown_option", message: /mean delayMs/ });
+  await assert.rejects(network.listen("rudp://game:1", { key: "k" } as never), { code: "unknown_option" });
   await assert.rejects(network.listen("rudp://game:1"), { code: "invalid_argument", message: /outside/ });
   const forever = network.run(async () => {
     await assert.rejects(network.run(() => Promise.resolve()), { code: "invalid_argument" });

@@ -36,7 +36,9 @@ function replay(scenario: Scenario, settings: RudpSessionOptions): RudpPacket[] 
   const sent: RudpPacket[] = [];
   let session: RudpSession | undefined;
   let pong: string | undefined;
-  const options = { ...scenario, ...settings, onPong: (payload: Uint8Array) => pong = payload.toHex() };
+  const { connectionId, maxFragmentBytes, initialSequence } = scenario;
+  const onPong = (payload: Uint8Array) => pong = payload.toHex();
+  const options = { connectionId, maxFragmentBytes, initialSequence, ...settings, onPong };
 
   for (const step of scenario.steps) {
     const wasEnded = session?.ending !== undefined;
