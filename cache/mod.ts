@@ -4,36 +4,7 @@
  * @module
  */
 
-export * as c from "./codec/c.ts";
-export { type AnyObject, type AnyValue, Float } from "./codec/any.ts";
-export type { Codec, Decoded, Decoder, Infer, ReadOnlyMark } from "./codec/create.ts";
-export { CodecError, type CodecErrorCode, type CodecFacts } from "./codec/error.ts";
-export { DateTime, DateTimeOffset } from "./codec/date_time.ts";
-export { MAX_DEPTH } from "./codec/depth.ts";
-export type { EnumCodec, FlagsCodec } from "./codec/enums.ts";
-export type {
-  Arm,
-  Flatten,
-  OmissibleSlot,
-  RecordCodec,
-  RecordOf,
-  Slot,
-  SlotOptions,
-  SlotValue,
-  UnionOf,
-} from "./codec/records.ts";
-export type {
-  EnumLabels,
-  IntegerShape,
-  KeyedShape,
-  LeafShape,
-  LongShape,
-  Member,
-  RecordShape,
-  Shape,
-  SlotsShape,
-  UnionShape,
-} from "./codec/shape.ts";
+export * from "./codec/mod.ts";
 export type {
   BackingStore,
   StoreChange,
@@ -65,4 +36,3 @@ export { defineSchemaDocument } from "./schema_document.ts";
 export { StoredRecord } from "./stored_record.ts";
 export type { Change, Commit } from "./watchers.ts";
 export { copyStore, opaqueDocuments, readStore } from "./whole_store.ts";
-export * from "./codec/json_form.ts";

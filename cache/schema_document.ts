@@ -3,7 +3,7 @@
 import type { ErrorObject, ValidateFunction } from "ajv";
 import { type AnyObject, Float, isAnyObject, readAny, writeAny } from "./codec/any.ts";
 import type { Codec } from "./codec/create.ts";
-import { badDeclaration, Fault, within } from "./codec/error.ts";
+import { badDeclaration, Fault, prependPath } from "./codec/error.ts";
 import { checkDepth } from "./codec/depth.ts";
 import { createDocument, type DocumentOptions, type DocumentType } from "./document.ts";
 import { any, bytes, float64 } from "./codec/leaves.ts";
@@ -57,7 +57,7 @@ function check(validate: ValidateFunction, value: unknown): unknown {
   const [error] = validate.errors!;
   const found = `a value that ${printable(error.message!)}`;
   const steps = stepsTo(error).map((step) => /^\d+$/.test(step) ? Number(step) : printable(step));
-  throw within(new Fault({ code: "invalid_value", expected: "what its schema allows", found }), ...steps);
+  throw prependPath(new Fault({ code: "invalid_value", expected: "what its schema allows", found }), ...steps);
 }
 
 /** Upstream writes an undefined property as nil. Where the schema allows no null, that is read as no property. */

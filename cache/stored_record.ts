@@ -1,5 +1,5 @@
 import { Buffer } from "node:buffer";
-import type { TextBuffer } from "./codec/buffers.ts";
+import { readUtf8 } from "./codec/buffers.ts";
 import type { CatalogEntry } from "./catalog.ts";
 import type { RawRecord } from "./document.ts";
 import { type Reader, readWhole } from "./codec/reader.ts";
@@ -8,8 +8,6 @@ import { writeWhole } from "./codec/writer.ts";
 
 /** The `payloadStart` of a record whose payload is spelled as an array of integers, and so is no range of bytes. */
 export const SPELLED_OUT = -1;
-
-const { utf8Slice } = Buffer.prototype as TextBuffer;
 
 /**
  * A record as a store holds it: the bytes of `[key, schemaId, storedAt, payload]`, and its catalog entry. The parts are
@@ -73,7 +71,7 @@ export class StoredRecord implements RawRecord {
 
   /** When it was written, as its writer spelled it. */
   get storedAt(): string {
-    return utf8Slice.call(this.source, this.#stampStart, this.#stampEnd);
+    return readUtf8(this.source, this.#stampStart, this.#stampEnd);
   }
 
   /** The document's bytes. */

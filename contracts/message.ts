@@ -71,6 +71,14 @@ function invalid(field: string): KnownRefusal<"message_invalid"> {
 /**
  * Reads one frame. Keys may come in any order, unknown keys are passed over, and nil means unset. Throws a
  * {@linkcode CultNetMessageError} for a frame that is malformed or of an unknown version.
+ *
+ * @example
+ * ```ts
+ * import { encodeCultNetMessage, parseCultNetMessage } from "@cultwire/core/contracts";
+ *
+ * const frame = encodeCultNetMessage({ schemaVersion: "cultnet.snapshot_request.v0", messageId: "1" });
+ * console.log(parseCultNetMessage(frame).schemaVersion); // cultnet.snapshot_request.v0
+ * ```
  */
 export function parseCultNetMessage(frame: Uint8Array): CultNetMessage {
   return parse(frame, (codec) => codec.decode(frame).value);

@@ -1,4 +1,7 @@
-/** Applies the write rules before a value is encoded. Like the codecs, the checks are compiled on first use. */
+/**
+ * Encodes a message after checking it against the rules of `write_rules.ts`. A blank string in a member that may be
+ * unset is written as unset; any other broken rule is a `CodecError`. The checks are compiled on first use.
+ */
 
 import type { Codec } from "../cache/codec/create.ts";
 import { Fault } from "../cache/codec/error.ts";
@@ -8,9 +11,10 @@ import type { Member, Shape } from "../cache/codec/shape.ts";
 import { type Write, writeWhole } from "../cache/codec/writer.ts";
 import { isAlwaysWritten, ruleOf, type WriteRule } from "./write_rules.ts";
 
-/** Gives the value to write: the same one, or a copy whose blanks are unset. A value of the wrong type passes. */
+/** Checks a value and returns it, or a copy with its blank members unset. The caller's value is never changed. */
 type Tidy = (value: unknown) => unknown;
 
+/** A rule is tried only on a value of the right type, since the codec's writer has a better error for the others. */
 const TYPE_TESTS: Partial<Record<Shape["kind"], string>> = {
   string: 'typeof y==="string"',
   integer: 'typeof y==="number"',
@@ -23,7 +27,10 @@ function broken({ expected }: WriteRule): Fault {
   return new Fault({ code: "invalid_value", expected, found: "another value" });
 }
 
-/** In the generated source `x` is the record or list, and `y` is the member or item in hand. */
+/**
+ * In the generated source `whole` is the record or list that was given, `x` is the same until a change forces a copy,
+ * `y` is the member or item being checked, and `at` is its name or index, for an error's path.
+ */
 class TidySource extends FunctionSource {
   tidy(shape: Shape): Tidy {
     return this.build(
@@ -47,14 +54,16 @@ class TidySource extends FunctionSource {
   #member(member: Member, copy: string): string {
     const { shape } = member;
     const nullable = shape.kind === "nullable";
+    // How this member says "unset": left out, as nil, or not at all if it is required.
     const unset = !isAlwaysWritten(member) ? "undefined" : nullable ? "null" : undefined;
     const check = this.#check(nullable ? shape.item : shape, unset);
     const fill = nullable && member.optional ? `y??=${unset};` : "";
     const name = quote(member.name);
-    return fill + check &&
-      `{at=${name};const given=y=x[${name}];${fill}${check}if(y!==given){if(x===whole)x=${copy};x[${name}]=y}}`;
+    if (fill + check === "") return "";
+    return `{at=${name};const given=y=x[${name}];${fill}${check}if(y!==given){if(x===whole)x=${copy};x[${name}]=y}}`;
   }
 
+  /** Statements that check `y` and all inside it. `unset` is the expression to put in place of a blank value. */
   #check(shape: Shape, unset?: string): string {
     const nested = shape.kind === "keyed" || shape.kind === "list";
     const inner = nested ? `y=${this.constant(new TidySource().tidy(shape))}(y);` : "";

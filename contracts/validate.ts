@@ -1,4 +1,3 @@
-import { Buffer } from "node:buffer";
 import { Float, isAnyObject } from "../cache/codec/any.ts";
 import { any } from "../cache/codec/leaves.ts";
 import { messageSchemas } from "./json_schema.ts";
@@ -24,7 +23,7 @@ async function compileChecks(): Promise<Map<unknown, Check>> {
 
 function toJson(value: unknown): unknown {
   if (typeof value === "bigint" || value instanceof Float) return Number(value);
-  if (value instanceof Uint8Array) return Buffer.from(value).toString("base64");
+  if (value instanceof Uint8Array) return value.toBase64();
   if (Array.isArray(value)) return value.map(toJson);
   if (isAnyObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, toJson(item)]));
   return value;
@@ -33,6 +32,14 @@ function toJson(value: unknown): unknown {
 /**
  * Checks a frame against its message's JSON Schema, and lists what is wrong; a valid one gives an empty list. This is
  * stricter than parsing, and is meant for tests and tools. Ajv is loaded by the first call.
+ *
+ * @example
+ * ```ts
+ * import { encodeCultNetMessage, validateCultNetMessage } from "@cultwire/core/contracts";
+ *
+ * const frame = encodeCultNetMessage({ schemaVersion: "cultnet.snapshot_request.v0", messageId: "1" });
+ * console.log((await validateCultNetMessage(frame)).length); // 0
+ * ```
  */
 export async function validateCultNetMessage(frame: Uint8Array): Promise<string[]> {
   const json = toJson(any.decode(frame).value);

@@ -1,18 +1,17 @@
 /** Tells a message by its first bytes, which makes no string. Every known writer puts `schemaVersion` first. */
 
 import type { Codec } from "../cache/codec/create.ts";
+import { encodeString } from "../cache/codec/writer.ts";
 import { type CultNetMessage, MESSAGE_CODECS } from "./messages/union.ts";
 
-const KEY = "\xadschemaVersion";
+const KEY = encodeString("schemaVersion");
 /** Where the version's string header is, after a small map's header and the key. */
 const HEADER_AT = 1 + KEY.length;
 
 /** The codecs by the length of their version, each with the bytes that follow its map header. */
 const byLength: { opening: Uint8Array; codec: Codec<CultNetMessage> }[][] = [];
 for (const [version, codec] of MESSAGE_CODECS) {
-  const { length } = version;
-  const text = KEY + (length < 32 ? String.fromCharCode(0xa0 | length) : String.fromCharCode(0xd9, length)) + version;
-  (byLength[length] ??= []).push({ opening: new Uint8Array(text.length).map((_, at) => text.charCodeAt(at)), codec });
+  (byLength[version.length] ??= []).push({ opening: Uint8Array.of(...KEY, ...encodeString(version)), codec });
 }
 
 /** The codec of a frame that opens in the usual way with a known version. */

@@ -1,13 +1,14 @@
 /**
- * What the strictest upstream reader asks of a value, beyond its type. A rule binds what we write and goes into the
- * JSON Schema. It never binds what we read.
+ * Codecs for message members that upstream's readers hold to more than a type: "not blank", "at least 1" and the like.
+ * We keep these rules when we write (`strict_encoder.ts`) and publish them (`json_schema.ts`), so that every peer takes
+ * our messages. We do not apply them when we read, so that we take every peer's.
  */
 
 import * as c from "../cache/codec/c.ts";
 import { type Codec, createCodec } from "../cache/codec/create.ts";
 import type { Member, Shape } from "../cache/codec/shape.ts";
 
-/** A value that a newer peer may send in place of the listed ones. */
+/** Any other string, which a newer peer may send. Unlike `string`, it lets an editor suggest the known ones. */
 export type Unlisted = string & Record<never, never>;
 
 /** A limit on the values of one codec. */
@@ -16,13 +17,15 @@ export interface WriteRule<T = never> {
   readonly expected: string;
   /** The same limit as JSON Schema keywords. */
   readonly schema: Record<string, unknown>;
+  /** Whether a value keeps the rule. */
   readonly holds: (value: T) => boolean;
-  /** Whether a value that breaks it only means "unset", so that a member which may be unset is written as that. */
+  /** If the member may be unset, a value that breaks the rule is written as unset instead of being refused. */
   readonly elseUnset?: boolean;
 }
 
 const rules = new WeakMap<Shape, WriteRule>();
 
+/** A copy of a codec that carries a rule. It has a shape of its own, by which the rule is found. */
 function ruled<T>({ shape }: Codec<T>, rule: WriteRule<T>): Codec<T> {
   const codec = createCodec<T>({ ...shape });
   rules.set(codec.shape, rule);
@@ -34,11 +37,11 @@ export function ruleOf(shape: Shape): WriteRule | undefined {
   return rules.get(shape);
 }
 
-/** Whether a member's key is in everything that we write. */
+/** Whether a member's key is written even when it is unset. `messages/shared_slots.ts` has the kinds of member. */
 export function isAlwaysWritten({ optional, encodedDefault, shape }: Member): boolean {
   if (!optional) return true;
-  // Of the optional members that are nullable, `omittedIfNull` has a default and `nilIfUnset` has none.
-  return (encodedDefault === undefined) === (shape.kind === "nullable");
+  // Written: `nilIfUnset` (nullable, no default) and `defaulted`. Left out: `omittedIfNull` and `optional`.
+  return shape.kind === "nullable" ? encodedDefault === undefined : encodedDefault !== undefined;
 }
 
 // V8 has so many kinds of string that looking this up on each one goes megamorphic.

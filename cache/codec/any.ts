@@ -1,6 +1,6 @@
 /** MessagePack with no declared type, read so that writing it again keeps every number's family and value. */
 
-import { misfit, within } from "./error.ts";
+import { misfit, prependPath } from "./error.ts";
 import { DateTime } from "./date_time.ts";
 import type { Reader } from "./reader.ts";
 import { readDateTime, writeDateTime } from "./time_leaves.ts";
@@ -99,7 +99,7 @@ function readArray(reader: Reader, depth: number): AnyValue[] {
   try {
     while (items.length < count) items.push(readAny(reader, depth + 1));
   } catch (thrown) {
-    throw within(thrown, items.length);
+    throw prependPath(thrown, items.length);
   }
   return items;
 }
@@ -118,7 +118,7 @@ function readMap(reader: Reader, depth: number): AnyValue {
       entries.set(key, readAny(reader, depth + 1));
     }
   } catch (thrown) {
-    throw within(thrown, entries.size);
+    throw prependPath(thrown, entries.size);
   }
   return stringKeys ? Object.fromEntries(entries) : entries;
 }
@@ -149,7 +149,7 @@ function writeArray(writer: Writer, items: unknown[], depth: number): void {
   try {
     for (; index < count; index++) writeAny(writer, items[index], depth + 1);
   } catch (thrown) {
-    throw within(thrown, index);
+    throw prependPath(thrown, index);
   }
 }
 
@@ -164,6 +164,6 @@ function writeEntries(writer: Writer, entries: [unknown, unknown][], depth: numb
       writeAny(writer, entries[index][1], depth + 1);
     }
   } catch (thrown) {
-    throw within(thrown, index);
+    throw prependPath(thrown, index);
   }
 }

@@ -1,28 +1,31 @@
-/** The memory and text primitives under the reader and the writer, and what they cost on each runtime. */
-
-import { Buffer } from "node:buffer";
-import { markAsUntransferable } from "node:worker_threads";
-
-/** A `Buffer` with the unchecked text methods that both runtimes provide. */
-export interface TextBuffer extends Buffer {
-  utf8Slice(start: number, end: number): string;
-  latin1Slice(start: number, end: number): string;
-  utf8Write(text: string, offset: number, maxBytes: number): number;
-}
+/**
+ * Memory and UTF-8 for the reader and the writer: the one file of the codec that tells runtimes apart. The web's own
+ * calls work everywhere. Deno and Bun each use their global `Buffer` for what it does faster.
+ */
 
 const ON_DENO = "Deno" in globalThis;
+const ON_BUN = "Bun" in globalThis;
 
-/** The string length from which a native write beats a loop over the characters. */
-export const NATIVE_WRITE_CHARS: number = ON_DENO ? 64 : 16;
+/** `Buffer`'s unchecked methods, which take any `Uint8Array` as `this`. */
+interface NativeText {
+  utf8Slice(this: Uint8Array, start: number, end: number): string;
+  utf8Write(this: Uint8Array, text: string, offset: number, maxBytes: number): number;
+  copy(this: Uint8Array, target: Uint8Array, at: number, start: number, end: number): number;
+}
 
-/** The length from which `TextDecoder` beats `utf8Slice`. */
-export const TEXT_DECODER_BYTES: number = ON_DENO ? 256 : 2 ** 30;
+const { utf8Slice, utf8Write, copy } = (ON_DENO || ON_BUN ? Buffer.prototype : {}) as NativeText;
+const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+const encoder = new TextEncoder();
 
+/** The string length from which {@linkcode writeUtf8} beats a loop over the characters. */
+export const NATIVE_WRITE_CHARS: number = ON_BUN ? 16 : 64;
+
+const TEXT_DECODER_BYTES = ON_BUN ? Infinity : ON_DENO ? 256 : 0;
 const LOOP_COPY_BYTES = 48;
 
-/** Views some bytes as a {@linkcode TextBuffer}. */
-export function asTextBuffer(bytes: Uint8Array): TextBuffer {
-  return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.byteLength) as TextBuffer;
+/** A view of a range. It costs less than `subarray`, and is never a `Buffer`. */
+export function rangeOf(bytes: Uint8Array, start: number, end: number): Uint8Array {
+  return new Uint8Array(bytes.buffer, bytes.byteOffset + start, end - start);
 }
 
 /** A view of exactly these bytes. */
@@ -30,31 +33,48 @@ export function viewOf(bytes: Uint8Array): DataView {
   return new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
 }
 
+/** The text of a range. Bad UTF-8 becomes U+FFFD, and a leading U+FEFF is kept. */
+export function readUtf8(bytes: Uint8Array, start: number, end: number): string {
+  if (end - start < TEXT_DECODER_BYTES) return utf8Slice.call(bytes, start, end);
+  return decoder.decode(rangeOf(bytes, start, end));
+}
+
+/** Writes as much of `text` as fits in `room` bytes at `start`, and returns how many it took. */
+export function writeUtf8(bytes: Uint8Array, start: number, room: number, text: string): number {
+  if (ON_BUN) return utf8Write.call(bytes, text, start, room);
+  return encoder.encodeInto(text, rangeOf(bytes, start, start + room)).written;
+}
+
 /** Copies a range into memory that is never written again. */
 export function copyOut(source: Uint8Array, start: number, end: number): Uint8Array {
   const length = end - start;
-  const copy = allocate(length);
-  if (length <= LOOP_COPY_BYTES) { for (let i = 0; i < length; i++) copy[i] = source[start + i]; }
-  else if (ON_DENO) copy.set(new Uint8Array(source.buffer, source.byteOffset + start, length));
-  else Buffer.prototype.copy.call(source, copy, 0, start, end);
-  return copy;
+  const result = ON_DENO ? allocatePooled(length) : new Uint8Array(length);
+  if (length <= LOOP_COPY_BYTES) { for (let i = 0; i < length; i++) result[i] = source[start + i]; }
+  else if (ON_BUN) copy.call(source, result, 0, start, end);
+  else result.set(rangeOf(source, start, end));
+  return result;
 }
 
-const SLAB_BYTES = 32 * 1024;
-let slab = new ArrayBuffer(0);
-let slabUsed = SLAB_BYTES;
+/** The most that `Buffer` cuts from its 8 KiB pool. */
+const PIECE_BYTES = 4095;
+let pool: ArrayBufferLike = new ArrayBuffer(0);
+let poolUsed = 0;
+let poolEnd = -1;
 
-/** A buffer of its own costs Deno more than encoding a record does, so small results are cut from a shared one. */
-function allocate(length: number): Uint8Array {
-  if (!ON_DENO) return new Uint8Array(length);
-  if (length > SLAB_BYTES / 4) return new Uint8Array(Buffer.allocUnsafeSlow(length).buffer, 0, length);
-  if (slabUsed + length >= SLAB_BYTES) {
-    slab = new ArrayBuffer(SLAB_BYTES);
-    slabUsed = 0;
-    // Transferring one result's buffer would empty every other.
-    markAsUntransferable(slab);
+/**
+ * A buffer of its own costs Deno more than encoding a record does, so small results are cut from `Buffer`'s pool, which
+ * cannot be transferred. It is taken in pieces, since asking for each result would cost as much as a small message.
+ */
+function allocatePooled(length: number): Uint8Array {
+  if (poolUsed + length > poolEnd) {
+    const alone = length > PIECE_BYTES / 4;
+    const { buffer, byteOffset } = Buffer.allocUnsafe(alone ? length : PIECE_BYTES);
+    if (alone) return new Uint8Array(buffer, byteOffset, length);
+    pool = buffer;
+    poolUsed = byteOffset;
+    poolEnd = byteOffset + PIECE_BYTES;
   }
-  const start = slabUsed;
-  slabUsed = start + length + 7 & ~7;
-  return new Uint8Array(slab, start, length);
+  const start = poolUsed;
+  poolUsed = start + length + 7 & ~7;
+  return new Uint8Array(pool, start, length);
 }

@@ -4,7 +4,7 @@
  */
 
 import { readAny } from "./any.ts";
-import { asTextBuffer, type TextBuffer } from "./buffers.ts";
+import { viewOf } from "./buffers.ts";
 import { Fault } from "./error.ts";
 import { writerFor } from "./compile_writer.ts";
 import { readDecimal } from "./decimal.ts";
@@ -26,12 +26,12 @@ import {
 } from "./shape.ts";
 import { readBytes, readChar, readLiteral, readRef } from "./small_leaves.ts";
 import { readDateTime, readDateTimeOffset } from "./time_leaves.ts";
-import { writeWhole } from "./writer.ts";
+import { encodeString, writeWhole } from "./writer.ts";
 
 /** Variations on the generated readers. */
 export interface ReaderOptions {
-  /** Called for each member of each record that is read, with whether the bytes carried it. */
-  readonly onMember?: (member: Member, carried: boolean) => void;
+  /** Tells the reader's `onMember` of each member of each record that is read. */
+  readonly observed?: boolean;
   /** Leaves out all handling of undeclared slots, so that a benchmark can tell what it costs. */
   readonly unguarded?: boolean;
 }
@@ -137,7 +137,7 @@ class ReaderSource extends FunctionSource {
   #vector(shape: SlotsShape & RecordShape, to: string, depth: string): string {
     const { members, length } = shape;
     const forms = members.map((member) => FLOAT_FORMS.get(member.shape.kind));
-    if (length >= 16 || length !== members.length || forms.includes(undefined) || this.options.onMember) return "";
+    if (length >= 16 || length !== members.length || forms.includes(undefined) || this.options.observed) return "";
     let tests = `${depth}<=${MAX_DEPTH}&&b[p]===${0x90 + length}`;
     let size = 1;
     const reads = forms.map((form, index) => {
@@ -171,8 +171,7 @@ class ReaderSource extends FunctionSource {
 
   #map(key: Shape, value: Shape): string {
     const plain = isPlainKey(key) || key.kind === "guid" || key.kind === "long";
-    const identify = (read: unknown): string =>
-      asTextBuffer(writeWhole(key.name, writerFor(key), read)).toString("latin1");
+    const identify = (read: unknown): string => writeWhole(key.name, writerFor(key), read).toBase64();
     const loop = `for(;i<n;i++){let key,y;const start=p;
       ${this.#value(key, "key")}
       if(key===null)throw r.fault("type_mismatch","a map key","nil",start);
@@ -245,8 +244,7 @@ class ReaderSource extends FunctionSource {
   }
 
   #observe(member: Member, carried: string): string {
-    const { onMember } = this.options;
-    return onMember ? `${this.constant(onMember)}(${this.constant(member)},${carried});` : "";
+    return this.options.observed ? `r.onMember(${this.constant(member)},${carried});` : "";
   }
 
   /** An expression for a member that the bytes lack. */
@@ -283,19 +281,19 @@ function mayBeLeftOut(member: Member): boolean {
 
 /** A test of whether the `size` bytes at `q` are this key, which makes no string. */
 function keyMatch(key: string): string {
-  const bytes = asTextBuffer(new TextEncoder().encode(key));
+  const bytes = new TextEncoder().encode(key);
   return [`size===${bytes.length}`, ...bytesMatch(bytes, "q")].join("&&");
 }
 
 /** Passes this string and runs `then`, if it is next in its shortest form. */
 function ifString(text: string, then: string): string {
-  const bytes = asTextBuffer(writeWhole("string", (writer) => writer.string(text), undefined));
+  const bytes = encodeString(text);
   return `if(p+${bytes.length}<=e&&${bytesMatch(bytes, "p").join("&&")}){p+=${bytes.length};${then}}`;
 }
 
-function bytesMatch(bytes: TextBuffer, start: string): string[] {
+function bytesMatch(bytes: Uint8Array, start: string): string[] {
   if (bytes.length < 4) return Array.from(bytes, (byte, at) => `b[${start}+${at}]===${byte}`);
   // The last word overlaps the one before it.
   return Array.from({ length: bytes.length + 3 >> 2 }, (_, word) => Math.min(word * 4, bytes.length - 4))
-    .map((at) => `v.getInt32(${start}+${at},true)===${bytes.readInt32LE(at)}`);
+    .map((at) => `v.getInt32(${start}+${at},true)===${viewOf(bytes).getInt32(at, true)}`);
 }

@@ -2,7 +2,7 @@
 
 import { writeAny } from "./any.ts";
 import { viewOf } from "./buffers.ts";
-import { Fault, misfit } from "./error.ts";
+import { misfit, unknownKind } from "./error.ts";
 import { writeDecimal } from "./decimal.ts";
 import { MAX_DEPTH } from "./depth.ts";
 import { FunctionSource, quote } from "./function_source.ts";
@@ -18,7 +18,7 @@ import {
 } from "./shape.ts";
 import { writeChar, writeLiteral, writeRef } from "./small_leaves.ts";
 import { writeDateTime, writeDateTimeOffset } from "./time_leaves.ts";
-import { HEADROOM, repeatedKey, type Write, writeWhole } from "./writer.ts";
+import { encodeString, HEADROOM, repeatedKey, type Write, writeWhole } from "./writer.ts";
 
 const compiled = new WeakMap<Shape, Write>();
 
@@ -65,10 +65,6 @@ function fixedBytes(bytes: Uint8Array): string {
   }
   const beyond = Math.max(padded.length - HEADROOM, 0);
   return `if((p=w.pos)+${beyond}>=w.limit)w.reserve(${beyond});v=w.view;${stores}w.pos=p+${bytes.length};`;
-}
-
-function fixedString(text: string): string {
-  return fixedBytes(writeWhole("string", (writer) => writer.string(text), undefined));
 }
 
 /** Loads every member into `x0`, `x1` and so on before any is written, so that their cache misses overlap. */
@@ -136,7 +132,8 @@ class WriterSource extends FunctionSource {
       case "bytes":
         return `{w.binary(${from})}`;
       case "literal":
-        return shape.values.map((value) => `if(${from}===${quote(value)}){${fixedString(value)}}else`).join(" ") +
+        return shape.values.map((value) => `if(${from}===${quote(value)}){${fixedBytes(encodeString(value))}}else`)
+          .join(" ") +
           `{${this.constant(writeLiteral)}(w,${from},${this.constant(shape.values)})}`;
     }
     const leaf = LEAVES[shape.kind];
@@ -167,16 +164,14 @@ class WriterSource extends FunctionSource {
       ${header("array", count)}let at;${this.withPath(writes.join(""), "at")}`;
   }
 
-  #union({ name, arms }: UnionShape): string {
-    const unknownArm = (): Fault => {
-      const expected = `a kind of union ${name} (${arms.map(({ body }) => body.armKind).join(", ")})`;
-      return new Fault({ code: "unknown_arm", expected, found: "another kind" });
-    };
+  #union(shape: UnionShape): string {
+    const { name, arms } = shape;
     const cases = arms.map(({ key, body }) => {
       const encodedKey = writeWhole(name, (writer) => writer.safeInteger(key), undefined);
       return `case ${quote(body.armKind!)}:${fixedBytes(encodedKey)}${this.#value(body, "x")}break;`;
     });
-    return `${header("array", 2)}switch(x.kind){${cases.join("")}default:throw ${this.constant(unknownArm)}()}`;
+    return `${header("array", 2)}switch(x.kind){${cases.join("")}
+      default:throw ${this.constant(unknownKind)}(${this.constant(shape)})}`;
   }
 
   #slots({ members, length }: SlotsShape): string {
@@ -192,7 +187,7 @@ class WriterSource extends FunctionSource {
     const counts = members.map(({ optional }, index) => optional ? `+(x${index}===undefined?0:1)` : "+1");
     const writes = members.map(({ name, key, shape, optional }, index) => {
       return `${optional ? `if(x${index}!==undefined)` : ""}{
-        at=${quote(name)};${fixedString(key)}${this.#value(shape, `x${index}`)}}`;
+        at=${quote(name)};${fixedBytes(encodeString(key))}${this.#value(shape, `x${index}`)}}`;
     });
     return `${loadMembers(members)}const n=0${counts.join("")};${header("map", "n")}
       let at;${this.withPath(writes.join(""), "at")}`;

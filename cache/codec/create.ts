@@ -1,29 +1,11 @@
-import { badDeclaration } from "./error.ts";
+import { badDeclaration, CodecError } from "./error.ts";
 import { readerFor } from "./compile_reader.ts";
 import { writerFor } from "./compile_writer.ts";
-import { type Read, readWhole } from "./reader.ts";
+import { type Decoded, type Read, readWhole } from "./reader.ts";
 import type { Shape } from "./shape.ts";
 import { type Write, writeWhole } from "./writer.ts";
 
-/** What a newer writer put in a value that this build did not read. Writing the value back would lose it. */
-export interface ReadOnlyMark {
-  /** The first record type that carried an undeclared slot or key. */
-  readonly type: string;
-  /** How many slots or keys that record carried. */
-  readonly carried: number;
-  /** How many its type declares. */
-  readonly declared: number;
-  /** How many records in the value carried something undeclared. */
-  readonly count: number;
-}
-
-/** The result of decoding. */
-export interface Decoded<T> {
-  /** What was read. */
-  readonly value: T;
-  /** What was left unread, or undefined if nothing was. */
-  readonly readOnly: ReadOnlyMark | undefined;
-}
+export type { Decoded, ReadOnlyMark } from "./reader.ts";
 
 /** The reading half of a codec. Every codec is a `Decoder<unknown>`. */
 export interface Decoder<T = unknown> {
@@ -57,6 +39,15 @@ export function createCodec<T>(shape: Shape): Codec<T> {
 /** Whether decoding does nothing but run the reader that is compiled from the shape. */
 export function isCompiled({ decode }: Decoder): boolean {
   return compiled.has(decode);
+}
+
+/** Encodes a value that is part of the declaration `owner`, which is refused if the value does not fit. */
+export function encodeDeclared<T>(codec: Codec<T>, value: T, owner: string): Uint8Array {
+  try {
+    return codec.encode(value);
+  } catch (error) {
+    throw error instanceof CodecError ? badDeclaration(owner, error.expected, error.found) : error;
+  }
 }
 
 /** The shape of something that the declaration `owner` was given as a codec. */

@@ -14,7 +14,16 @@ export function isOffsetOf(wallClock: DateTime, offsetMinutes: number): boolean 
     isDateTime(wallClock.seconds - offsetMinutes * 60, 0);
 }
 
-/** A .NET `DateTime`: a UTC time from year 1 to 9999, exact to 100 ns. The wire carries no `Kind`. */
+/**
+ * A .NET `DateTime`: a UTC time from year 1 to 9999, exact to 100 ns. The wire carries no `Kind`.
+ *
+ * @example
+ * ```ts
+ * import { DateTime } from "@cultwire/core/codec";
+ *
+ * console.log(String(DateTime.from("2030-01-01T02:00:00+02:00"))); // 2030-01-01T00:00:00.0000000Z
+ * ```
+ */
 export class DateTime {
   /** Whole seconds since 1970-01-01T00:00:00Z. */
   declare readonly seconds: number;
@@ -61,7 +70,16 @@ export class DateTime {
   }
 }
 
-/** A .NET `DateTimeOffset`: what a clock showed, and how far that clock was ahead of UTC. */
+/**
+ * A .NET `DateTimeOffset`: what a clock showed, and how far that clock was ahead of UTC.
+ *
+ * @example
+ * ```ts
+ * import { DateTimeOffset } from "@cultwire/core/codec";
+ *
+ * console.log(DateTimeOffset.from("2030-01-01T02:00:00+02:00").offsetMinutes); // 120
+ * ```
+ */
 export class DateTimeOffset {
   /** The time on the clock, held as if it were UTC. It is not the instant. */
   readonly wallClock: DateTime;

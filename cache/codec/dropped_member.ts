@@ -3,15 +3,16 @@ import { opaque, slotCountOf } from "./opaque.ts";
 import { readWhole } from "./reader.ts";
 import type { Member, Shape } from "./shape.ts";
 
-let observe: (member: Member, carried: boolean) => void;
-const observingReaderFor = createReaderCompiler({ onMember: (member, carried) => observe(member, carried) });
+const observingReaderFor = createReaderCompiler({ observed: true });
 
 function membersIn(shape: Shape, payload: Uint8Array, wanted: "carried" | "lacked"): Set<Member> {
   const found = new Set<Member>();
-  observe = (member, carried) => {
-    if (carried === (wanted === "carried") && !member.optional) found.add(member);
-  };
-  readWhole(shape.name, observingReaderFor(shape), payload);
+  readWhole(shape.name, (reader, depth) => {
+    reader.onMember = (member, carried) => {
+      if (carried === (wanted === "carried") && !member.optional) found.add(member);
+    };
+    observingReaderFor(shape)(reader, depth);
+  }, payload);
   return found;
 }
 

@@ -1,7 +1,7 @@
 /** C# enums, which travel as their underlying integers. */
 
-import { type Codec, createCodec, shapeOf } from "./create.ts";
-import { badDeclaration, CodecError } from "./error.ts";
+import { type Codec, createCodec, encodeDeclared, shapeOf } from "./create.ts";
+import { badDeclaration } from "./error.ts";
 
 /** The codec of an enum. Like C#, it keeps values that have no name, such as those of a newer build. */
 export interface EnumCodec<T, Values> extends Codec<T> {
@@ -19,7 +19,17 @@ export interface FlagsCodec<T, Values> extends EnumCodec<T, Values> {
   readonly has: (value: T, flag: keyof Values) => boolean;
 }
 
-/** A C# enum over the integer codec `underlying`. */
+/**
+ * A C# enum over the integer codec `underlying`.
+ *
+ * @example
+ * ```ts
+ * import { c } from "@cultwire/core/codec";
+ *
+ * const Colour = c.enum("Colour", c.int32, { red: 0, green: 1 });
+ * console.log(Colour.nameOf(Colour.values.green)); // green
+ * ```
+ */
 export function enumeration<T extends number | bigint, const Values extends Record<string, NoInfer<T>>>(
   name: string,
   underlying: Codec<T>,
@@ -28,13 +38,7 @@ export function enumeration<T extends number | bigint, const Values extends Reco
   const shape = shapeOf(underlying, name);
   if (shape.kind !== "integer" && shape.kind !== "long") throw badDeclaration(name, "an integer codec", shape.name);
   const named = Object.entries(values);
-  for (const [label, value] of named) {
-    try {
-      underlying.encode(value);
-    } catch (error) {
-      throw error instanceof CodecError ? badDeclaration(`${name}.${label}`, error.expected, error.found) : error;
-    }
-  }
+  for (const [label, value] of named) encodeDeclared(underlying, value, `${name}.${label}`);
   const labels = Object.freeze({ ...values });
   return {
     ...createCodec<T>({ ...shape, name, labels }),
@@ -43,7 +47,17 @@ export function enumeration<T extends number | bigint, const Values extends Reco
   };
 }
 
-/** A C# `[Flags]` enum over the integer codec `underlying`. */
+/**
+ * A C# `[Flags]` enum over the integer codec `underlying`.
+ *
+ * @example
+ * ```ts
+ * import { c } from "@cultwire/core/codec";
+ *
+ * const Access = c.flags("Access", c.uint32, { read: 1, write: 2 });
+ * console.log(Access.has(Access.of("read", "write"), "write")); // true
+ * ```
+ */
 export function flags<T extends number | bigint, const Values extends Record<string, NoInfer<T>>>(
   name: string,
   underlying: Codec<T>,

@@ -1,4 +1,5 @@
 import { CultwireError, nameErrorClass } from "../../internal/errors.ts";
+import type { UnionShape } from "./shape.ts";
 
 /** Why a codec refused. */
 export type CodecErrorCode =
@@ -28,7 +29,20 @@ export interface CodecFacts {
   readonly arm?: { readonly union: string; readonly key: number } | undefined;
 }
 
-/** A value, some bytes or a declaration that a codec refused. */
+/**
+ * A value, some bytes or a declaration that a codec refused.
+ *
+ * @example
+ * ```ts
+ * import { c, CodecError } from "@cultwire/core/codec";
+ *
+ * try {
+ *   c.list(c.uint8).encode([1, 300]);
+ * } catch (error) {
+ *   if (error instanceof CodecError) console.log(error.code, error.path[0]); // out_of_range 1
+ * }
+ * ```
+ */
 export class CodecError extends CultwireError<CodecErrorCode> implements CodecFacts {
   static {
     nameErrorClass(this, "CodecError");
@@ -76,7 +90,7 @@ export class Fault {
 }
 
 /** Puts a step in front of a passing fault's path. Anything else that was thrown passes untouched. */
-export function within(thrown: unknown, ...steps: (string | number | undefined)[]): unknown {
+export function prependPath(thrown: unknown, ...steps: (string | number | undefined)[]): unknown {
   if (thrown instanceof Fault) thrown.path.unshift(...steps.filter((step) => step !== undefined));
   return thrown;
 }
@@ -91,6 +105,12 @@ export function misfit(expected: string, value: unknown): Fault {
     ? Object.prototype.toString.call(value).slice(8, -1)
     : typeof value;
   return new Fault({ code: "type_mismatch", expected, found });
+}
+
+/** The fault for a value whose `kind` is no arm of its union. */
+export function unknownKind({ name, arms }: UnionShape): Fault {
+  const expected = `a kind of union ${name} (${arms.map(({ body }) => body.armKind).join(", ")})`;
+  return new Fault({ code: "unknown_arm", expected, found: "another kind" });
 }
 
 /** The error for a declaration that can never work. */

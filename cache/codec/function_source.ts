@@ -1,4 +1,4 @@
-import { within } from "./error.ts";
+import { prependPath } from "./error.ts";
 
 /** Puts a name or key into generated source as data. Nothing else that a user wrote goes in. */
 export function quote(text: string): string {
@@ -30,7 +30,7 @@ export class FunctionSource {
 
   /** Wraps statements so that a fault inside gains these path steps, given as expressions. */
   withPath(statements: string, ...steps: string[]): string {
-    return `try{${statements}}catch(thrown){throw ${this.constant(within)}(thrown,${steps.join()})}`;
+    return `try{${statements}}catch(thrown){throw ${this.constant(prependPath)}(thrown,${steps.join()})}`;
   }
 
   /** Turns the source into a function, which profiles and stack traces call `label`. */

@@ -1,5 +1,6 @@
 /** .NET's `Guid`, held and written as 36 lower-case characters. */
 
+import { readUtf8 } from "./buffers.ts";
 import { Fault, misfit } from "./error.ts";
 import type { Reader } from "./reader.ts";
 import type { Writer } from "./writer.ts";
@@ -44,7 +45,7 @@ export function readGuid(reader: Reader): string {
   const end = pos + 2 + LENGTH;
   if (end <= reader.end && bytes[pos] === 0xd9 && bytes[pos + 1] === LENGTH && isCanonical(reader.view, pos + 2)) {
     reader.pos = end;
-    return bytes.latin1Slice(pos + 2, end);
+    return readUtf8(bytes, pos + 2, end);
   }
   if (reader.family(EXPECTED) === "binary") {
     throw reader.fault("type_mismatch", EXPECTED, "the binary layout, whose byte order is unknown");

@@ -1,7 +1,7 @@
 /** The JSON form of `c.any`. What JSON cannot say plainly is an object with one key, which starts with `$`. */
 
 import { type AnyObject, Float, isAnyObject, writesAsInteger } from "./any.ts";
-import { Fault, misfit, within } from "./error.ts";
+import { Fault, misfit, prependPath } from "./error.ts";
 import { DateTime } from "./date_time.ts";
 import { checkDepth } from "./depth.ts";
 import { convertItems, mapConverter } from "./json_collections.ts";
@@ -39,7 +39,7 @@ function convertMembers(object: AnyObject, keys: string[], depth: number, conver
     try {
       return [key.toWellFormed(), convert(object[key], depth + 1)];
     } catch (thrown) {
-      throw within(thrown, pathStep(key));
+      throw prependPath(thrown, pathStep(key));
     }
   }));
   if (Object.keys(converted).length < keys.length) throw repeatedKey();
@@ -106,6 +106,6 @@ export function anyFromJson(json: unknown, depth: number): unknown {
   try {
     return untag(keys[0], json[keys[0]], depth);
   } catch (thrown) {
-    throw within(thrown, pathStep(keys[0]));
+    throw prependPath(thrown, pathStep(keys[0]));
   }
 }

@@ -1,6 +1,6 @@
 /** The JSON forms of lists and maps, whether their contents are declared or not. */
 
-import { Fault, misfit, within } from "./error.ts";
+import { Fault, misfit, prependPath } from "./error.ts";
 import { checkDepth } from "./depth.ts";
 import type { Convert, Direction } from "./json_leaves.ts";
 import { repeatedKey } from "./writer.ts";
@@ -13,7 +13,7 @@ export function convertItems(items: unknown, depth: number, convert: Convert): u
   try {
     while (converted.length < items.length) converted.push(convert(items[converted.length], depth + 1));
   } catch (thrown) {
-    throw within(thrown, converted.length);
+    throw prependPath(thrown, converted.length);
   }
   return converted;
 }

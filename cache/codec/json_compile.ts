@@ -1,6 +1,6 @@
 /** Makes each shape's converter to or from JSON. In the generated source `x` is the value and `d` the depth. */
 
-import { CodecError, Fault, misfit, within } from "./error.ts";
+import { CodecError, Fault, misfit, prependPath, unknownKind } from "./error.ts";
 import { readerFor } from "./compile_reader.ts";
 import { checkDepth } from "./depth.ts";
 import { FunctionSource, quote } from "./function_source.ts";
@@ -91,20 +91,20 @@ function tupleConverter(items: readonly Convert[]): Convert {
   };
 }
 
-function unionConverter({ name, arms }: UnionShape, compile: JsonCompiler): Convert {
+function unionConverter(shape: UnionShape, compile: JsonCompiler): Convert {
+  const { name, arms } = shape;
   const bodies = new Map<unknown, Convert>(arms.map(({ body }) => [body.armKind, compile(body)]));
   return (value, depth) => {
     if (typeof value !== "object" || value === null) throw misfit(`${name} (an object)`, value);
     const body = bodies.get((value as { kind?: unknown }).kind);
     if (body) return body(value, depth + 1);
-    const expected = `a kind of union ${name} (${[...bodies.keys()].join(", ")})`;
-    throw new Fault({ code: "unknown_arm", expected, found: "another kind" });
+    throw unknownKind(shape);
   };
 }
 
 function refuseUnknown(record: string, member: string): never {
   const fault = new Fault({ code: "invalid_value", expected: `a member of ${record}`, found: "an unknown name" });
-  throw within(fault, pathStep(member));
+  throw prependPath(fault, pathStep(member));
 }
 
 /** A test that the variable `x` is a common value of this shape, which is the same in JSON. */

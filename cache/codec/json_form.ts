@@ -9,12 +9,30 @@ export type JsonValue = null | boolean | number | string | JsonValue[] | { [key:
 const writerFor = createJsonCompiler("encode");
 const readerFor = createJsonCompiler("decode");
 
-/** A value's JSON form, which shares no memory with it. Throws a `CodecError` if the value does not fit the codec. */
+/**
+ * A value's JSON form, which shares no memory with it. Throws a `CodecError` if the value does not fit the codec.
+ *
+ * @example
+ * ```ts
+ * import { c, toJson } from "@cultwire/core/codec";
+ *
+ * console.log(JSON.stringify(toJson(c.list(c.int64), [1n]))); // ["1"]
+ * ```
+ */
 export function toJson<T>(codec: Decoder<T>, value: NoInfer<T>): JsonValue {
   return convertWhole("encode", writerFor, codec.shape, value) as JsonValue;
 }
 
-/** The value that parsed JSON stands for. Throws a `CodecError` for an unknown member or a value that does not fit. */
+/**
+ * The value that parsed JSON stands for. Throws a `CodecError` for an unknown member or a value that does not fit.
+ *
+ * @example
+ * ```ts
+ * import { c, fromJson } from "@cultwire/core/codec";
+ *
+ * console.log(fromJson(c.bytes, "AQI=").toHex()); // 0102
+ * ```
+ */
 export function fromJson<T>(codec: Decoder<T>, json: unknown): T {
   return convertWhole("decode", readerFor, codec.shape, json) as T;
 }

@@ -1,49 +1,56 @@
-import { asTextBuffer, copyOut, type TextBuffer, viewOf } from "./buffers.ts";
+import { copyOut, rangeOf, viewOf } from "./buffers.ts";
 import { CodecError, type CodecErrorCode, Fault, misfit } from "./error.ts";
 import { checkDepth } from "./depth.ts";
-import type { Decoded, ReadOnlyMark } from "./create.ts";
-import type { IntegerShape, LongShape } from "./shape.ts";
+import type { IntegerShape, LongShape, Member } from "./shape.ts";
 import { decodeUtf8 } from "./text.ts";
 
+/** What a newer writer put in a value that this build did not read. Writing the value back would lose it. */
+export interface ReadOnlyMark {
+  /** The first record type that carried an undeclared slot or key. */
+  readonly type: string;
+  /** How many slots or keys that record carried. */
+  readonly carried: number;
+  /** How many its type declares. */
+  readonly declared: number;
+  /** How many records in the value carried something undeclared. */
+  readonly count: number;
+}
+
+/** The result of decoding. */
+export interface Decoded<T> {
+  /** What was read. */
+  readonly value: T;
+  /** What was left unread, or undefined if nothing was. */
+  readonly readOnly: ReadOnlyMark | undefined;
+}
+
 /** The kinds of MessagePack value, as errors name them. */
-export type Family =
-  | "integer"
-  | "map"
-  | "array"
-  | "string"
-  | "nil"
-  | "reserved byte"
-  | "bool"
-  | "binary"
-  | "extension"
-  | "float32"
-  | "float64";
+export type Family = (typeof LAST_TAGS)[number][1];
 
 /** Reads one value. `depth` is the depth that it has if it is an array or a map. */
 export type Read<T = unknown> = (reader: Reader, depth: number) => T;
 
+const LAST_TAGS = [
+  [0x7f, "integer"],
+  [0x8f, "map"],
+  [0x9f, "array"],
+  [0xbf, "string"],
+  [0xc0, "nil"],
+  [0xc1, "reserved byte"],
+  [0xc3, "bool"],
+  [0xc6, "binary"],
+  [0xc9, "extension"],
+  [0xca, "float32"],
+  [0xcb, "float64"],
+  [0xd3, "integer"],
+  [0xd8, "extension"],
+  [0xdb, "string"],
+  [0xdd, "array"],
+  [0xdf, "map"],
+  [0xff, "integer"],
+] as const;
 const FAMILIES: Family[] = [];
-for (
-  const [lastTag, family] of [
-    [0x7f, "integer"],
-    [0x8f, "map"],
-    [0x9f, "array"],
-    [0xbf, "string"],
-    [0xc0, "nil"],
-    [0xc1, "reserved byte"],
-    [0xc3, "bool"],
-    [0xc6, "binary"],
-    [0xc9, "extension"],
-    [0xca, "float32"],
-    [0xcb, "float64"],
-    [0xd3, "integer"],
-    [0xd8, "extension"],
-    [0xdb, "string"],
-    [0xdd, "array"],
-    [0xdf, "map"],
-    [0xff, "integer"],
-  ] as const
-) while (FAMILIES.length <= lastTag) FAMILIES.push(family);
+for (const [lastTag, family] of LAST_TAGS) while (FAMILIES.length <= lastTag) FAMILIES.push(family);
 
 /** Copying an input up to this size costs less than making views of it. */
 export const SCRATCH_BYTES = 4096;
@@ -53,9 +60,9 @@ export const SCRATCH_BYTES = 4096;
  * methods for every other form and every refusal. The input always ends where `bytes` ends.
  */
 export class Reader {
-  readonly #scratch = asTextBuffer(new Uint8Array(SCRATCH_BYTES));
+  readonly #scratch = new Uint8Array(SCRATCH_BYTES);
   readonly #scratchView = viewOf(this.#scratch);
-  bytes: TextBuffer = this.#scratch;
+  bytes: Uint8Array = this.#scratch;
   view: DataView = this.#scratchView;
   pos = 0;
   end = 0;
@@ -63,6 +70,8 @@ export class Reader {
   origin = 0;
   /** Set it only for an input that never changes, and that is too large for the scratch buffer. */
   lendsBytes = false;
+  /** Hears from an observed reader whether the bytes carried each member. */
+  onMember: ((member: Member, carried: boolean) => void) | undefined = undefined;
   readOnly: { -readonly [Key in keyof ReadOnlyMark]: ReadOnlyMark[Key] } | undefined = undefined;
 
   /** Starts on an input. */
@@ -73,7 +82,7 @@ export class Reader {
       this.end = SCRATCH_BYTES;
       if (length > 0) this.bytes.set(input, this.origin);
     } else {
-      this.bytes = asTextBuffer(input);
+      this.bytes = rangeOf(input, 0, length);
       this.view = viewOf(input);
       this.pos = this.origin = 0;
       this.end = length;
@@ -84,7 +93,7 @@ export class Reader {
   close(): void {
     this.bytes = this.#scratch;
     this.view = this.#scratchView;
-    this.readOnly = undefined;
+    this.readOnly = this.onMember = undefined;
     this.lendsBytes = false;
   }
 
@@ -278,10 +287,7 @@ export class Reader {
 
   /** Passes `length` bytes and returns a copy of them, or a view if it lends them. */
   copy(length: number): Uint8Array {
-    if (this.lendsBytes) {
-      return new Uint8Array(this.bytes.buffer, this.bytes.byteOffset + (this.pos += length) - length, length);
-    }
-    return copyOut(this.bytes, this.pos, this.pos += length);
+    return (this.lendsBytes ? rangeOf : copyOut)(this.bytes, this.pos, this.pos += length);
   }
 
   /** Passes `count` values of any kind. It never recurses, and holds skipped content to the depth limit. */

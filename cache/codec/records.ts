@@ -1,7 +1,8 @@
 /** Declarations of records and unions. */
 
-import { type Codec, createCodec, shapeOf } from "./create.ts";
-import { badDeclaration, CodecError } from "./error.ts";
+import { checkOptions, is } from "../../internal/options.ts";
+import { type Codec, createCodec, encodeDeclared, shapeOf } from "./create.ts";
+import { badDeclaration } from "./error.ts";
 import type { Member, RecordShape } from "./shape.ts";
 
 /** A member before it has a name. `MayOmit` says whether values may leave it out. */
@@ -13,9 +14,17 @@ export interface Slot<T = unknown, Key extends number | string = number | string
 
 /** Options of a slot. */
 export interface SlotOptions<T> {
-  /** What is read when the bytes lack this member. Each value gets a copy of its own. */
+  /**
+   * What is read when the bytes lack this member. Each value gets a copy of its own.
+   *
+   * @default null if the codec allows it; otherwise such bytes are refused
+   */
   readonly default?: T;
-  /** For a string key: leave it out when it is undefined, and read nil as if it were left out. */
+  /**
+   * For a string key: leave it out when it is undefined, and read nil as if it were left out.
+   *
+   * @default {false}
+   */
   readonly optional?: boolean;
 }
 
@@ -75,12 +84,10 @@ export function slot<T>(
 export function slot<T>(key: number | string, codec: Codec<T>, options: SlotOptions<T> = {}): Slot<T> {
   const name = `slot ${JSON.stringify(key)}`;
   const shape = shapeOf(codec, name);
-  try {
-    const encodedDefault = options.default === undefined ? undefined : codec.encode(options.default);
-    return { key, shape, optional: options.optional === true, encodedDefault };
-  } catch (error) {
-    throw error instanceof CodecError ? badDeclaration(`the default of ${name}`, error.expected, error.found) : error;
-  }
+  checkOptions(options, `declare ${name}`, { default: is.anything, optional: is.boolean });
+  const { default: given, optional = false } = options;
+  const encodedDefault = given === undefined ? undefined : encodeDeclared(codec, given, `the default of ${name}`);
+  return { key, shape, optional, encodedDefault };
 }
 
 function refuseRepeatedKeys(name: string, entries: [string, { key: unknown }][]): void {
@@ -111,7 +118,18 @@ function membersOf<Key extends number | string>(
   return members;
 }
 
-/** A C# class or struct with integer keys, written as an array. Unused numbers are gaps. */
+/**
+ * A C# class or struct with integer keys, written as an array. Unused numbers are gaps.
+ *
+ * @example
+ * ```ts
+ * import { c } from "@cultwire/core/codec";
+ *
+ * const Stat = c.slots("Stat", { level: c.slot(0, c.int32), max: c.slot(2, c.int32, { default: 9 }) });
+ * console.log(Stat.encode({ level: 1, max: 2 }).toHex()); // 9301c002
+ * console.log(Stat.decode(Uint8Array.of(0x91, 1)).value.max); // 9
+ * ```
+ */
 export function slots<Slots extends Record<string, Slot<unknown, number>>>(
   name: string,
   declared: Slots,
@@ -126,7 +144,17 @@ export function slots<Slots extends Record<string, Slot<unknown, number>>>(
   return { ...createCodec({ kind: "slots", name, members, length }), members: declared };
 }
 
-/** A C# class with string keys, written as a map in declaration order. */
+/**
+ * A C# class with string keys, written as a map in declaration order.
+ *
+ * @example
+ * ```ts
+ * import { c } from "@cultwire/core/codec";
+ *
+ * const Tag = c.keyed("Tag", { id: c.slot("Id", c.int32) });
+ * console.log(Tag.encode({ id: 7 }).toHex()); // 81a2496407
+ * ```
+ */
 export function keyed<Slots extends Record<string, Slot<unknown, string>>>(
   name: string,
   declared: Slots,
@@ -145,7 +173,18 @@ export function arm<T = unknown>(key: number, body?: Codec<T>): Arm<T> {
   throw badDeclaration(`arm ${key}`, "a body made by c.slots() or c.keyed()", shape.kind);
 }
 
-/** A C# `[Union]`. A value is its arm's members beside `kind`, the name that the arm has here. */
+/**
+ * A C# `[Union]`. A value is its arm's members beside `kind`, the name that the arm has here.
+ *
+ * @example
+ * ```ts
+ * import { c } from "@cultwire/core/codec";
+ *
+ * const Heal = c.slots("Heal", { amount: c.slot(0, c.int32) });
+ * const Effect = c.union("Effect", { none: c.arm(0), heal: c.arm(4, Heal) });
+ * console.log(Effect.encode({ kind: "heal", amount: 5 }).toHex()); // 92049105
+ * ```
+ */
 export function union<Arms extends Record<string, Arm>>(name: string, declared: Arms): Codec<UnionOf<Arms>> {
   const arms = Object.entries(declared).map(([armKind, given]) => {
     if (!Number.isInteger(given?.key) || !("body" in given)) {

@@ -1,12 +1,10 @@
 /** Strings out of a buffer. Each length takes the way that is cheapest for it, and no string keeps a buffer alive. */
 
-import { TEXT_DECODER_BYTES, type TextBuffer } from "./buffers.ts";
+import { readUtf8 } from "./buffers.ts";
 import { FunctionSource } from "./function_source.ts";
 
 /** Up to here a string fits four words, and building it from its character codes beats a native call. */
 const SHORT_BYTES = 16;
-
-const decoder = new TextDecoder();
 
 const shortAscii = new FunctionSource().build<(bytes: Uint8Array, at: number, length: number) => string>(
   "shortAscii",
@@ -24,7 +22,7 @@ const RECENT_BITS = 11;
 const recentStrings: string[] = new Array(1 << RECENT_BITS).fill("");
 const recentWords = new Int32Array(5 << RECENT_BITS);
 
-function decodeShort(bytes: TextBuffer, view: DataView, start: number, length: number): string {
+function decodeShort(bytes: Uint8Array, view: DataView, start: number, length: number): string {
   // Four overlapping words cover any length from 4 to 16.
   const step = (length + 8) >> 4 << 2;
   const last = start + length - 4;
@@ -41,17 +39,15 @@ function decodeShort(bytes: TextBuffer, view: DataView, start: number, length: n
   words[at + 3] = d;
   words[at + 4] = length;
   const ascii = ((a | b | c | d) & 0x80808080) === 0;
-  return recentStrings[index] = ascii ? shortAscii(bytes, start, length) : bytes.utf8Slice(start, start + length);
+  return recentStrings[index] = ascii ? shortAscii(bytes, start, length) : readUtf8(bytes, start, start + length);
 }
 
 /** Decodes a range. Bad UTF-8 becomes U+FFFD, and a leading U+FEFF is kept. */
-export function decodeUtf8(bytes: TextBuffer, view: DataView, start: number, end: number): string {
+export function decodeUtf8(bytes: Uint8Array, view: DataView, start: number, end: number): string {
   const length = end - start;
   if (length < 4) {
     const ascii = length === 0 || (bytes[start] | bytes[start + (length >> 1)] | bytes[end - 1]) < 0x80;
     if (ascii) return shortAscii(bytes, start, length);
   } else if (length <= SHORT_BYTES) return decodeShort(bytes, view, start, length);
-  // `TextDecoder` drops a leading U+FEFF, and is slower when told not to.
-  if (length < TEXT_DECODER_BYTES || bytes[start] === 0xef) return bytes.utf8Slice(start, end);
-  return decoder.decode(new Uint8Array(bytes.buffer, bytes.byteOffset + start, length));
+  return readUtf8(bytes, start, end);
 }

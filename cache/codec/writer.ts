@@ -1,5 +1,4 @@
-import { Buffer } from "node:buffer";
-import { asTextBuffer, copyOut, NATIVE_WRITE_CHARS, type TextBuffer, viewOf } from "./buffers.ts";
+import { copyOut, NATIVE_WRITE_CHARS, rangeOf, viewOf, writeUtf8 } from "./buffers.ts";
 import { CodecError, Fault, misfit } from "./error.ts";
 import { checkDepth } from "./depth.ts";
 import type { IntegerShape, LongShape } from "./shape.ts";
@@ -20,10 +19,10 @@ const charCodeAt = String.prototype.charCodeAt;
  * handle the commonest values inline and call these methods for every other value and every refusal.
  */
 export class Writer {
-  readonly #kept = asTextBuffer(new Uint8Array(KEPT_BYTES));
+  readonly #kept = new Uint8Array(KEPT_BYTES);
   /** A larger buffer serves again until the collector wants it. */
-  #grown: WeakRef<TextBuffer> | undefined;
-  bytes: TextBuffer = this.#kept;
+  #grown: WeakRef<Uint8Array> | undefined;
+  bytes: Uint8Array = this.#kept;
   view: DataView = viewOf(this.#kept);
   limit: number = KEPT_BYTES - HEADROOM;
   pos = 0;
@@ -37,14 +36,14 @@ export class Writer {
   #grow(needed: number): void {
     let larger = this.#grown?.deref();
     if (!larger || larger.length < needed) {
-      larger = asTextBuffer(new Uint8Array(Math.max(needed + KEPT_BYTES, this.bytes.length * 2)));
+      larger = new Uint8Array(Math.max(needed + KEPT_BYTES, this.bytes.length * 2));
       this.#grown = new WeakRef(larger);
     }
     larger.set(this.bytes.subarray(0, this.pos));
     this.#use(larger);
   }
 
-  #use(bytes: TextBuffer): void {
+  #use(bytes: Uint8Array): void {
     this.bytes = bytes;
     this.view = viewOf(bytes);
     this.limit = bytes.length - HEADROOM;
@@ -188,11 +187,11 @@ export class Writer {
   }
 
   #nativeString(value: string): void {
-    // Measuring a very long string is cheaper than reserving three bytes for each of its characters.
-    const room = value.length > KEPT_BYTES * 16 ? Buffer.byteLength(value) : value.length * 3;
+    // Room that is never written costs no memory, so even a very long string is not measured first.
+    const room = value.length * 3;
     const pos = this.reserve(room);
     const guessed = pos + stringHeaderSize(value.length);
-    const length = this.bytes.utf8Write(value, guessed, room);
+    const length = writeUtf8(this.bytes, guessed, room, value);
     const start = pos + stringHeaderSize(length);
     if (start !== guessed) this.bytes.copyWithin(start, guessed, guessed + length);
     if (length < 32) this.bytes[pos] = 0xa0 | length;
@@ -216,7 +215,7 @@ export class Writer {
   checkKey(start: number, seen: Set<string>): void {
     if (this.bytes[start] === 0xc0) throw misfit("a map key", null);
     const size = seen.size;
-    if (seen.add(this.bytes.latin1Slice(start, this.pos)).size === size) throw repeatedKey();
+    if (seen.add(rangeOf(this.bytes, start, this.pos).toBase64()).size === size) throw repeatedKey();
   }
 }
 
@@ -231,6 +230,11 @@ function stringHeaderSize(length: number): number {
 
 function outOfRange(expected: string, found = "a number outside its range"): Fault {
   return new Fault({ code: "out_of_range", expected, found });
+}
+
+/** The bytes of a string, with their header. */
+export function encodeString(text: string): Uint8Array {
+  return writeWhole("string", (writer) => writer.string(text), undefined);
 }
 
 // A getter on a value may encode something else, so one writer is not enough.

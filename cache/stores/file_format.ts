@@ -11,7 +11,8 @@ import {
   describeByName,
   entriesById,
 } from "../catalog.ts";
-import { CodecError, within } from "../codec/error.ts";
+import { readUtf8 } from "../codec/buffers.ts";
+import { CodecError, prependPath } from "../codec/error.ts";
 import { readerFor } from "../codec/compile_reader.ts";
 import type { RawRecord } from "../document.ts";
 import { quoted } from "../../internal/printable.ts";
@@ -97,7 +98,7 @@ class StoreParser {
     try {
       while (items.length < count) items.push(read());
     } catch (thrown) {
-      throw within(thrown, part, items.length);
+      throw prependPath(thrown, part, items.length);
     }
     return items;
   }
@@ -128,7 +129,7 @@ class StoreParser {
     const ending = length < 4 ? 0 : view.getInt32(reader.pos - 4) >> 1;
     const seen = this.#seen.get(ending);
     if (seen?.length === length && isRepeated(view, seen.pos, pos, length)) return seen;
-    const schemaId = reader.bytes.utf8Slice(pos, reader.pos);
+    const schemaId = readUtf8(reader.bytes, pos, reader.pos);
     const entry = this.#entries.get(schemaId);
     if (!entry) {
       throw refusal("damaged", this.path, `its catalog lacks the schema ${quoted(schemaId)} of ${quoted(key)}`);

@@ -52,42 +52,24 @@ export type CultNetMessage =
   | verse.PeerExchangeResponseMessage
   | CultNetErrorMessage;
 
-/** The codec of every message but the error, by `schemaVersion`. */
+/** The codec of every message but the error, by `schemaVersion`: those that the files above export with a `version()`. */
 export const MESSAGE_CODECS: ReadonlyMap<string, Codec<CultNetMessage>> = new Map(
   [
-    credentials.Login,
-    credentials.Register,
-    credentials.Verify,
-    credentials.LoginSuccess,
-    discovery.DiscoveryProbe,
-    discovery.DiscoveryAnnounce,
-    documents.DocumentPut,
-    documents.TypedDocumentPut,
-    documents.DocumentDelete,
-    documents.WriteAdmitted,
-    documents.SnapshotRequest,
-    documents.SnapshotResponse,
-    documents.TypedSnapshotResponse,
-    hello.Hello,
-    operation.OperationRequest,
-    operation.OperationResponse,
-    schemaCatalog.SchemaCatalogRequest,
-    schemaCatalog.SchemaCatalogResponse,
-    selection.SelectionRequest,
-    selection.SelectionResponse,
-    shard.ShardCatalogRequest,
-    shard.ShardCatalogResponse,
-    shard.ShardLogRequest,
-    shard.ShardLogResponse,
-    simulation.ObservationReport,
-    simulation.CandidateReport,
-    subscription.Subscribe,
-    subscription.SelectionSubscribe,
-    subscription.Unsubscribe,
-    subscription.Change,
-    verse.VerseCatalogRequest,
-    verse.VerseCatalogResponse,
-    verse.PeerExchangeRequest,
-    verse.PeerExchangeResponse,
-  ].map((codec) => [codec.shape.name, codec as unknown as Codec<CultNetMessage>]),
+    credentials,
+    discovery,
+    documents,
+    hello,
+    operation,
+    schemaCatalog,
+    selection,
+    shard,
+    simulation,
+    subscription,
+    verse,
+  ]
+    .flatMap((file) => Object.values(file) as Codec<CultNetMessage>[])
+    .filter(({ shape }) =>
+      shape?.kind === "keyed" && shape.members[0].shape.kind === "literal" && shape.members[0].key === "schemaVersion"
+    )
+    .map((codec) => [codec.shape.name, codec]),
 );

@@ -9,7 +9,6 @@ import {
   DateTimeOffset,
   Float,
   fromJson,
-  MAX_DEPTH,
   toJson,
 } from "../../../mod.ts";
 import { toHex } from "../../support/files.ts";
@@ -159,8 +158,8 @@ test("nesting is bounded as it is on the wire", () => {
   const cycle: AnyValue[] = [];
   cycle.push(cycle);
   for (const codec of [Tree, c.any]) {
-    assertSurvives(codec, read(codec, nested(MAX_DEPTH)));
-    assert.throws(() => read(codec, nested(MAX_DEPTH + 1)), { code: "too_deep" });
+    assertSurvives(codec, read(codec, nested(256)));
+    assert.throws(() => read(codec, nested(257)), { code: "too_deep" });
     assert.throws(() => toJson(codec, cycle), { code: "too_deep" });
   }
 });

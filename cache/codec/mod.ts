@@ -1,0 +1,45 @@
+/**
+ * Codecs that read and write the bytes that MessagePack-CSharp does. This loads nothing that a browser lacks.
+ *
+ * @example
+ * ```ts
+ * import { c } from "@cultwire/core/codec";
+ *
+ * const Ship = c.slots("Ship", { name: c.slot(0, c.string), hull: c.slot(1, c.float32) });
+ * console.log(Ship.decode(Ship.encode({ name: "Heron", hull: 1 })).value.name); // Heron
+ * ```
+ *
+ * @module
+ */
+
+export { CultwireError } from "../../internal/errors.ts";
+export * as c from "./c.ts";
+export { type AnyObject, type AnyValue, Float } from "./any.ts";
+export type { Codec, Decoded, Decoder, Infer, ReadOnlyMark } from "./create.ts";
+export { DateTime, DateTimeOffset } from "./date_time.ts";
+export type { EnumCodec, FlagsCodec } from "./enums.ts";
+export { CodecError, type CodecErrorCode, type CodecFacts } from "./error.ts";
+export * from "./json_form.ts";
+export type {
+  Arm,
+  Flatten,
+  OmissibleSlot,
+  RecordCodec,
+  RecordOf,
+  Slot,
+  SlotOptions,
+  SlotValue,
+  UnionOf,
+} from "./records.ts";
+export type {
+  EnumLabels,
+  IntegerShape,
+  KeyedShape,
+  LeafShape,
+  LongShape,
+  Member,
+  RecordShape,
+  Shape,
+  SlotsShape,
+  UnionShape,
+} from "./shape.ts";
