@@ -1,6 +1,5 @@
 /** The entries of a schema catalog. */
 
-import type { AnyDocument } from "../cache/document.ts";
 import { type JsonSchema, type MessageSchema, messageSchemas, sharedSchemas } from "./json_schema.ts";
 import type { SchemaDescriptor } from "./messages/schema_catalog.ts";
 import { sha256 } from "../internal/sha256.ts";
@@ -32,7 +31,10 @@ export function wireDescriptors(): SchemaDescriptor[] {
 }
 
 /** The catalog entry of a document type. Without `schema`, its `schemaJson` only names the type. */
-export function documentDescriptor({ name, version, schemaId }: AnyDocument, schema?: JsonSchema): SchemaDescriptor {
+export function documentDescriptor(
+  { name, version, schemaId }: { readonly name: string; readonly version: string; readonly schemaId: string },
+  schema?: JsonSchema,
+): SchemaDescriptor {
   const described = content(schema ?? { $id: schemaId, title: name });
   return { schemaId, kind: "document_payload", schemaVersion: version, documentType: name, title: name, ...described };
 }

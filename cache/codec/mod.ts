@@ -13,6 +13,7 @@
  */
 
 export { CultwireError } from "../../internal/errors.ts";
+/** Everything that declares a codec. */
 export * as c from "./c.ts";
 export { type AnyObject, type AnyValue, Float } from "./any.ts";
 export type { Codec, Decoded, Decoder, Infer, ReadOnlyMark } from "./create.ts";
