@@ -70,16 +70,7 @@ export class DateTime {
   }
 }
 
-/**
- * A .NET `DateTimeOffset`: what a clock showed, and how far that clock was ahead of UTC.
- *
- * @example
- * ```ts
- * import { DateTimeOffset } from "@cultwire/core/codec";
- *
- * console.log(DateTimeOffset.from("2030-01-01T02:00:00+02:00").offsetMinutes); // 120
- * ```
- */
+/** A .NET `DateTimeOffset`: what a clock showed, and how far that clock was ahead of UTC. */
 export class DateTimeOffset {
   /** The time on the clock, held as if it were UTC. It is not the instant. */
   readonly wallClock: DateTime;

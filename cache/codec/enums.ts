@@ -19,17 +19,7 @@ export interface FlagsCodec<T, Values> extends EnumCodec<T, Values> {
   readonly has: (value: T, flag: keyof Values) => boolean;
 }
 
-/**
- * A C# enum over the integer codec `underlying`.
- *
- * @example
- * ```ts
- * import { c } from "@cultwire/core/codec";
- *
- * const Colour = c.enum("Colour", c.int32, { red: 0, green: 1 });
- * console.log(Colour.nameOf(Colour.values.green)); // green
- * ```
- */
+/** A C# enum over the integer codec `underlying`. */
 export function enumeration<T extends number | bigint, const Values extends Record<string, NoInfer<T>>>(
   name: string,
   underlying: Codec<T>,

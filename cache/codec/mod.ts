@@ -1,14 +1,6 @@
 /**
  * Codecs that read and write the bytes that MessagePack-CSharp does. This loads nothing that a browser lacks.
  *
- * @example
- * ```ts
- * import { c } from "@cultwire/core/codec";
- *
- * const Ship = c.slots("Ship", { name: c.slot(0, c.string), hull: c.slot(1, c.float32) });
- * console.log(Ship.decode(Ship.encode({ name: "Heron", hull: 1 })).value.name); // Heron
- * ```
- *
  * @module
  */
 
@@ -41,6 +33,7 @@ export type {
   Member,
   RecordShape,
   Shape,
+  ShapeOf,
   SlotsShape,
   UnionShape,
 } from "./shape.ts";

@@ -144,17 +144,7 @@ export function slots<Slots extends Record<string, Slot<unknown, number>>>(
   return { ...createCodec({ kind: "slots", name, members, length }), members: declared };
 }
 
-/**
- * A C# class with string keys, written as a map in declaration order.
- *
- * @example
- * ```ts
- * import { c } from "@cultwire/core/codec";
- *
- * const Tag = c.keyed("Tag", { id: c.slot("Id", c.int32) });
- * console.log(Tag.encode({ id: 7 }).toHex()); // 81a2496407
- * ```
- */
+/** A C# class with string keys, written as a map in declaration order. */
 export function keyed<Slots extends Record<string, Slot<unknown, string>>>(
   name: string,
   declared: Slots,

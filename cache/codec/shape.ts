@@ -1,33 +1,23 @@
 /** The plain descriptions that codecs are made of. Readers, writers and JSON Schemas are generated from them. */
 
-/** A leaf that needs no parameters. */
-export interface LeafShape {
+/** What every shape has. */
+export interface ShapeOf<Kind extends string> {
   /** Which kind of shape it is. */
-  readonly kind:
-    | "bool"
-    | "float32"
-    | "float64"
-    | "char"
-    | "string"
-    | "bytes"
-    | "guid"
-    | "decimal"
-    | "dateTime"
-    | "dateTimeOffset"
-    | "any";
+  readonly kind: Kind;
   /** What messages call it. */
   readonly name: string;
 }
+
+/** A leaf that needs no parameters. */
+export type LeafShape = ShapeOf<
+  "bool" | `float${32 | 64}` | "char" | "string" | "bytes" | "guid" | "decimal" | "dateTime" | "dateTimeOffset" | "any"
+>;
 
 /** The values of an enum, by name. */
 export type EnumLabels = Readonly<Record<string, number | bigint>>;
 
 /** An integer held in a `number`. */
-export interface IntegerShape {
-  /** Which kind of shape it is. */
-  readonly kind: "integer";
-  /** What messages call it. */
-  readonly name: string;
+export interface IntegerShape extends ShapeOf<"integer"> {
   /** The least value. */
   readonly min: number;
   /** The greatest value. */
@@ -37,11 +27,7 @@ export interface IntegerShape {
 }
 
 /** A 64-bit integer held in a `bigint`. */
-export interface LongShape {
-  /** Which kind of shape it is. */
-  readonly kind: "long";
-  /** What messages call it. */
-  readonly name: string;
+export interface LongShape extends ShapeOf<"long"> {
   /** Whether it can be negative. */
   readonly signed: boolean;
   /** The named values, if it is an enum. */
@@ -63,11 +49,7 @@ export interface Member<Key extends number | string = number | string> {
 }
 
 /** A record written as an array. Its members are in slot order. */
-export interface SlotsShape {
-  /** Which kind of shape it is. */
-  readonly kind: "slots";
-  /** What messages call it. */
-  readonly name: string;
+export interface SlotsShape extends ShapeOf<"slots"> {
   /** The members. */
   readonly members: readonly Member<number>[];
   /** The highest slot number plus one. */
@@ -75,11 +57,7 @@ export interface SlotsShape {
 }
 
 /** A record written as a map. Its members are in declaration order. */
-export interface KeyedShape {
-  /** Which kind of shape it is. */
-  readonly kind: "keyed";
-  /** What messages call it. */
-  readonly name: string;
+export interface KeyedShape extends ShapeOf<"keyed"> {
   /** The members. */
   readonly members: readonly Member<string>[];
 }
@@ -88,11 +66,7 @@ export interface KeyedShape {
 export type RecordShape = (SlotsShape | KeyedShape) & { readonly armKind?: string };
 
 /** A tagged union, written as `[key, body]`. */
-export interface UnionShape {
-  /** Which kind of shape it is. */
-  readonly kind: "union";
-  /** What messages call it. */
-  readonly name: string;
+export interface UnionShape extends ShapeOf<"union"> {
   /** The arms, each with its key on the wire. */
   readonly arms: readonly { readonly key: number; readonly body: RecordShape }[];
 }
@@ -104,12 +78,12 @@ export type Shape =
   | LongShape
   | RecordShape
   | UnionShape
-  | { readonly kind: "literal"; readonly name: string; readonly values: readonly string[] }
-  | { readonly kind: "ref"; readonly name: string; readonly targets: readonly string[] }
-  | { readonly kind: "nullable" | "list" | "set"; readonly name: string; readonly item: Shape }
-  | { readonly kind: "map"; readonly name: string; readonly key: Shape; readonly value: Shape }
-  | { readonly kind: "tuple"; readonly name: string; readonly items: readonly Shape[] }
-  | { readonly kind: "lazy"; readonly name: string; readonly resolve: () => Shape };
+  | ShapeOf<"literal"> & { readonly values: readonly string[] }
+  | ShapeOf<"ref"> & { readonly targets: readonly string[] }
+  | ShapeOf<"nullable" | "list" | "set"> & { readonly item: Shape }
+  | ShapeOf<"map"> & { readonly key: Shape; readonly value: Shape }
+  | ShapeOf<"tuple"> & { readonly items: readonly Shape[] }
+  | ShapeOf<"lazy"> & { readonly resolve: () => Shape };
 
 /** Follows `lazy` to the shape that it stands for. */
 export function resolveShape(shape: Shape): Exclude<Shape, { kind: "lazy" }> {

@@ -1,16 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import {
-  type AnyValue,
-  c,
-  type Codec,
-  DateTime,
-  DateTimeOffset,
-  Float,
-  fromJson,
-  toJson,
-} from "../../../mod.ts";
+import { type AnyValue, c, type Codec, DateTime, DateTimeOffset, Float, fromJson, toJson } from "../../../mod.ts";
 import { toHex } from "../../support/files.ts";
 import { GameItem, readCorpus } from "../../support/game_item.ts";
 import { codecsWithValues } from "../../support/random_codecs.ts";
