@@ -30,7 +30,6 @@ export class Congestion {
   #survived = 0;
   #floor = 0;
 
-  /** Creates the state of a path about which only `roundTrip` is known. */
   constructor(roundTrip: RoundTrip) {
     this.#roundTrip = roundTrip;
   }

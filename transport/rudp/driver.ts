@@ -14,15 +14,11 @@ export function sessionOptions(limits: Limits, host: Host): RudpSessionOptions {
 
 /** Gives a session its socket and its clock. */
 export class RudpDriver {
-  /** The session being driven. */
   readonly session: RudpSession;
-  /** The machine that it runs on. */
   readonly host: Host;
   /** Where its datagrams go. */
   readonly peer: UdpAddress;
-  /** Bytes handed to the socket. */
   bytesSent = 0;
-  /** Bytes taken from the socket. */
   bytesReceived = 0;
   /** What `onFinished` returned. */
   released: unknown;
@@ -87,7 +83,6 @@ export class RudpDriver {
     this.transmit();
   }
 
-  /** Ends the session with `error`. */
   fail(error: TransportError): void {
     this.session.fail(error);
     this.transmit();

@@ -35,7 +35,6 @@ export class InFlight {
   size = 0;
   /** What the packets from the oldest outstanding one onward count for against `maxQueuedBytes`. */
   bytes = 0;
-  /** Packets sent again so far. */
   packetsResent = 0;
   /** Timeouts in a row with nothing acknowledged between them. */
   timeouts = 0;
@@ -58,7 +57,6 @@ export class InFlight {
   #timerStartedAt = Infinity;
   #lossAt = Infinity;
 
-  /** Creates an empty flight. */
   constructor(controlsCongestion: boolean) {
     this.congestion = controlsCongestion ? new Congestion(this.roundTrip) : undefined;
   }
@@ -158,7 +156,6 @@ export class InFlight {
     return lost.packet;
   }
 
-  /** Forgets every outstanding packet. */
   clear(): void {
     for (const queue of [this.#bySequence, this.#byOrder, this.#lost]) queue.clear();
     this.#probes = [];

@@ -7,7 +7,6 @@ const MAX_SLAB_BYTES = 65536;
 
 /** A Data packet on its way out. */
 export interface Parcel {
-  /** The packet. */
   readonly packet: OutgoingPacket;
   /** How many frames were queued before its first. */
   readonly ticket: number;
@@ -29,7 +28,6 @@ export class Lane {
   #used = 0;
   #capacity = 0;
 
-  /** How many packets wait. */
   get length(): number {
     return this.#parcels.length;
   }
@@ -89,7 +87,6 @@ export class Lane {
     this.#arena.release();
   }
 
-  /** Discards every packet. */
   clear(): void {
     this.rest();
     this.#parcels.clear();

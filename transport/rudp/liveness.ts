@@ -3,7 +3,6 @@ const MAX_PING_INTERVAL_MS = 5000;
 
 /** Decides when a quiet link needs a Ping, and when the peer has been silent for too long. */
 export class Liveness {
-  /** When the peer was last heard. */
   heardAt: number;
   /** When the peer was last sent anything. It has a timeout of its own, even while it does all the talking. */
   sentAt: number;
@@ -37,7 +36,6 @@ export class Liveness {
     return now - this.heardAt >= this.#timeoutMs * 0.6;
   }
 
-  /** Whether to send a Ping now. */
   takePing(now: number): boolean {
     if (now < this.pingAt) return false;
     this.#pingedAt = now;

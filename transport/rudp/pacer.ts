@@ -21,7 +21,6 @@ export class Pacer {
   #credit = Infinity;
   #spentAt = 0;
 
-  /** Creates a full bucket. */
   constructor(rate: number, burst: number) {
     this.rate = rate;
     this.burst = burst;
@@ -32,13 +31,11 @@ export class Pacer {
     return this.#credit >= 0 ? -Infinity : this.#spentAt - this.#credit / this.rate;
   }
 
-  /** Pays for a packet. */
   spend(packet: RudpPacket, now: number): void {
     this.#credit = Math.min(this.burst, this.#credit + (now - this.#spentAt) * this.rate) - weightOf(packet);
     this.#spentAt = now;
   }
 
-  /** Fills the bucket. */
   refill(): void {
     this.#credit = Infinity;
   }

@@ -18,13 +18,9 @@ export function violation(what: string): TransportError {
 export class FragmentSet {
   /** How many sets were opened before it. */
   readonly serial: number;
-  /** The frame's channel. */
   readonly channel: string;
-  /** The frame's fragment id. */
   readonly id: number;
-  /** How many fragments the frame has. */
   readonly count: number;
-  /** Whether the frame is ordered. */
   readonly ordered: boolean;
   /** The lowest sequence that has arrived. */
   firstSequence = Infinity;
@@ -104,7 +100,6 @@ export class Reassembly {
   #setsOpened = 0;
   #storedBytes = 0;
 
-  /** Creates a table for frames of up to `maxFrameBytes`. */
   constructor(maxFrameBytes: number) {
     this.#maxFrameBytes = maxFrameBytes;
   }
@@ -156,7 +151,6 @@ export class Reassembly {
     }
   }
 
-  /** Gives up every set. */
   clear(): void {
     for (const set of this.#sets.values()) this.#remove(set);
   }

@@ -37,12 +37,10 @@ export class RoundTrip {
     this.resetBackoff();
   }
 
-  /** Doubles the timeout. */
   backOff(): void {
     this.#backoff = Math.min(2 * this.#backoff, MAX_BACKOFF_MS);
   }
 
-  /** Undoes every doubling. */
   resetBackoff(): void {
     this.#backoff = 1;
   }

@@ -57,11 +57,9 @@ interface ChannelPlan {
 export class Sender {
   /** The packets that await acknowledgement. */
   readonly flight: InFlight;
-  /** What the peer can be sent. */
   readonly rules: SendRules;
   /** The next unused number in the reliable space. */
   nextSequence: number;
-  /** Frames queued so far. */
   framesSent = 0;
 
   readonly #limits: Limits;
@@ -77,7 +75,6 @@ export class Sender {
   /** The channel that was last used, as the next frame's nearly always is. */
   #plan: ChannelPlan;
 
-  /** Creates a sender whose first reliable packet will be numbered `nextSequence`. */
   constructor(limits: Limits, maxFragmentBytes: number, rules: SendRules, nextSequence: number) {
     this.#limits = limits;
     this.#maxFragmentBytes = maxFragmentBytes;

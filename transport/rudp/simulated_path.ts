@@ -95,7 +95,6 @@ export class SimulatedPath {
   /** When the link will have sent all that waits for it. */
   #freeAt = 0;
 
-  /** Creates a path whose chances are drawn from `random`. */
   constructor(random: () => number) {
     this.#random = random;
   }

@@ -2,7 +2,6 @@
 export interface UdpAddress {
   /** An IP address, without brackets. */
   readonly address: string;
-  /** A port. */
   readonly port: number;
 }
 
@@ -21,7 +20,6 @@ export interface UdpHandlers {
 
 /** A bound UDP socket, the same on every runtime. */
 export interface UdpSocket {
-  /** The address that it is bound to. */
   readonly local: UdpAddress;
   /** Sends datagrams, whose bytes must not change afterwards. It never throws: one that cannot go is lost. */
   send(datagrams: Uint8Array[], to: UdpAddress): void;

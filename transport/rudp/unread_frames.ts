@@ -7,13 +7,11 @@ import { violation } from "./reassembly.ts";
 
 /** A frame, or a bundle of them. */
 export interface Delivery extends Frame {
-  /** Whether `payload` is a bundle. */
   readonly bundled: boolean;
 }
 
 /** Frames that wait to be read. A bundle is split only then, or one of empty frames would cost far more than its size. */
 export class UnreadFrames {
-  /** Frames delivered so far. */
   framesReceived = 0;
   /** Unreliable and sequenced frames that there was no room for. */
   framesDropped = 0;
@@ -25,7 +23,6 @@ export class UnreadFrames {
   /** How much of the first bundle has been read. */
   #readBytes = 0;
 
-  /** Creates a queue for frames of up to `maxFrameBytes`. */
   constructor(maxFrameBytes: number) {
     this.#maxFrameBytes = maxFrameBytes;
   }
