@@ -34,6 +34,7 @@ export type {
   RefusalCode,
   RefusalDetails,
 } from "./messages/refusal.ts";
+export type { Exchange, Versioned } from "./messages/shared_slots.ts";
 export type { RoutingHint, ShardDescriptor } from "./messages/routing.ts";
 export type {
   SchemaCatalogRequestMessage,

@@ -1,32 +1,52 @@
+/** Tells a replacement that an older build wrote. A build writes every member that it knows, so a lack gives it away. */
+
 import { createReaderCompiler } from "./compile_reader.ts";
+import { createCodec, type Decoded, type Decoder, isCompiled } from "./create.ts";
 import { opaque, slotCountOf } from "./opaque.ts";
 import { readWhole } from "./reader.ts";
 import type { Member, Shape } from "./shape.ts";
 
-const observingReaderFor = createReaderCompiler({ observed: true });
-
-function membersIn(shape: Shape, payload: Uint8Array, wanted: "carried" | "lacked"): Set<Member> {
-  const found = new Set<Member>();
-  readWhole(shape.name, (reader, depth) => {
-    reader.onMember = (member, carried) => {
-      if (carried === (wanted === "carried") && !member.optional) found.add(member);
-    };
-    observingReaderFor(shape)(reader, depth);
-  }, payload);
-  return found;
+/** A decoded payload that is to replace another. */
+export interface Replacement<T> extends Decoded<T> {
+  /** Decodes the payload that it replaces, and names a member, at any depth, that only that one carries. */
+  against(stored: Uint8Array): Decoded<T> & { readonly dropped: string | undefined };
 }
 
-/**
- * Names a member, at any depth, that `stored` carries and `replacement` lacks. A build writes every member that it
- * knows, so such a replacement comes from an older one and would erase the member. Both payloads must decode.
- */
-export function findDroppedMember(shape: Shape, stored: Uint8Array, replacement: Uint8Array): string | undefined {
-  if (shape === opaque.shape) {
-    const [before = 0, after = Infinity] = [stored, replacement].map(slotCountOf);
-    return before > after ? `slot ${after}` : undefined;
+const observingReaderFor = createReaderCompiler({ observed: true });
+
+function observe<T>(
+  codec: Decoder<T>,
+  payload: Uint8Array,
+  onMember: (member: Member, carried: boolean) => void,
+): Decoded<T> {
+  if (!isCompiled(codec)) return codec.decode(payload);
+  return readWhole(codec.shape.name, (reader, depth) => {
+    reader.onMember = onMember;
+    return observingReaderFor(codec.shape)(reader, depth) as T;
+  }, payload);
+}
+
+/** Decodes a payload once, and notes the members that it lacks. */
+export function decodeReplacement<T>(codec: Decoder<T>, payload: Uint8Array): Replacement<T> {
+  let lacked: Set<Member> | undefined;
+  const { value, readOnly } = observe(codec, payload, (member, carried) => {
+    if (!carried && !member.optional) (lacked ??= new Set()).add(member);
+  });
+  function against(stored: Uint8Array): ReturnType<Replacement<T>["against"]> {
+    let dropped: string | undefined;
+    if (codec.shape === opaque.shape) {
+      const [before = 0, after = Infinity] = [stored, payload].map(slotCountOf);
+      if (before > after) dropped = `slot ${after}`;
+    }
+    const { value, readOnly } = !lacked ? codec.decode(stored) : observe(codec, stored, (member, carried) => {
+      if (carried && lacked!.has(member)) dropped ??= `${member.name} (key ${JSON.stringify(member.key)})`;
+    });
+    return { value, readOnly, dropped };
   }
-  const lacked = membersIn(shape, replacement, "lacked");
-  if (lacked.size === 0) return undefined;
-  const dropped = [...membersIn(shape, stored, "carried")].find((member) => lacked.has(member));
-  return dropped && `${dropped.name} (key ${JSON.stringify(dropped.key)})`;
+  return { value, readOnly, against };
+}
+
+/** Names a member that `stored` carries and `replacement` lacks. */
+export function findDroppedMember(shape: Shape, stored: Uint8Array, replacement: Uint8Array): string | undefined {
+  return decodeReplacement(shape === opaque.shape ? opaque : createCodec(shape), replacement).against(stored).dropped;
 }

@@ -2,13 +2,11 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { version } from "./shared_slots.ts";
+import { message, type Versioned } from "./shared_slots.ts";
 import { text } from "../write_rules.ts";
 
 /** Signs in with a password. */
-export interface LoginMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.login.v0";
+export interface LoginMessage extends Versioned<"cultnet.login.v0"> {
   /** The 12-byte nonce of the other fields. */
   nonce: string;
   /** The encrypted email address or user name. */
@@ -18,9 +16,7 @@ export interface LoginMessage {
 }
 
 /** Makes an account. */
-export interface RegisterMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.register.v0";
+export interface RegisterMessage extends Versioned<"cultnet.register.v0"> {
   /** The 12-byte nonce of the other fields. */
   nonce: string;
   /** The encrypted email address. */
@@ -32,9 +28,7 @@ export interface RegisterMessage {
 }
 
 /** Signs in with the token of an earlier session. */
-export interface VerifyMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.verify.v0";
+export interface VerifyMessage extends Versioned<"cultnet.verify.v0"> {
   /** The 12-byte nonce of the other fields. */
   nonce: string;
   /** The encrypted session token. */
@@ -42,9 +36,7 @@ export interface VerifyMessage {
 }
 
 /** Gives a signed-in user a token. */
-export interface LoginSuccessMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.login_success.v0";
+export interface LoginSuccessMessage extends Versioned<"cultnet.login_success.v0"> {
   /** The 12-byte nonce of the other fields. */
   nonce: string;
   /** The encrypted session token. */
@@ -52,16 +44,14 @@ export interface LoginSuccessMessage {
 }
 
 /** The wire form of a login. */
-export const Login: Codec<LoginMessage> = c.keyed("cultnet.login.v0", {
-  schemaVersion: version("cultnet.login.v0"),
+export const Login: Codec<LoginMessage> = message("cultnet.login.v0", {
   nonce: c.slot("nonce", text),
   auth: c.slot("auth", text),
   password: c.slot("password", text),
 });
 
 /** The wire form of a registration. */
-export const Register: Codec<RegisterMessage> = c.keyed("cultnet.register.v0", {
-  schemaVersion: version("cultnet.register.v0"),
+export const Register: Codec<RegisterMessage> = message("cultnet.register.v0", {
   nonce: c.slot("nonce", text),
   email: c.slot("email", text),
   password: c.slot("password", text),
@@ -69,15 +59,13 @@ export const Register: Codec<RegisterMessage> = c.keyed("cultnet.register.v0", {
 });
 
 /** The wire form of a session check. */
-export const Verify: Codec<VerifyMessage> = c.keyed("cultnet.verify.v0", {
-  schemaVersion: version("cultnet.verify.v0"),
+export const Verify: Codec<VerifyMessage> = message("cultnet.verify.v0", {
   nonce: c.slot("nonce", text),
   session: c.slot("session", text),
 });
 
 /** The wire form of a successful login. */
-export const LoginSuccess: Codec<LoginSuccessMessage> = c.keyed("cultnet.login_success.v0", {
-  schemaVersion: version("cultnet.login_success.v0"),
+export const LoginSuccess: Codec<LoginSuccessMessage> = message("cultnet.login_success.v0", {
   nonce: c.slot("nonce", text),
   session: c.slot("session", text),
 });

@@ -3,25 +3,17 @@
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
 import { port, Profile, type TransportProfile } from "./profile.ts";
-import { defaulted, messageId, optional, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, optional } from "./shared_slots.ts";
 import { text, texts } from "../write_rules.ts";
 
 /** Asks every peer in a multicast group to announce itself. */
-export interface DiscoveryProbeMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.discovery_probe.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface DiscoveryProbeMessage extends Exchange<"cultnet.discovery_probe.v0"> {
   /** Who asks. */
   requesterRuntimeId: string;
 }
 
 /** A peer's answer to a probe. Nothing in it is proven. */
-export interface DiscoveryAnnounceMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.discovery_announce.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface DiscoveryAnnounceMessage extends Exchange<"cultnet.discovery_announce.v0"> {
   /** The name that it goes by. */
   runtimeId: string;
   /** What it is built with, such as `deno` or `dotnet`. */
@@ -45,15 +37,13 @@ export interface DiscoveryAnnounceMessage {
 }
 
 /** The wire form of a probe. */
-export const DiscoveryProbe: Codec<DiscoveryProbeMessage> = c.keyed("cultnet.discovery_probe.v0", {
-  schemaVersion: version("cultnet.discovery_probe.v0"),
+export const DiscoveryProbe: Codec<DiscoveryProbeMessage> = message("cultnet.discovery_probe.v0", {
   messageId,
   requesterRuntimeId: c.slot("requesterRuntimeId", text),
 });
 
 /** The wire form of an announcement. */
-export const DiscoveryAnnounce: Codec<DiscoveryAnnounceMessage> = c.keyed("cultnet.discovery_announce.v0", {
-  schemaVersion: version("cultnet.discovery_announce.v0"),
+export const DiscoveryAnnounce: Codec<DiscoveryAnnounceMessage> = message("cultnet.discovery_announce.v0", {
   messageId,
   runtimeId: c.slot("runtimeId", text),
   runtimeKind: c.slot("runtimeKind", text),

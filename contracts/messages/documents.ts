@@ -3,7 +3,7 @@
 import type { AnyValue } from "../../cache/codec/any.ts";
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { messageId, nilIfUnset, optional, version } from "./shared_slots.ts";
+import { type Exchange, message, messageId, nilIfUnset, optional } from "./shared_slots.ts";
 import { filled, key, keys, text, texts } from "../write_rules.ts";
 
 /** Who says that they wrote a record. Nothing proves it. */
@@ -50,11 +50,7 @@ export interface TypedDocumentRecord
 }
 
 /** Asks a server to store a record. */
-export interface DocumentPutMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.document_put_raw.v0";
-  /** The id that a refusal echoes. */
-  messageId: string;
+export interface DocumentPutMessage extends Exchange<"cultnet.document_put_raw.v0"> {
   /** The record. */
   document: RawDocumentRecord;
   /** The shard that it is about. */
@@ -64,21 +60,13 @@ export interface DocumentPutMessage {
 }
 
 /** Asks a server to store a record that has an inline payload. */
-export interface TypedDocumentPutMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.document_put.v0";
-  /** The id that a refusal echoes. */
-  messageId: string;
+export interface TypedDocumentPutMessage extends Exchange<"cultnet.document_put.v0"> {
   /** The record. */
   document: TypedDocumentRecord;
 }
 
 /** Asks a server to remove a record. Upstream's TypeScript refuses one that names a shard. */
-export interface DocumentDeleteMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.document_delete.v0";
-  /** The id that a refusal echoes. */
-  messageId: string;
+export interface DocumentDeleteMessage extends Exchange<"cultnet.document_delete.v0"> {
   /** The id of the record's schema. */
   schemaId: string;
   /** The record's key. */
@@ -90,11 +78,7 @@ export interface DocumentDeleteMessage {
 }
 
 /** Says that a write was committed. It goes only to a client whose hello lists it. */
-export interface WriteAdmittedMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.write_admitted.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface WriteAdmittedMessage extends Exchange<"cultnet.write_admitted.v0"> {
   /** The kind of write. */
   operation: "put" | "delete";
   /** The id of the record's schema. */
@@ -104,11 +88,7 @@ export interface WriteAdmittedMessage {
 }
 
 /** Asks for the records that pass both filters. A missing filter passes all; an empty one passes none. */
-export interface SnapshotRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.snapshot_request.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface SnapshotRequestMessage extends Exchange<"cultnet.snapshot_request.v0"> {
   /** The schemas to pass. */
   schemaIds?: string[];
   /** The keys to pass. */
@@ -120,11 +100,7 @@ export interface SnapshotRequestMessage {
 }
 
 /** Every record that a snapshot request matched. */
-export interface SnapshotResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.snapshot_response_raw.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface SnapshotResponseMessage extends Exchange<"cultnet.snapshot_response_raw.v0"> {
   /** The records. */
   documents: RawDocumentRecord[];
   /** The shard that it is about. */
@@ -136,11 +112,7 @@ export interface SnapshotResponseMessage {
 }
 
 /** Every record that a snapshot request matched, with inline payloads. */
-export interface TypedSnapshotResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.snapshot_response.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface TypedSnapshotResponseMessage extends Exchange<"cultnet.snapshot_response.v0"> {
   /** The records. */
   documents: TypedDocumentRecord[];
 }
@@ -200,23 +172,20 @@ export const TypedDocument: Codec<TypedDocumentRecord> = c.keyed("TypedDocumentR
 });
 
 /** The wire form of a put. */
-export const DocumentPut: Codec<DocumentPutMessage> = c.keyed("cultnet.document_put_raw.v0", {
-  schemaVersion: version("cultnet.document_put_raw.v0"),
+export const DocumentPut: Codec<DocumentPutMessage> = message("cultnet.document_put_raw.v0", {
   messageId,
   document: c.slot("document", RawDocument),
   ...shard,
 });
 
 /** The wire form of a put with an inline payload. */
-export const TypedDocumentPut: Codec<TypedDocumentPutMessage> = c.keyed("cultnet.document_put.v0", {
-  schemaVersion: version("cultnet.document_put.v0"),
+export const TypedDocumentPut: Codec<TypedDocumentPutMessage> = message("cultnet.document_put.v0", {
   messageId,
   document: c.slot("document", TypedDocument),
 });
 
 /** The wire form of a delete. */
-export const DocumentDelete: Codec<DocumentDeleteMessage> = c.keyed("cultnet.document_delete.v0", {
-  schemaVersion: version("cultnet.document_delete.v0"),
+export const DocumentDelete: Codec<DocumentDeleteMessage> = message("cultnet.document_delete.v0", {
   messageId,
   schemaId,
   recordKey,
@@ -224,8 +193,7 @@ export const DocumentDelete: Codec<DocumentDeleteMessage> = c.keyed("cultnet.doc
 });
 
 /** The wire form of a write receipt. */
-export const WriteAdmitted: Codec<WriteAdmittedMessage> = c.keyed("cultnet.write_admitted.v0", {
-  schemaVersion: version("cultnet.write_admitted.v0"),
+export const WriteAdmitted: Codec<WriteAdmittedMessage> = message("cultnet.write_admitted.v0", {
   messageId,
   operation: c.slot("operation", c.literal("put", "delete")),
   schemaId,
@@ -233,8 +201,7 @@ export const WriteAdmitted: Codec<WriteAdmittedMessage> = c.keyed("cultnet.write
 });
 
 /** The wire form of a snapshot request. */
-export const SnapshotRequest: Codec<SnapshotRequestMessage> = c.keyed("cultnet.snapshot_request.v0", {
-  schemaVersion: version("cultnet.snapshot_request.v0"),
+export const SnapshotRequest: Codec<SnapshotRequestMessage> = message("cultnet.snapshot_request.v0", {
   messageId,
   schemaIds: optional("schemaIds", texts),
   recordKeys: optional("recordKeys", keys),
@@ -242,8 +209,7 @@ export const SnapshotRequest: Codec<SnapshotRequestMessage> = c.keyed("cultnet.s
 });
 
 /** The wire form of a snapshot response. */
-export const SnapshotResponse: Codec<SnapshotResponseMessage> = c.keyed("cultnet.snapshot_response_raw.v0", {
-  schemaVersion: version("cultnet.snapshot_response_raw.v0"),
+export const SnapshotResponse: Codec<SnapshotResponseMessage> = message("cultnet.snapshot_response_raw.v0", {
   messageId,
   documents: c.slot("documents", c.list(RawDocument)),
   ...shard,
@@ -251,8 +217,7 @@ export const SnapshotResponse: Codec<SnapshotResponseMessage> = c.keyed("cultnet
 });
 
 /** The wire form of a snapshot response with inline payloads. */
-export const TypedSnapshotResponse: Codec<TypedSnapshotResponseMessage> = c.keyed("cultnet.snapshot_response.v0", {
-  schemaVersion: version("cultnet.snapshot_response.v0"),
+export const TypedSnapshotResponse: Codec<TypedSnapshotResponseMessage> = message("cultnet.snapshot_response.v0", {
   messageId,
   documents: c.slot("documents", c.list(TypedDocument)),
 });

@@ -3,7 +3,7 @@
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
 import { Profile, type TransportProfile } from "./profile.ts";
-import { defaulted, optional, version } from "./shared_slots.ts";
+import { defaulted, message, optional, type Versioned } from "./shared_slots.ts";
 import { filled, listed, text, texts, type Unlisted } from "../write_rules.ts";
 
 /** What a peer lets others do with one type of document. */
@@ -25,9 +25,7 @@ export interface MutationContract {
 }
 
 /** How a peer introduces itself. Nothing in it is proven. */
-export interface HelloMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.hello.v0";
+export interface HelloMessage extends Versioned<"cultnet.hello.v0"> {
   /** The name that it goes by. */
   runtimeId: string;
   /** What it is built with, such as `deno` or `dotnet`. */
@@ -65,8 +63,7 @@ export const Contract: Codec<MutationContract> = c.keyed("MutationContract", {
 });
 
 /** The wire form of hello. */
-export const Hello: Codec<HelloMessage> = c.keyed("cultnet.hello.v0", {
-  schemaVersion: version("cultnet.hello.v0"),
+export const Hello: Codec<HelloMessage> = message("cultnet.hello.v0", {
   runtimeId: c.slot("runtimeId", text),
   runtimeKind: c.slot("runtimeKind", text),
   agentId: optional("agentId", text),

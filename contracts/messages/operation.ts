@@ -2,13 +2,11 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { defaulted, messageId, optional, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, optional, type Versioned } from "./shared_slots.ts";
 import { text } from "../write_rules.ts";
 
 /** Calls an operation. */
-export interface OperationRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.operation_request.v0";
+export interface OperationRequestMessage extends Versioned<"cultnet.operation_request.v0"> {
   /** The id that the answer echoes, and the idempotency key. */
   messageId: string;
   /** The service that has the operation. */
@@ -28,11 +26,7 @@ export interface OperationRequestMessage {
 }
 
 /** The outcome of a call. */
-export interface OperationResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.operation_response.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface OperationResponseMessage extends Exchange<"cultnet.operation_response.v0"> {
   /** The request's service, echoed even if blank. */
   serviceId: string;
   /** The request's operation, echoed even if blank. */
@@ -52,8 +46,7 @@ export interface OperationResponseMessage {
 }
 
 /** The wire form of a call. */
-export const OperationRequest: Codec<OperationRequestMessage> = c.keyed("cultnet.operation_request.v0", {
-  schemaVersion: version("cultnet.operation_request.v0"),
+export const OperationRequest: Codec<OperationRequestMessage> = message("cultnet.operation_request.v0", {
   messageId,
   serviceId: c.slot("serviceId", text),
   operation: c.slot("operation", text),
@@ -65,8 +58,7 @@ export const OperationRequest: Codec<OperationRequestMessage> = c.keyed("cultnet
 });
 
 /** The wire form of a call's answer. */
-export const OperationResponse: Codec<OperationResponseMessage> = c.keyed("cultnet.operation_response.v0", {
-  schemaVersion: version("cultnet.operation_response.v0"),
+export const OperationResponse: Codec<OperationResponseMessage> = message("cultnet.operation_response.v0", {
   messageId,
   serviceId: c.slot("serviceId", c.string),
   operation: c.slot("operation", c.string),

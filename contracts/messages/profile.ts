@@ -2,7 +2,7 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { optional, version } from "./shared_slots.ts";
+import { message, optional, type Versioned } from "./shared_slots.ts";
 import { between, listed, text, texts, type Unlisted } from "../write_rules.ts";
 
 /** One channel of a transport, and what it promises. */
@@ -22,9 +22,7 @@ export interface TransportChannel {
 }
 
 /** How long to wait between attempts to reconnect. */
-export interface ReconnectPolicy {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.reconnect_policy.v0";
+export interface ReconnectPolicy extends Versioned<"cultnet.reconnect_policy.v0"> {
   /** Its name, usually `default`. */
   policyId: string;
   /** The first wait, which each attempt doubles. */
@@ -60,9 +58,7 @@ export interface TransportDescriptor {
 }
 
 /** The transports that a runtime offers. */
-export interface TransportProfile {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.transport_profile.v0";
+export interface TransportProfile extends Versioned<"cultnet.transport_profile.v0"> {
   /** Whose they are. */
   runtimeId: string;
   /** The ways to reach it. */
@@ -84,8 +80,7 @@ const Channel: Codec<TransportChannel> = c.keyed("TransportChannel", {
   maxPendingReliablePackets: optional("maxPendingReliablePackets", positive),
 });
 
-const Policy: Codec<ReconnectPolicy> = c.keyed("cultnet.reconnect_policy.v0", {
-  schemaVersion: version("cultnet.reconnect_policy.v0"),
+const Policy: Codec<ReconnectPolicy> = message("cultnet.reconnect_policy.v0", {
   policyId: c.slot("policyId", text),
   baseDelayMs: c.slot("baseDelayMs", milliseconds),
   maxDelayMs: c.slot("maxDelayMs", milliseconds),
@@ -106,8 +101,7 @@ const Transport: Codec<TransportDescriptor> = c.keyed("TransportDescriptor", {
 });
 
 /** The wire form of a profile. */
-export const Profile: Codec<TransportProfile> = c.keyed("cultnet.transport_profile.v0", {
-  schemaVersion: version("cultnet.transport_profile.v0"),
+export const Profile: Codec<TransportProfile> = message("cultnet.transport_profile.v0", {
   runtimeId: c.slot("runtimeId", text),
   transports: c.slot("transports", c.list(Transport)),
 });

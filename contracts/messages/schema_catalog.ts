@@ -2,7 +2,7 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { defaulted, messageId, optional, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, optional } from "./shared_slots.ts";
 import { filled, listed, text, texts, type Unlisted } from "../write_rules.ts";
 
 /** What a schema describes. */
@@ -29,11 +29,7 @@ export interface SchemaDescriptor {
 }
 
 /** Asks for the descriptors that pass both filters. */
-export interface SchemaCatalogRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.schema_catalog_request.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface SchemaCatalogRequestMessage extends Exchange<"cultnet.schema_catalog_request.v0"> {
   /** Whether the schemas themselves are wanted. */
   includeSchemaJson: boolean;
   /** The schemas to pass. */
@@ -43,11 +39,7 @@ export interface SchemaCatalogRequestMessage {
 }
 
 /** The descriptors that a request matched. */
-export interface SchemaCatalogResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.schema_catalog_response.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface SchemaCatalogResponseMessage extends Exchange<"cultnet.schema_catalog_response.v0"> {
   /** The descriptors. */
   schemas: SchemaDescriptor[];
 }
@@ -67,8 +59,7 @@ export const Descriptor: Codec<SchemaDescriptor> = c.keyed("SchemaDescriptor", {
 });
 
 /** The wire form of a schema catalog request. */
-export const SchemaCatalogRequest: Codec<SchemaCatalogRequestMessage> = c.keyed("cultnet.schema_catalog_request.v0", {
-  schemaVersion: version("cultnet.schema_catalog_request.v0"),
+export const SchemaCatalogRequest: Codec<SchemaCatalogRequestMessage> = message("cultnet.schema_catalog_request.v0", {
   messageId,
   includeSchemaJson: defaulted("includeSchemaJson", c.bool, false),
   schemaIds: optional("schemaIds", texts),
@@ -76,10 +67,9 @@ export const SchemaCatalogRequest: Codec<SchemaCatalogRequestMessage> = c.keyed(
 });
 
 /** The wire form of a schema catalog. */
-export const SchemaCatalogResponse: Codec<SchemaCatalogResponseMessage> = c.keyed(
+export const SchemaCatalogResponse: Codec<SchemaCatalogResponseMessage> = message(
   "cultnet.schema_catalog_response.v0",
   {
-    schemaVersion: version("cultnet.schema_catalog_response.v0"),
     messageId,
     schemas: c.slot("schemas", c.list(Descriptor)),
   },

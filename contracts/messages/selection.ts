@@ -4,7 +4,7 @@
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
 import { PageDocument, type RawDocumentHeader, type RawDocumentRecord, RawHeader } from "./documents.ts";
-import { defaulted, messageId, nullable, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, nullable } from "./shared_slots.ts";
 import { between, text, type Unlisted } from "../write_rules.ts";
 
 /** The most records in a page. */
@@ -83,11 +83,7 @@ export interface SelectionEdge {
 }
 
 /** Asks for one page of a selection. */
-export interface SelectionRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.snapshot_request.v1";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface SelectionRequestMessage extends Exchange<"cultnet.snapshot_request.v1"> {
   /** Which records are wanted. */
   selection: Selection;
   /** The shard that it is about. */
@@ -97,11 +93,7 @@ export interface SelectionRequestMessage {
 }
 
 /** One page of a selection. */
-export interface SelectionResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.snapshot_response_raw.v1";
-  /** The id of the request. */
-  messageId: string;
+export interface SelectionResponseMessage extends Exchange<"cultnet.snapshot_response_raw.v1"> {
   /** How many records match, on all pages. */
   matched: number;
   /** The shard's latest log sequence. */
@@ -166,8 +158,7 @@ const Edge: Codec<SelectionEdge> = c.keyed("SelectionEdge", {
 });
 
 /** The wire form of a selection request. */
-export const SelectionRequest: Codec<SelectionRequestMessage> = c.keyed("cultnet.snapshot_request.v1", {
-  schemaVersion: version("cultnet.snapshot_request.v1"),
+export const SelectionRequest: Codec<SelectionRequestMessage> = message("cultnet.snapshot_request.v1", {
   messageId,
   selection: c.slot("selection", SelectionCodec),
   shardId: nullable("shardId", text),
@@ -175,8 +166,7 @@ export const SelectionRequest: Codec<SelectionRequestMessage> = c.keyed("cultnet
 });
 
 /** The wire form of a page. */
-export const SelectionResponse: Codec<SelectionResponseMessage> = c.keyed("cultnet.snapshot_response_raw.v1", {
-  schemaVersion: version("cultnet.snapshot_response_raw.v1"),
+export const SelectionResponse: Codec<SelectionResponseMessage> = message("cultnet.snapshot_response_raw.v1", {
   messageId,
   matched: c.slot("matched", c.uint32),
   asOf: c.slot("asOf", between(0)),

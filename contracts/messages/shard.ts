@@ -4,16 +4,12 @@ import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
 import { DocumentDelete, type DocumentDeleteMessage, DocumentPut, type DocumentPutMessage } from "./documents.ts";
 import { ListedShard, type ShardDescriptor } from "./routing.ts";
-import { defaulted, messageId, optional, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, optional } from "./shared_slots.ts";
 import { type ChangeKind, changeKind } from "./subscription.ts";
 import { keys, text, texts, type Unlisted } from "../write_rules.ts";
 
 /** Asks for the shards that own some schemas and keys. An empty list is no filter. */
-export interface ShardCatalogRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.shard_catalog_request.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface ShardCatalogRequestMessage extends Exchange<"cultnet.shard_catalog_request.v0"> {
   /** The schemas to pass. */
   schemaIds?: string[];
   /** The keys to pass. */
@@ -21,21 +17,13 @@ export interface ShardCatalogRequestMessage {
 }
 
 /** The shards that a request matched. */
-export interface ShardCatalogResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.shard_catalog_response.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface ShardCatalogResponseMessage extends Exchange<"cultnet.shard_catalog_response.v0"> {
   /** The shards. */
   shards: ShardDescriptor[];
 }
 
 /** Asks for the entries of a shard's log after a position. */
-export interface ShardLogRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.shard_log_request.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface ShardLogRequestMessage extends Exchange<"cultnet.shard_log_request.v0"> {
   /** The shard. */
   shardId: string;
   /** The epoch that the sender knows the shard by. */
@@ -61,11 +49,7 @@ export interface ShardLogEntry {
 }
 
 /** Entries of a shard's log, or the reason why the sender must start again from a snapshot. */
-export interface ShardLogResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.shard_log_response.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface ShardLogResponseMessage extends Exchange<"cultnet.shard_log_response.v0"> {
   /** The shard. */
   shardId: string;
   /** Its epoch at the node that answered. */
@@ -81,23 +65,20 @@ export interface ShardLogResponseMessage {
 }
 
 /** The wire form of a shard catalog request. */
-export const ShardCatalogRequest: Codec<ShardCatalogRequestMessage> = c.keyed("cultnet.shard_catalog_request.v0", {
-  schemaVersion: version("cultnet.shard_catalog_request.v0"),
+export const ShardCatalogRequest: Codec<ShardCatalogRequestMessage> = message("cultnet.shard_catalog_request.v0", {
   messageId,
   schemaIds: optional("schemaIds", texts),
   recordKeys: optional("recordKeys", keys),
 });
 
 /** The wire form of a shard catalog. */
-export const ShardCatalogResponse: Codec<ShardCatalogResponseMessage> = c.keyed("cultnet.shard_catalog_response.v0", {
-  schemaVersion: version("cultnet.shard_catalog_response.v0"),
+export const ShardCatalogResponse: Codec<ShardCatalogResponseMessage> = message("cultnet.shard_catalog_response.v0", {
   messageId,
   shards: c.slot("shards", c.list(ListedShard)),
 });
 
 /** The wire form of a shard log request. */
-export const ShardLogRequest: Codec<ShardLogRequestMessage> = c.keyed("cultnet.shard_log_request.v0", {
-  schemaVersion: version("cultnet.shard_log_request.v0"),
+export const ShardLogRequest: Codec<ShardLogRequestMessage> = message("cultnet.shard_log_request.v0", {
   messageId,
   shardId: c.slot("shardId", text),
   shardEpoch: optional("shardEpoch", c.int64),
@@ -114,8 +95,7 @@ const Entry: Codec<ShardLogEntry> = c.keyed("ShardLogEntry", {
 });
 
 /** The wire form of a part of a shard log. */
-export const ShardLogResponse: Codec<ShardLogResponseMessage> = c.keyed("cultnet.shard_log_response.v0", {
-  schemaVersion: version("cultnet.shard_log_response.v0"),
+export const ShardLogResponse: Codec<ShardLogResponseMessage> = message("cultnet.shard_log_response.v0", {
   messageId,
   shardId: c.slot("shardId", c.string),
   shardEpoch: c.slot("shardEpoch", c.int64),

@@ -2,11 +2,31 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import type { Slot } from "../../cache/codec/records.ts";
+import type { RecordOf, Slot } from "../../cache/codec/records.ts";
+
+/** What every message has. */
+export interface Versioned<Version extends string> {
+  /** Tells it from the other messages. */
+  schemaVersion: Version;
+}
+
+/** A request, or the answer to one. */
+export interface Exchange<Version extends string> extends Versioned<Version> {
+  /** The id of the request, which its answer or refusal echoes. */
+  messageId: string;
+}
 
 /** The member that tells messages apart. It comes first. */
 export function version<const Version extends string>(name: Version): Slot<Version, string, false> {
   return c.slot("schemaVersion", c.literal(name));
+}
+
+/** The wire form of a message: its `schemaVersion`, then these members. */
+export function message<const Version extends string, Slots extends Record<string, Slot<unknown, string>>>(
+  name: Version,
+  members: Slots,
+): Codec<RecordOf<{ schemaVersion: Slot<Version, string, false> } & Slots>> {
+  return c.keyed(name, { schemaVersion: version(name), ...members }) as never;
 }
 
 /** A member that is left out when it is unset, since upstream's TypeScript refuses nil. Nil reads as unset. */

@@ -2,7 +2,7 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { defaulted, messageId, optional, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, optional } from "./shared_slots.ts";
 import { finite, text } from "../write_rules.ts";
 
 /** A claim about one subject in one frame. */
@@ -34,11 +34,7 @@ export interface SimulationObservation extends SimulationClaim {
 }
 
 /** Reports an observation. */
-export interface SimulationObservationMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.simulation_observation.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface SimulationObservationMessage extends Exchange<"cultnet.simulation_observation.v0"> {
   /** What was seen. */
   observation: SimulationObservation;
 }
@@ -58,11 +54,8 @@ export interface ConsensusCandidate extends SimulationClaim {
 }
 
 /** Answers an observation with the leading claim about its subject. */
-export interface ConsensusCandidateMessage extends ConsensusCandidate {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.simulation_consensus_candidate.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface ConsensusCandidateMessage
+  extends Exchange<"cultnet.simulation_consensus_candidate.v0">, ConsensusCandidate {
 }
 
 const claim = {
@@ -84,26 +77,18 @@ export const Observation: Codec<SimulationObservation> = c.keyed("SimulationObse
 });
 
 /** The wire form of a report. */
-export const ObservationReport: Codec<SimulationObservationMessage> = c.keyed(
-  "cultnet.simulation_observation.v0",
-  {
-    schemaVersion: version("cultnet.simulation_observation.v0"),
-    messageId,
-    observation: c.slot("observation", Observation),
-  },
-);
+export const ObservationReport: Codec<SimulationObservationMessage> = message("cultnet.simulation_observation.v0", {
+  messageId,
+  observation: c.slot("observation", Observation),
+});
 
 /** The wire form of a candidate. */
-export const CandidateReport: Codec<ConsensusCandidateMessage> = c.keyed(
-  "cultnet.simulation_consensus_candidate.v0",
-  {
-    schemaVersion: version("cultnet.simulation_consensus_candidate.v0"),
-    messageId,
-    ...claim,
-    witnessCount: c.slot("witnessCount", c.int32),
-    supportWeight: c.slot("supportWeight", finite),
-    totalWeight: c.slot("totalWeight", finite),
-    hasQuorum: c.slot("hasQuorum", c.bool),
-    confidence: c.slot("confidence", finite),
-  },
-);
+export const CandidateReport: Codec<ConsensusCandidateMessage> = message("cultnet.simulation_consensus_candidate.v0", {
+  messageId,
+  ...claim,
+  witnessCount: c.slot("witnessCount", c.int32),
+  supportWeight: c.slot("supportWeight", finite),
+  totalWeight: c.slot("totalWeight", finite),
+  hasQuorum: c.slot("hasQuorum", c.bool),
+  confidence: c.slot("confidence", finite),
+});

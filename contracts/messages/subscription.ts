@@ -4,18 +4,14 @@ import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
 import { RawDocument, type RawDocumentRecord } from "./documents.ts";
 import { type Selection, SelectionCodec } from "./selection.ts";
-import { defaulted, messageId, nullable, optional, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, nullable, optional, type Versioned } from "./shared_slots.ts";
 import { key, keys, text, texts } from "../write_rules.ts";
 
 /** What happened to a record. */
 export type ChangeKind = "added" | "updated" | "removed";
 
 /** Asks for a snapshot and then for every change to the records that pass both filters. */
-export interface SubscribeMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.database_subscribe.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface SubscribeMessage extends Exchange<"cultnet.database_subscribe.v0"> {
   /** Names the subscription on this connection. When it is blank, `messageId` does. */
   subscriptionId: string;
   /** The schemas to pass. */
@@ -33,11 +29,7 @@ export interface SubscribeMessage {
 }
 
 /** Asks for a page and then for every change to the records of a selection. */
-export interface SelectionSubscribeMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.database_subscribe.v1";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface SelectionSubscribeMessage extends Exchange<"cultnet.database_subscribe.v1"> {
   /** Names the subscription on this connection. When it is blank, `messageId` does. */
   subscriptionId: string;
   /** Which records are wanted. */
@@ -53,19 +45,13 @@ export interface SelectionSubscribeMessage {
 }
 
 /** Ends a subscription. It has no answer. */
-export interface UnsubscribeMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.database_unsubscribe.v0";
-  /** The id that a refusal echoes. */
-  messageId: string;
+export interface UnsubscribeMessage extends Exchange<"cultnet.database_unsubscribe.v0"> {
   /** Names the subscription on this connection. When it is blank, `messageId` does. */
   subscriptionId: string;
 }
 
 /** One change to a record of a subscription. */
-export interface ChangeMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultnet.database_change_raw.v0";
+export interface ChangeMessage extends Versioned<"cultnet.database_change_raw.v0"> {
   /** The change's own id. */
   messageId: string;
   /** The subscription that it belongs to. */
@@ -88,8 +74,7 @@ export interface ChangeMessage {
 export const changeKind: Codec<ChangeKind> = c.literal("added", "updated", "removed");
 
 /** The wire form of a subscription by filters. */
-export const Subscribe: Codec<SubscribeMessage> = c.keyed("cultnet.database_subscribe.v0", {
-  schemaVersion: version("cultnet.database_subscribe.v0"),
+export const Subscribe: Codec<SubscribeMessage> = message("cultnet.database_subscribe.v0", {
   messageId,
   subscriptionId: defaulted("subscriptionId", c.string, ""),
   schemaIds: optional("schemaIds", texts),
@@ -101,8 +86,7 @@ export const Subscribe: Codec<SubscribeMessage> = c.keyed("cultnet.database_subs
 });
 
 /** The wire form of a subscription by selection. */
-export const SelectionSubscribe: Codec<SelectionSubscribeMessage> = c.keyed("cultnet.database_subscribe.v1", {
-  schemaVersion: version("cultnet.database_subscribe.v1"),
+export const SelectionSubscribe: Codec<SelectionSubscribeMessage> = message("cultnet.database_subscribe.v1", {
   messageId,
   subscriptionId: defaulted("subscriptionId", c.string, ""),
   selection: c.slot("selection", SelectionCodec),
@@ -113,15 +97,13 @@ export const SelectionSubscribe: Codec<SelectionSubscribeMessage> = c.keyed("cul
 });
 
 /** The wire form of the end of a subscription. */
-export const Unsubscribe: Codec<UnsubscribeMessage> = c.keyed("cultnet.database_unsubscribe.v0", {
-  schemaVersion: version("cultnet.database_unsubscribe.v0"),
+export const Unsubscribe: Codec<UnsubscribeMessage> = message("cultnet.database_unsubscribe.v0", {
   messageId,
   subscriptionId: defaulted("subscriptionId", c.string, ""),
 });
 
 /** The wire form of a change. */
-export const Change: Codec<ChangeMessage> = c.keyed("cultnet.database_change_raw.v0", {
-  schemaVersion: version("cultnet.database_change_raw.v0"),
+export const Change: Codec<ChangeMessage> = message("cultnet.database_change_raw.v0", {
   messageId,
   subscriptionId: c.slot("subscriptionId", c.string),
   changeKind: c.slot("changeKind", changeKind),

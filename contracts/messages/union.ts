@@ -52,7 +52,7 @@ export type CultNetMessage =
   | verse.PeerExchangeResponseMessage
   | CultNetErrorMessage;
 
-/** The codec of every message but the error, by `schemaVersion`: those that the files above export with a `version()`. */
+/** The codec of every message but the error, by `schemaVersion`: each `message()` that the files above export. */
 export const MESSAGE_CODECS: ReadonlyMap<string, Codec<CultNetMessage>> = new Map(
   [
     credentials,

@@ -2,7 +2,7 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { defaulted, messageId, optional, version } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, optional } from "./shared_slots.ts";
 import { between, listed, text, texts, unique, type Unlisted } from "../write_rules.ts";
 
 /** What must match for something to move between Verses. */
@@ -98,11 +98,7 @@ export interface PeerCard {
 }
 
 /** Asks for the Verses that pass both filters. */
-export interface VerseCatalogRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultmesh.verse_catalog_request.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface VerseCatalogRequestMessage extends Exchange<"cultmesh.verse_catalog_request.v0"> {
   /** The ids to pass; empty passes all. */
   verseIds?: string[];
   /** The exact version to pass. */
@@ -110,21 +106,13 @@ export interface VerseCatalogRequestMessage {
 }
 
 /** The Verses that a request matched. */
-export interface VerseCatalogResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultmesh.verse_catalog_response.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface VerseCatalogResponseMessage extends Exchange<"cultmesh.verse_catalog_response.v0"> {
   /** The Verses. */
   verses: VerseDescriptor[];
 }
 
 /** Asks for the cards of a Verse's peers. */
-export interface PeerExchangeRequestMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultmesh.peer_exchange_request.v0";
-  /** The id that the answer echoes. */
-  messageId: string;
+export interface PeerExchangeRequestMessage extends Exchange<"cultmesh.peer_exchange_request.v0"> {
   /** The Verse. */
   verseId: string;
   /** Passes peers with any of these roles; empty passes all. */
@@ -136,11 +124,7 @@ export interface PeerExchangeRequestMessage {
 }
 
 /** The cards that a request matched. */
-export interface PeerExchangeResponseMessage {
-  /** Tells it from the other messages. */
-  schemaVersion: "cultmesh.peer_exchange_response.v0";
-  /** The id of the request. */
-  messageId: string;
+export interface PeerExchangeResponseMessage extends Exchange<"cultmesh.peer_exchange_response.v0"> {
   /** The cards. */
   peers: PeerCard[];
 }
@@ -204,23 +188,20 @@ export const Card: Codec<PeerCard> = c.keyed("PeerCard", {
 });
 
 /** The wire form of a Verse catalog request. */
-export const VerseCatalogRequest: Codec<VerseCatalogRequestMessage> = c.keyed("cultmesh.verse_catalog_request.v0", {
-  schemaVersion: version("cultmesh.verse_catalog_request.v0"),
+export const VerseCatalogRequest: Codec<VerseCatalogRequestMessage> = message("cultmesh.verse_catalog_request.v0", {
   messageId,
   verseIds: optional("verseIds", texts),
   transportVersion: optional("transportVersion", text),
 });
 
 /** The wire form of a Verse catalog. */
-export const VerseCatalogResponse: Codec<VerseCatalogResponseMessage> = c.keyed("cultmesh.verse_catalog_response.v0", {
-  schemaVersion: version("cultmesh.verse_catalog_response.v0"),
+export const VerseCatalogResponse: Codec<VerseCatalogResponseMessage> = message("cultmesh.verse_catalog_response.v0", {
   messageId,
   verses: c.slot("verses", c.list(Verse)),
 });
 
 /** The wire form of a peer exchange request. */
-export const PeerExchangeRequest: Codec<PeerExchangeRequestMessage> = c.keyed("cultmesh.peer_exchange_request.v0", {
-  schemaVersion: version("cultmesh.peer_exchange_request.v0"),
+export const PeerExchangeRequest: Codec<PeerExchangeRequestMessage> = message("cultmesh.peer_exchange_request.v0", {
   messageId,
   verseId: c.slot("verseId", text),
   roles: optional("roles", texts),
@@ -229,8 +210,7 @@ export const PeerExchangeRequest: Codec<PeerExchangeRequestMessage> = c.keyed("c
 });
 
 /** The wire form of a peer exchange response. */
-export const PeerExchangeResponse: Codec<PeerExchangeResponseMessage> = c.keyed("cultmesh.peer_exchange_response.v0", {
-  schemaVersion: version("cultmesh.peer_exchange_response.v0"),
+export const PeerExchangeResponse: Codec<PeerExchangeResponseMessage> = message("cultmesh.peer_exchange_response.v0", {
   messageId,
   peers: c.slot("peers", c.list(Card)),
 });
