@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { openCache } from "../cache/open.ts";
 import { opaqueDocuments, readStore } from "../cache/whole_store.ts";
 import { serve } from "../mesh/server/serve.ts";
-import { TransportError } from "../error/transport.ts";
+import { OptionError } from "../internal/options.ts";
 import type { TlsIdentity } from "../transport/options.ts";
 import type { Run } from "./run.ts";
 import { Failure, reportFailure } from "./failure.ts";
@@ -53,9 +53,9 @@ export const run: Run = async ([operand], options, terminal) => {
   await using cache = await terminal.during("Reading", openCache(store, { documents, refreshEveryMs, onError }));
   await using server = await serve(cache, { ...link, listen, canWrite, public: options.public, onError }).catch(
     (error) => {
-      if (!(error instanceof TransportError && error.option === "listen")) throw error;
+      if (!(error instanceof OptionError && error.option === "listen")) throw error;
       const remedy = "give a connection key (for rudp://) or pass --public";
-      throw new Failure("usage", `Cannot serve on ${error.url}: other machines can reach it, so ${remedy}`);
+      throw new Failure("usage", error.message.replace(/, so set .*/, `, so ${remedy}`));
     },
   );
   const interrupted = once(terminal.catchInterrupt(), "abort");

@@ -1,6 +1,8 @@
 /** How long a call may wait. */
 
 import { RequestTimeoutError } from "../error/request.ts";
+import { is, type Rules } from "../internal/options.ts";
+import { timerDelay } from "../internal/timers.ts";
 import { abortable } from "../internal/wait.ts";
 
 /** Options of a request. */
@@ -10,6 +12,9 @@ export interface RequestOptions {
   /** How long the whole call may take, reconnecting included. By default it is the client's `timeoutMs`. */
   readonly timeoutMs?: number;
 }
+
+/** The rules of {@linkcode RequestOptions}. */
+export const REQUEST_RULES: Rules<RequestOptions> = { signal: is.signal, timeoutMs: is.timeout };
 
 /** The end of a call's time, which all of its steps share. */
 export interface Deadline {
@@ -23,16 +28,10 @@ export interface Deadline {
 
 let started = 0;
 
-/** Starts the clock. It throws if the timeout is unusable or the signal has aborted. */
+/** Starts the clock. It throws if the signal has aborted. */
 export function startDeadline(timeoutMs: number, signal?: AbortSignal): Deadline {
-  if (!(timeoutMs > 0)) throw new RangeError(`Cannot wait for timeoutMs (${timeoutMs}): it must be above 0`);
   signal?.throwIfAborted();
   return { signal, timeoutMs, dueAt: performance.now() + timeoutMs, order: ++started };
-}
-
-/** The delay to give a timer. One that is given more than this maximum fires at once. */
-export function delayUntil(dueAt: number): number {
-  return Math.min(Math.max(Math.ceil(dueAt - performance.now()), 0), 2 ** 31 - 1);
 }
 
 /** Waits for `work`, but no longer than the deadline. */
@@ -45,7 +44,7 @@ export async function beforeDeadline<T>(
   try {
     return await abortable<T>(signal, (resolve, reject) => {
       work.then(resolve, reject);
-      if (dueAt < Infinity) timer = setTimeout(() => reject(timedOut()), delayUntil(dueAt));
+      if (dueAt < Infinity) timer = setTimeout(() => reject(timedOut()), timerDelay(dueAt - performance.now()));
     });
   } finally {
     clearTimeout(timer);

@@ -1,6 +1,7 @@
 /** What each end says about itself. */
 
 import type { HelloMessage } from "../contracts/messages/hello.ts";
+import { is, type Rules } from "../internal/options.ts";
 
 /** Options that shape hello. */
 export interface IdentityOptions {
@@ -9,6 +10,9 @@ export interface IdentityOptions {
   /** Other things to say in hello. `supportedMessageVersions` is added to; the rest replace what would be said. */
   readonly hello?: Partial<Omit<HelloMessage, "schemaVersion" | "runtimeId">>;
 }
+
+/** The rules of {@linkcode IdentityOptions}. */
+export const IDENTITY_RULES: Rules<IdentityOptions> = { runtimeId: is.string, hello: is.object };
 
 /** What this library calls itself in hello. */
 export const RUNTIME_KIND = "cultwire";

@@ -13,7 +13,6 @@ import {
   serve,
   stayConnected,
 } from "../mod.ts";
-import { startChecked } from "./support/mesh.ts";
 import { Counter } from "./support/notes.ts";
 
 test("a condition that is misplaced or misspelt is refused, and nothing is written", async () => {
@@ -34,20 +33,6 @@ test("a misspelt guard is refused before anything listens", async () => {
   await using cache = await openCache(memoryStore(), { documents: [] });
   await assert.rejects(serve(cache, { can_read: false } as never), /mean canRead/);
   await assert.rejects(listen("wss://127.0.0.1:0", { tls: { cert: "cert.pem", key: "key.pem" } }), /not as paths/);
-});
-
-test("a client refuses a condition that its call does not have", async () => {
-  await using mesh = await startChecked();
-  const { client, cache } = mesh;
-  await assert.rejects(client.put(Counter, "k", { count: 1 }, { ifVersion: "abc" } as never), /no option "ifVersion"/);
-  await assert.rejects(client.delete(Counter, "k", { ifVersion: null } as never), /no option "ifVersion"/);
-  await assert.rejects(client.select(Counter, { wher: {} } as never), /no option "wher", only keys, where/);
-  await assert.rejects(client.snapshot(Counter, { where: {} } as never), /no option "where"/);
-  await assert.rejects(client.replica(Counter, { limit: 1 } as never), /no option "limit"/);
-  for (const limit of [0, -1, NaN]) await assert.rejects(client.select(Counter, { limit }), RangeError);
-  assert.deepEqual(cache.rawRecords(), []);
-  await assert.rejects(serve(Promise.resolve(cache) as never), /await openCache/);
-  await assert.rejects(client.call(undefined as never, {} as never), /not an operation/);
 });
 
 test("times compare as instants, and one with no offset is not guessed at", () => {

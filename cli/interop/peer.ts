@@ -6,14 +6,9 @@
 
 import { once } from "node:events";
 import process from "node:process";
+import { OptionError } from "../../internal/options.ts";
 import { formatUrl, isWildcardAddress, parseEndpoint } from "../../transport/endpoint.ts";
-import {
-  answerProbes,
-  createTransportProfile,
-  type DiscoveryGroup,
-  probePeers,
-  TransportError,
-} from "../../transport/mod.ts";
+import { answerProbes, createTransportProfile, type DiscoveryGroup, probePeers } from "../../transport/mod.ts";
 import { reportFailure } from "../failure.ts";
 import { dialInterop } from "./dial.ts";
 import { noteDocument } from "./documents.ts";
@@ -41,7 +36,7 @@ async function runServe(flags: Flags, terminal: Terminal): Promise<void> {
   const serving = serveInterop(identity, { listen, public: flags.public, profile: { advertiseHost } });
   const { urls } = held.use(
     await serving.catch((error) => {
-      if (!(error instanceof TransportError && error.option === "listen")) throw error;
+      if (!(error instanceof OptionError && error.option === "listen")) throw error;
       throw misuse(`Other machines can reach --bind-host ${host}, so it needs --public`);
     }),
   );

@@ -1,11 +1,10 @@
 /** One write on one link, which ends as stored, refused or unconfirmed. */
 
-import { Buffer } from "node:buffer";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Codec } from "../../cache/codec/create.ts";
 import type { AnyDocument } from "../../cache/document.ts";
 import type { DocumentDeleteMessage, DocumentPutMessage } from "../../contracts/messages/documents.ts";
 import { CultNetPeerError, UnconfirmedWriteError } from "../../error/request.ts";
+import { sleep } from "../../internal/timers.ts";
 import { type ClientLink, expectAnswer } from "./link.ts";
 import { recordsIn, snapshotRequest } from "./reads.ts";
 import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
@@ -30,13 +29,17 @@ function sendsReceipts(link: ClientLink): boolean {
   return link.peerHello?.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
 }
 
+function isSameBytes(a: Uint8Array, b: Uint8Array): boolean {
+  return a.length === b.length && a.every((byte, index) => byte === b[index]);
+}
+
 /** C# encodes payloads afresh, so bytes that differ may hold the same value. */
 function isSameValue(document: AnyDocument | undefined, sent: Uint8Array, stored: Uint8Array): boolean {
-  if (Buffer.compare(sent, stored) === 0) return true;
+  if (isSameBytes(sent, stored)) return true;
   if (!document) return false;
   const { decode, encode } = document.codec as Codec<unknown>;
   const [ours, theirs] = [decode(sent), decode(stored)];
-  return !ours.readOnly && Buffer.compare(encode(ours.value), encode(theirs.value)) === 0;
+  return !ours.readOnly && isSameBytes(encode(ours.value), encode(theirs.value));
 }
 
 /** Stands in for the receipt that an older server does not send. */

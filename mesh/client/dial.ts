@@ -1,9 +1,8 @@
-import { checkOptions, is } from "../../internal/options.ts";
+import { checkOptions, is, type Rules } from "../../internal/options.ts";
 import {
   type AnyDocument,
   checkDocument,
   checkKey,
-  checkKeyList,
   decodeRecord,
   type DocumentRecord,
   type DocumentType,
@@ -15,14 +14,13 @@ import type { CultNetMessage } from "../../contracts/message.ts";
 import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
 import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
 import { TransportError } from "../../error/transport.ts";
-import { checkBounds } from "../bounds.ts";
 import type { Client, MessageOptions, RawSnapshotOptions, SnapshotOptions } from "./api.ts";
 import { type BuildRequest, expectAnswer } from "./link.ts";
 import { type DialOptions, resolveDialOptions } from "./options.ts";
 import { recordsIn, selectionRequest, snapshotRequest } from "./reads.ts";
-import { type Page, type SelectOptions, toSelection } from "./selection.ts";
+import { FILTER_RULES, type Page, SELECT_RULES, type SelectOptions, toSelection } from "./selection.ts";
 import type { WriteMessage } from "./confirmed_write.ts";
-import { beforeDeadline, type Deadline, type RequestOptions, startDeadline } from "../deadline.ts";
+import { beforeDeadline, type Deadline, REQUEST_RULES, type RequestOptions, startDeadline } from "../deadline.ts";
 import { GetBatcher } from "./get_batcher.ts";
 import { RUNTIME_KIND } from "../identity.ts";
 import { LinkKeeper } from "./link_keeper.ts";
@@ -33,23 +31,27 @@ import { ClientSubscription, type SubscribeOptions } from "./subscription.ts";
 import { fromWire, requestIds, toWire } from "../wire_documents.ts";
 import { WriteRouter } from "./write_router.ts";
 
-const WAITING = ["signal", "timeoutMs"];
-const OPTIONS = {
-  put: WAITING,
-  delete: WAITING,
-  snapshot: ["keys", ...WAITING],
-  rawSnapshot: ["schemaIds", "keys", ...WAITING],
-  select: ["keys", "where", "cites", "cited", "descending", "limit", "cursor", ...WAITING],
-  subscribe: ["keys", "where", "maxUnreadBytes", ...WAITING],
-};
-
-function checkCall(call: keyof typeof OPTIONS, options: RequestOptions | undefined): void {
-  if (options) checkOptions(options, call, Object.fromEntries(OPTIONS[call].map((key) => [key, is.anything])));
-}
+const SNAPSHOT_RULES: Rules<SnapshotOptions> = { keys: FILTER_RULES.keys, ...REQUEST_RULES };
+const RAW_SNAPSHOT_RULES: Rules<RawSnapshotOptions> = { schemaIds: is.list(is.string), ...SNAPSHOT_RULES };
+const SUBSCRIBE_RULES: Rules<SubscribeOptions> = { ...FILTER_RULES, maxUnreadBytes: is.count, ...REQUEST_RULES };
+const MESSAGE_RULES: Rules<MessageOptions> = { messageId: is.string, ...REQUEST_RULES };
 
 /**
  * Connects to a document server and says hello. Given several servers that share their documents, it takes the first
  * that accepts, and the next when that one is lost.
+ *
+ * @example
+ * ```ts
+ * import { c, defineDocument, dial, memoryStore, openCache, serve } from "@cultwire/core";
+ *
+ * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
+ * await using cache = await openCache(memoryStore(), { documents: [Score] });
+ * await using server = await serve(cache, { canWrite: true });
+ *
+ * await using client = await dial(server.urls[0], { timeoutMs: 5000 });
+ * await client.put(Score, "ada", { points: 3 });
+ * console.log((await client.get(Score, "ada"))?.points); // 3
+ * ```
  *
  * @throws {TransportError} If none accepts.
  */
@@ -68,7 +70,7 @@ class DocumentClient implements Client {
   readonly #keeper: LinkKeeper;
   readonly #writes: WriteRouter;
   readonly #readOnly = new ReadOnlyKeys();
-  readonly #gets = new GetBatcher((document, keys) => this.#fetch(requestIds(document), keys, this.#begin()));
+  readonly #gets = new GetBatcher((document, keys) => this.#fetch(requestIds(document), keys, this.#begin("get")));
 
   constructor(keeper: LinkKeeper) {
     this.#keeper = keeper;
@@ -82,7 +84,7 @@ class DocumentClient implements Client {
   }
 
   async hello(options?: RequestOptions): Promise<HelloMessage> {
-    const deadline = this.#begin(options);
+    const deadline = this.#begin("wait for hello", options);
     return await this.#keeper.use(deadline, (link) => beforeDeadline(deadline, link.hello));
   }
 
@@ -93,44 +95,41 @@ class DocumentClient implements Client {
     const { current, settings } = this.#keeper;
     const mayBatch = !options && !settings.maxFrameBytes && current?.peerHello?.runtimeKind === RUNTIME_KIND;
     const batched = mayBatch ? await this.#gets.add(document, key) : undefined;
-    const found = batched ? batched.get(key) : await this.#fetchOne(document, key, this.#begin(options));
+    const found = batched ? batched.get(key) : await this.#fetchOne(document, key, this.#begin("get", options));
     if (found) return this.#decode(document, found).value;
     this.#readOnly.note(document, key, undefined);
   }
 
   async snapshot<T>(document: DocumentType<T>, options: SnapshotOptions = {}): Promise<DocumentRecord<T>[]> {
     checkDocument(document);
-    checkCall("snapshot", options);
+    checkOptions(options, "take a snapshot", SNAPSHOT_RULES);
     const records = await this.rawSnapshot({ ...options, schemaIds: requestIds(document) });
     for (const key of options.keys ?? []) this.#readOnly.note(document, key, undefined);
     return records.map((record) => this.#decode(document, record));
   }
 
   async rawSnapshot(options: RawSnapshotOptions = {}): Promise<RawDocumentRecord[]> {
-    checkCall("rawSnapshot", options);
+    const deadline = this.#begin("take a snapshot", options, RAW_SNAPSHOT_RULES);
     const { schemaIds, keys } = options;
-    [schemaIds, keys].forEach(checkKeyList);
     // Upstream's servers disagree about what an empty filter means.
     if (schemaIds?.length === 0 || keys?.length === 0) return [];
-    return await this.#fetch(schemaIds?.slice(), keys?.slice(), this.#begin(options));
+    return await this.#fetch(schemaIds?.slice(), keys?.slice(), deadline);
   }
 
   async select<T>(document: DocumentType<T>, options: SelectOptions = {}): Promise<Page<T>> {
-    checkCall("select", options);
+    const deadline = this.#begin("select", options, SELECT_RULES);
     const selection = toSelection(document, options);
     if (!selection) return { records: [], matched: 0, asOf: 0, next: undefined, edges: [] };
-    const answer = await this.#keeper.read(selectionRequest(selection), this.#begin(options));
+    const answer = await this.#keeper.read(selectionRequest(selection), deadline);
     const { documents, matched, asOf, next, edges } = expectAnswer(answer, "cultnet.snapshot_response_raw.v1");
     const records = (documents ?? []).map((record) => this.#decode(document, record));
     return { records, matched, asOf, next: next ?? undefined, edges: edges ?? [] };
   }
 
   subscribe<T>(document: DocumentType<T>, options: SubscribeOptions = {}): ClientSubscription<T> {
-    checkCall("subscribe", options);
+    const { signal, timeoutMs } = this.#begin("subscribe", options, SUBSCRIBE_RULES);
     const { keys, where, maxUnreadBytes = 16 * 2 ** 20 } = options;
-    checkBounds({ maxUnreadBytes });
     const selection = toSelection(document, { keys, where });
-    const { signal, timeoutMs } = this.#begin(options);
     return new ClientSubscription({ keeper: this.#keeper, selection, signal, timeoutMs, maxUnreadBytes }, {
       read: (record) => this.#decode(document, record),
       // Under `where`, a record that is removed may still exist.
@@ -139,30 +138,27 @@ class DocumentClient implements Client {
   }
 
   async replica<T>(document: DocumentType<T>, options?: SubscribeOptions): Promise<Replica<T>> {
-    await this.#keeper.link(this.#begin(options));
+    await this.#keeper.link(this.#begin("make a replica", options, SUBSCRIBE_RULES));
     return await startReplica(this.subscribe(document, options), this.#keeper.settings.onError);
   }
 
   async put<T>(document: DocumentType<T>, key: string, value: T, options?: RequestOptions): Promise<void> {
     checkDocument(document);
     checkKey(key);
-    checkCall("put", options);
     const record = toWire(document, { key, storedAt: nextStamp(), payload: document.codec.encode(value) });
     const put = { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record } as const;
-    await this.#edit(document, key, put, this.#begin(options));
+    await this.#edit(document, key, put, this.#begin("put", options));
   }
 
   async putRaw(record: RawDocumentRecord, options?: RequestOptions): Promise<void> {
-    checkCall("put", options);
     const put = { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record } as const;
-    await this.#writes.write(put, undefined, this.#begin(options));
+    await this.#writes.write(put, undefined, this.#begin("put", options));
   }
 
   async delete(document: AnyDocument | string, key: string, options?: RequestOptions): Promise<void> {
     checkKey(key);
-    checkCall("delete", options);
     const removal = { schemaVersion: "cultnet.document_delete.v0", messageId: "", recordKey: key } as const;
-    const deadline = this.#begin(options);
+    const deadline = this.#begin("delete", options);
     if (typeof document === "string") {
       return await this.#writes.write({ ...removal, schemaId: document }, undefined, deadline);
     }
@@ -173,7 +169,7 @@ class DocumentClient implements Client {
   async schemas(options?: RequestOptions): Promise<SchemaDescriptor[]> {
     const answer = await this.#keeper.read(
       (messageId) => ({ schemaVersion: "cultnet.schema_catalog_request.v0", messageId, includeSchemaJson: true }),
-      this.#begin(options),
+      this.#begin("list schemas", options),
     );
     return expectAnswer(answer, "cultnet.schema_catalog_response.v0").schemas;
   }
@@ -181,25 +177,23 @@ class DocumentClient implements Client {
   async shards(options?: RequestOptions): Promise<ShardDescriptor[]> {
     const answer = await this.#keeper.read(
       (messageId) => ({ schemaVersion: "cultnet.shard_catalog_request.v0", messageId }),
-      this.#begin(options),
+      this.#begin("list shards", options),
     );
     return expectAnswer(answer, "cultnet.shard_catalog_response.v0").shards;
   }
 
   async request(build: BuildRequest, options?: MessageOptions): Promise<CultNetMessage> {
-    const deadline = this.#begin(options);
+    const deadline = this.#begin("send a request", options, MESSAGE_RULES);
     return await this.#keeper.use(deadline, (link) => link.write(build, deadline, options?.messageId));
   }
 
   async send(message: CultNetMessage, options?: RequestOptions): Promise<void> {
-    const deadline = this.#begin(options);
+    const deadline = this.#begin("send", options);
     await this.#keeper.use(deadline, (link) => beforeDeadline(deadline, link.send(message, deadline.signal)));
   }
 
   onMessage(listener: (message: CultNetMessage) => void): Disposable {
-    const { listeners } = this.#keeper;
-    listeners.add(listener);
-    return { [Symbol.dispose]: () => void listeners.delete(listener) };
+    return this.#keeper.listeners.add(listener);
   }
 
   close(): Promise<void> {
@@ -211,8 +205,9 @@ class DocumentClient implements Client {
     return this.close();
   }
 
-  /** Starts a call, behind the gets that were made before it. */
-  #begin(options?: RequestOptions): Deadline {
+  /** Checks a call's options, and starts it behind the gets that were made before it. */
+  #begin(action: string, options?: RequestOptions, rules = REQUEST_RULES): Deadline {
+    checkOptions(options, action, rules);
     this.#gets.flush();
     return startDeadline(options?.timeoutMs ?? this.#keeper.settings.timeoutMs, options?.signal);
   }

@@ -1,8 +1,11 @@
 import { type CultNetMessage, encodeCultNetMessage } from "../../contracts/message.ts";
 import { RequestTimeoutError } from "../../error/request.ts";
+import { TransportError } from "../../error/transport.ts";
+import { Listeners } from "../../internal/listeners.ts";
 import { pickOptions } from "../../internal/options.ts";
+import { connect } from "../../transport/open.ts";
 import { CONNECT_RULES } from "../../transport/options.ts";
-import { connect, redial, TransportError } from "../../transport/mod.ts";
+import { redial } from "../../transport/reconnect.ts";
 import { type BuildRequest, ClientLink } from "./link.ts";
 import type { ClientSettings } from "./options.ts";
 import { beforeDeadline, type Deadline } from "../deadline.ts";
@@ -23,14 +26,16 @@ interface Redialling {
 
 /** Holds a link to one of several equal servers, and makes a new one when it is lost and a call needs it. */
 export class LinkKeeper {
-  readonly listeners = new Set<(message: CultNetMessage) => void>();
+  readonly listeners: Listeners<CultNetMessage>;
   #link: ClientLink | undefined;
   #redialling: Redialling | undefined;
   #nextUrl = 0;
   #lastFailure: unknown;
   #closed: TransportError | undefined;
 
-  constructor(readonly urls: readonly string[], readonly settings: ClientSettings) {}
+  constructor(readonly urls: readonly string[], readonly settings: ClientSettings) {
+    this.listeners = new Listeners(settings.onError);
+  }
 
   /** The link, while it is up. */
   get current(): ClientLink | undefined {
@@ -139,8 +144,6 @@ export class LinkKeeper {
       connection.abort();
       throw error;
     }
-    return new ClientLink(url, connection, (message) => {
-      for (const listener of this.listeners) Promise.try(listener, message).catch(this.settings.onError);
-    });
+    return new ClientLink(url, connection, (message) => this.listeners.emit(message));
   }
 }

@@ -1,9 +1,10 @@
 import type { HelloMessage } from "../../contracts/messages/hello.ts";
 import { encodeCultNetMessage } from "../../contracts/message.ts";
 import type { ReconnectPolicy } from "../../contracts/messages/profile.ts";
-import { type ConnectOptions, createReconnectPolicy } from "../../transport/mod.ts";
-import { startDeadline } from "../deadline.ts";
-import { createHello, type IdentityOptions } from "../identity.ts";
+import { checkOptions, is, type Rules } from "../../internal/options.ts";
+import { CONNECT_RULES, type ConnectOptions } from "../../transport/options.ts";
+import { createReconnectPolicy } from "../../transport/reconnect.ts";
+import { createHello, IDENTITY_RULES, type IdentityOptions } from "../identity.ts";
 
 /** Options of `dial`, which takes those of `connect` too. */
 export interface DialOptions extends ConnectOptions, IdentityOptions {
@@ -28,6 +29,16 @@ export interface DialOptions extends ConnectOptions, IdentityOptions {
   readonly onError?: (error: unknown) => void;
 }
 
+/** The rules of {@linkcode DialOptions}. */
+export const DIAL_RULES: Rules<DialOptions> = {
+  timeoutMs: is.timeout,
+  reconnect: is.either(is.object, is.oneOf(false)),
+  followHints: is.either(is.boolean, is.function),
+  onError: is.function,
+  ...IDENTITY_RULES,
+  ...CONNECT_RULES,
+};
+
 /** {@linkcode DialOptions}, checked and with the defaults filled in. */
 export interface ClientSettings extends DialOptions {
   readonly timeoutMs: number;
@@ -48,8 +59,8 @@ const READ_VERSIONS = [
 
 /** Fills in the defaults, and throws for an option that cannot work. */
 export function resolveDialOptions(options: DialOptions): ClientSettings {
+  checkOptions(options, "dial", DIAL_RULES);
   const { timeoutMs = 30_000, onError = console.error } = options;
-  startDeadline(timeoutMs);
   const reconnect = options.reconnect !== false &&
     createReconnectPolicy({ baseDelayMs: 100, maxDelayMs: 5000, maxJitterMs: 100, ...options.reconnect });
   const hello = createHello(options, READ_VERSIONS);

@@ -1,10 +1,11 @@
 /** Matches a peer's answers to the requests that wait for them. */
 
-import { quoted } from "../../internal/printable.ts";
+import { invalidOption } from "../../internal/options.ts";
 import type { CultNetErrorMessage } from "../../contracts/messages/error.ts";
 import type { CultNetMessage } from "../../contracts/message.ts";
 import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
-import { type Deadline, delayUntil } from "../deadline.ts";
+import { timerDelay } from "../../internal/timers.ts";
+import type { Deadline } from "../deadline.ts";
 
 /** A request that waits for its answer. */
 export interface Request {
@@ -52,7 +53,7 @@ export class PendingRequests {
     const order = ++this.#sent;
     let id = givenId ?? String(order);
     while (this.#waiting.has(id)) {
-      if (givenId !== undefined) throw new RangeError(`Cannot send ${quoted(id)}: a request with that id is waiting`);
+      if (givenId !== undefined) throw invalidOption("messageId", "an id that no waiting request has");
       id += "+";
     }
     const { promise: answer, resolve, reject } = Promise.withResolvers<CultNetMessage>();
@@ -139,7 +140,7 @@ export class PendingRequests {
     clearTimeout(this.#timer);
     this.#timerDueAt = dueAt;
     if (dueAt === Infinity) return;
-    this.#timer = setTimeout(() => this.#expire(), delayUntil(dueAt));
+    this.#timer = setTimeout(() => this.#expire(), timerDelay(dueAt - performance.now()));
   }
 
   #expire(): void {

@@ -2,9 +2,28 @@
 
 import type { DocumentRecord } from "../../cache/document.ts";
 import { TransportError } from "../../error/transport.ts";
+import { Listeners } from "../../internal/listeners.ts";
 import type { ClientSubscription, SubscriptionEvent } from "./subscription.ts";
 
-/** Records that follow a server's. Each commit appears at once. The values are shared, so do not change them. */
+/**
+ * Records that follow a server's. Each commit appears at once. The values are shared, so do not change them.
+ *
+ * @example
+ * ```ts
+ * import { c, defineDocument, dial, memoryStore, openCache, serve } from "@cultwire/core";
+ *
+ * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
+ * await using cache = await openCache(memoryStore(), { documents: [Score] });
+ * await using server = await serve(cache);
+ * await using client = await dial(server.urls[0]);
+ *
+ * using scores = await client.replica(Score);
+ * const changed = new Promise((resolve) => scores.watch(resolve));
+ * await cache.put(Score, "ada", { points: 3 });
+ * await changed;
+ * console.log(scores.get("ada")?.points); // 3
+ * ```
+ */
 export interface Replica<T> extends Disposable {
   /** The records by key. While the link is down they stay as they last were. */
   readonly records: ReadonlyMap<string, DocumentRecord<T>>;
@@ -20,10 +39,12 @@ export interface Replica<T> extends Disposable {
 
 class LiveReplica<T> implements Replica<T> {
   readonly records = new Map<string, DocumentRecord<T>>();
-  readonly #listeners = new Set<(events: readonly SubscriptionEvent<T>[]) => void>();
+  readonly #listeners: Listeners<readonly SubscriptionEvent<T>[]>;
   #failure: { error: unknown } | undefined;
 
-  constructor(readonly subscription: ClientSubscription<T>, readonly onError: (error: unknown) => void) {}
+  constructor(readonly subscription: ClientSubscription<T>, readonly onError: (error: unknown) => void) {
+    this.#listeners = new Listeners(onError);
+  }
 
   get isLive(): boolean {
     return this.subscription.isLive;
@@ -35,8 +56,7 @@ class LiveReplica<T> implements Replica<T> {
   }
 
   watch(listener: (events: readonly SubscriptionEvent<T>[]) => void): Disposable {
-    this.#listeners.add(listener);
-    return { [Symbol.dispose]: () => void this.#listeners.delete(listener) };
+    return this.#listeners.add(listener);
   }
 
   close(): void {
@@ -58,7 +78,7 @@ class LiveReplica<T> implements Replica<T> {
       } else if (event.kind === "removed") this.records.delete(event.key);
       else this.records.set(event.key, event.record);
     }
-    for (const listener of this.#listeners) Promise.try(listener, events).catch(this.onError);
+    this.#listeners.emit(events);
   }
 
   async follow(): Promise<void> {

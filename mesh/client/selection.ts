@@ -1,9 +1,10 @@
 /** A typed query, and the selection that it becomes. */
 
 import type { IndexValue } from "../../cache/open.ts";
-import { type AnyDocument, checkDocument, checkKeyList, type DocumentRecord } from "../../cache/document.ts";
+import { type AnyDocument, checkDocument, type DocumentRecord } from "../../cache/document.ts";
 import { namesOfNumber } from "../../cache/enum_names.ts";
 import { labelsOf, memberText } from "../../cache/index_values.ts";
+import { checkOptions, checkValue, invalidOption, is, rule, type Rules } from "../../internal/options.ts";
 import { quoted } from "../../internal/printable.ts";
 import {
   type FieldPredicate,
@@ -11,8 +12,7 @@ import {
   type Selection,
   type SelectionEdge,
 } from "../../contracts/messages/selection.ts";
-import { checkBounds } from "../bounds.ts";
-import type { RequestOptions } from "../deadline.ts";
+import { REQUEST_RULES, type RequestOptions } from "../deadline.ts";
 import { requestIds } from "../wire_documents.ts";
 
 /** Bounds on a numeric index. A string is a decimal number. */
@@ -32,13 +32,39 @@ export interface SelectOptions extends RecordFilter, RequestOptions {
   readonly cites?: { readonly document: AnyDocument; readonly key: string; readonly role?: string };
   /** Only the records that something points at in this role; or with `exists: false`, that nothing does. */
   readonly cited?: { readonly role: string; readonly exists?: boolean };
-  /** Gives the latest write first. By default the oldest comes first. */
+  /**
+   * Gives the latest write first.
+   *
+   * @default {false}
+   */
   readonly descending?: boolean;
-  /** The size of a page, from 1 to 200, which is the default. */
+  /**
+   * The most records in the page. More than 200 counts as 200.
+   *
+   * @default {200}
+   */
   readonly limit?: number;
   /** The `next` of the page before, which was selected with the same conditions. */
   readonly cursor?: string;
 }
+
+/** A `Map` or a `Set` has no entries of its own, so it would pass as no condition at all. */
+const PLAIN = rule("a plain object", (value) => Object.prototype.toString.call(value) === "[object Object]");
+const RANGE_RULES: Rules<NumberRange> = { lt: is.anything, le: is.anything, ge: is.anything, gt: is.anything };
+
+/** The rules of {@linkcode RecordFilter}. */
+export const FILTER_RULES: Rules<RecordFilter> = { keys: is.list(is.string), where: PLAIN };
+
+/** The rules of {@linkcode SelectOptions}. */
+export const SELECT_RULES: Rules<SelectOptions> = {
+  ...FILTER_RULES,
+  cites: PLAIN,
+  cited: PLAIN,
+  descending: is.boolean,
+  limit: rule(is.count.must, (value) => value === Infinity || is.count.accepts(value)),
+  cursor: is.string,
+  ...REQUEST_RULES,
+};
 
 /** One page of a selection. */
 export interface Page<T> {
@@ -60,13 +86,21 @@ function predicates(document: AnyDocument, index: string, wanted: unknown): Fiel
   const text = (value: unknown): string => {
     const found = textOf(value);
     if (found !== undefined) return found;
-    throw new RangeError(`Cannot select by ${quoted(index)}: null, blank text, NaN and infinities are never indexed`);
+    throw invalidOption(
+      "where",
+      `another value for ${quoted(index)}: null, blank text, NaN and infinities are never indexed`,
+    );
   };
   if (typeof wanted !== "object" || wanted === null || Array.isArray(wanted)) {
     // Which of an enum's two spellings the server has depends on its runtime and its build.
     const values = [wanted].flat().map(text).flatMap((each) => labels ? [each, ...namesOfNumber(labels, each)] : each);
     return [{ index, op: "any_of", values, number: null }];
   }
+  checkOptions(
+    checkValue("where", wanted, { ...PLAIN, must: `a value, an array or a range for ${quoted(index)}` }),
+    "select a range",
+    RANGE_RULES,
+  );
   return Object.entries(wanted).filter(([, bound]) => bound !== undefined).map(([op, bound]) => (
     { index, op, values: null, number: text(bound) }
   ));
@@ -76,9 +110,9 @@ function predicates(document: AnyDocument, index: string, wanted: unknown): Fiel
 export function toSelection(document: AnyDocument, options: SelectOptions): Selection | undefined {
   const { keys, where = {}, cites, cited, descending = false, limit = null, cursor = null } = options;
   checkDocument(document);
-  checkKeyList(keys);
+  checkOptions(cites, "select by cites", { document: is.object, key: is.string, role: is.string });
+  checkOptions(cited, "select by cited", { role: is.string, exists: is.boolean });
   if (cites) checkDocument(cites.document);
-  if (limit !== null && limit !== Infinity) checkBounds({ limit });
   const fields = Object.entries(where).flatMap(([index, wanted]) => predicates(document, index, wanted));
   if (keys?.length === 0 || fields.some(({ values }) => values?.length === 0)) return undefined;
   return {

@@ -6,9 +6,10 @@ import type { PeerCard } from "../../contracts/messages/verse.ts";
 import { type ChannelNeeds, findTransport } from "../../transport/profile.ts";
 import type { AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
 import type { Client } from "../client/api.ts";
-import type { DialOptions } from "../client/options.ts";
+import { DIAL_RULES, type DialOptions } from "../client/options.ts";
 import { dial } from "../client/dial.ts";
 import { checkBounds } from "../bounds.ts";
+import { pickOptions } from "../../internal/options.ts";
 import { checkTexts, DirectoryError } from "../../error/directory.ts";
 import type { PeerCatalog } from "./peer_catalog.ts";
 
@@ -74,7 +75,7 @@ export async function dialAuthorised(
       if (!leases.authorises(card, options)) break;
       let client: Client | undefined;
       try {
-        const dialled = client = await dial(url, options);
+        const dialled = client = await dial(url, pickOptions<DialOptions>(options, DIAL_RULES));
         const transport = await shownTransport(client);
         if (!leases.authorises(card, options)) {
           throw new DirectoryError("no_authorised_peer", `The lease of ${quoted(card.peerId)} ended while dialling`);

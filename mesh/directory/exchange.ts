@@ -15,9 +15,9 @@ export async function ask<V extends Version>(
   client: Client,
   build: (messageId: string) => CultNetMessage,
   expected: V,
-  options: RequestOptions,
+  { signal, timeoutMs }: RequestOptions,
 ): Promise<MessageOf<V>> {
-  return expectAnswer(await client.request(build, options), expected);
+  return expectAnswer(await client.request(build, { signal, timeoutMs }), expected);
 }
 
 /** A service that answers one version of request, once `allows` (if there is one) has said exactly `true`. */

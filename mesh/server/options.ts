@@ -1,9 +1,10 @@
 import type { AnyDocument } from "../../cache/document.ts";
 import type { CultNetErrorMessage } from "../../contracts/messages/error.ts";
 import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
-import type { ListenOptions, TransportProfileOptions } from "../../transport/mod.ts";
-import { checkBounds } from "../bounds.ts";
-import { type IdentityOptions, randomRuntimeId } from "../identity.ts";
+import { checkOptions, is, rule, type Rules } from "../../internal/options.ts";
+import { LISTEN_RULES, type ListenOptions } from "../../transport/options.ts";
+import type { TransportProfileOptions } from "../../transport/profile.ts";
+import { IDENTITY_RULES, type IdentityOptions, randomRuntimeId } from "../identity.ts";
 import type { MessageService } from "../message_service.ts";
 import type { Peer } from "../peer.ts";
 import { unregisteredOperations } from "../operations/cultnet.ts";
@@ -112,6 +113,28 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
   readonly onError?: (error: unknown) => void;
 }
 
+const HOOK = is.either(is.boolean, is.function);
+
+const SERVE_RULES: Rules<ServeOptions> = {
+  listen: rule("an array of one or more URLs", (urls) => is.list(is.string).accepts(urls) && (urls as []).length > 0),
+  canRead: HOOK,
+  canWrite: HOOK,
+  public: is.boolean,
+  services: is.list(rule("a service", (service) => is.function.accepts(Object(service).handle))),
+  shards: is.list(is.object),
+  profile: is.object,
+  schemas: is.list(is.object),
+  maxSnapshotBytes: is.count,
+  maxSnapshotDocuments: is.count,
+  maxSubscriberBytes: is.count,
+  maxSubscriptions: is.count,
+  maxHistoryBytes: is.count,
+  onRefusal: is.function,
+  onError: is.function,
+  ...IDENTITY_RULES,
+  ...LISTEN_RULES,
+};
+
 const DEFAULT_BOUNDS = {
   maxSnapshotBytes: 32 * 2 ** 20,
   maxSnapshotDocuments: 1_000_000,
@@ -127,18 +150,11 @@ export type ServerSettings =
 
 /** Fills in the defaults, and throws for an option that cannot work. */
 export function resolveServeOptions(options: ServeOptions): ServerSettings {
+  checkOptions(options, "serve", SERVE_RULES);
   const { listen = ["rudp://127.0.0.1:0"], onError = console.error } = options;
-  if (!Array.isArray(listen) || listen.length === 0) {
-    throw new RangeError("Cannot serve: listen must be an array of one or more URLs");
-  }
   const bounds = { ...DEFAULT_BOUNDS };
   for (const name of Object.keys(bounds) as (keyof typeof bounds)[]) {
     bounds[name] = options[name] ?? bounds[name];
-  }
-  checkBounds(bounds);
-  for (const name of ["canRead", "canWrite"] as const) {
-    if (["undefined", "boolean", "function"].includes(typeof options[name])) continue;
-    throw new TypeError(`Cannot serve: ${name} must be a boolean or a function`);
   }
   const services = [...options.services ?? []];
   if (services.some(({ versions }) => versions.includes("cultnet.operation_request.v0"))) {

@@ -1,7 +1,7 @@
 import type { Cache } from "../../cache/open.ts";
 import { parseEndpoint } from "../../transport/endpoint.ts";
-import { listen, type Listener, TransportError } from "../../transport/mod.ts";
-import { pickOptions } from "../../internal/options.ts";
+import { OptionError, pickOptions } from "../../internal/options.ts";
+import { listen, type Listener } from "../../transport/mod.ts";
 import { LISTEN_RULES, resolveLimits } from "../../transport/options.ts";
 import { ServerCatalogs } from "./catalogs.ts";
 import { resolveServeOptions, type ServeOptions, type ServerSettings } from "./options.ts";
@@ -17,7 +17,7 @@ export interface Server extends AsyncDisposable {
   close(): Promise<void>;
 }
 
-/** Why strangers could use a listener that they can reach, if they could. */
+/** The guard that a listener lacks if strangers can reach it. */
 function missingGuard(url: string, settings: ServerSettings): string | undefined {
   const { scheme } = parseEndpoint(url);
   const gate = scheme === "rudp" ? settings.connectionKey : scheme.startsWith("ws") ? settings.canUpgrade : undefined;
@@ -33,10 +33,25 @@ async function listenSafely(url: string, settings: ServerSettings): Promise<List
   await listener.close();
   const remedy = `set ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;
   const message = `Cannot serve on ${url}: other machines can reach it, so ${remedy}`;
-  throw new TransportError("invalid_argument", message, { url, option: "listen" });
+  throw new OptionError("invalid_option", "listen", message);
 }
 
-/** Serves a cache's documents to CultNet peers. By default it serves this machine only, and takes no writes. */
+/**
+ * Serves a cache's documents to CultNet peers. By default it serves this machine only, and takes no writes.
+ *
+ * @example
+ * ```ts
+ * import { c, defineDocument, dial, memoryStore, openCache, serve } from "@cultwire/core";
+ *
+ * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
+ * await using cache = await openCache(memoryStore(), { documents: [Score] });
+ * await using server = await serve(cache, { canWrite: ({ key }) => key.startsWith("player/") });
+ *
+ * await using client = await dial(server.urls[0]);
+ * await client.put(Score, "player/ada", { points: 3 });
+ * console.log(cache.get(Score, "player/ada")?.points); // 3
+ * ```
+ */
 export async function serve(cache: Cache, options: ServeOptions = {}): Promise<Server> {
   if (!cache?.documents) throw new TypeError("Cannot serve: it needs an open cache, as `await openCache(…)` gives");
   const settings = resolveServeOptions(options);

@@ -1,7 +1,7 @@
 import { Buffer } from "node:buffer";
-import { setTimeout as sleep } from "node:timers/promises";
 import type { ReplicatedChange } from "../../cache/edits.ts";
 import { quoted } from "../../internal/printable.ts";
+import { sleep } from "../../internal/timers.ts";
 import type { RawDocumentRecord, SnapshotResponseMessage } from "../../contracts/messages/documents.ts";
 import type { ShardLogEntry } from "../../contracts/messages/shard.ts";
 import { type ClientLink, expectAnswer } from "../client/link.ts";
@@ -54,7 +54,7 @@ export class ShardFollower {
         if (!signal.aborted && message !== reported) this.state.settings.onError(new Error(message, { cause }));
         reported = message;
       }
-      await sleep(options.pollMs ?? DEFAULT_POLL_MS, undefined, { signal }).catch(() => {});
+      await sleep(options.pollMs ?? DEFAULT_POLL_MS, signal).catch(() => {});
     }
   }
 

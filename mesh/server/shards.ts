@@ -1,10 +1,11 @@
 /** Which shard a record belongs to, and whether this node may write it. */
 
 import type { AnyDocument } from "../../cache/document.ts";
+import { checkOptions, checkValue, invalidOption, is, rule, type Rules } from "../../internal/options.ts";
 import { quoted } from "../../internal/printable.ts";
 import { encodeCultNetMessage } from "../../contracts/message.ts";
 import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
-import type { DialOptions } from "../client/options.ts";
+import { DIAL_RULES, type DialOptions } from "../client/options.ts";
 import { invalidField, Refused } from "../../error/refused.ts";
 import { ShardLog } from "./shard_log.ts";
 import type { DocumentNames } from "../wire_documents.ts";
@@ -53,6 +54,25 @@ export interface ShardOptions {
   readonly dial?: DialOptions;
 }
 
+const TEXTS = is.list(is.string);
+
+const SHARD_RULES: Rules<ShardOptions> = {
+  shardId: is.text,
+  epoch: rule("a whole number", (epoch) => typeof epoch === "bigint" || Number.isSafeInteger(epoch)),
+  schemaIds: TEXTS,
+  keyPrefix: is.string,
+  isPrimary: is.boolean,
+  ownerRuntimeId: is.text,
+  primaryEndpoints: TEXTS,
+  replicaEndpoints: TEXTS,
+  readReplicaEndpoints: TEXTS,
+  region: is.string,
+  follow: is.boolean,
+  pollMs: is.timeout,
+  forward: is.boolean,
+  dial: is.object,
+};
+
 /** A shard on this node. */
 export interface Shard {
   readonly options: ShardOptions;
@@ -62,13 +82,14 @@ export interface Shard {
 }
 
 function describe(options: ShardOptions, runtimeId: string): ShardDescriptor {
-  const { shardId, epoch = 1, isPrimary = true, primaryEndpoints = [], pollMs = 1 } = options;
-  if ((options.follow || options.forward) && (isPrimary || primaryEndpoints.length === 0)) {
-    throw new RangeError(`Cannot follow or forward to ${quoted(shardId)}: set isPrimary: false and primaryEndpoints`);
+  checkOptions(options, "serve a shard", SHARD_RULES);
+  checkOptions(options.dial, "dial a primary", DIAL_RULES);
+  const { shardId, epoch = 1, isPrimary = true, primaryEndpoints = [], follow, forward } = options;
+  if ((follow || forward) && (isPrimary || primaryEndpoints.length === 0)) {
+    throw invalidOption(follow ? "follow" : "forward", "set together with isPrimary: false and primaryEndpoints");
   }
-  if (!(pollMs > 0)) throw new RangeError(`Cannot follow ${quoted(shardId)}: pollMs (${pollMs}) must be above 0`);
   return {
-    shardId,
+    shardId: checkValue("shardId", shardId, is.text),
     ownerRuntimeId: options.ownerRuntimeId ?? (isPrimary ? runtimeId : shardId),
     epoch: BigInt(epoch),
     isPrimary,
@@ -99,7 +120,7 @@ export class Shards {
 
   constructor(given: readonly ShardOptions[], names: DocumentNames, runtimeId: string, maxLogBytes: number) {
     if (given.length === 0 || new Set(given.map(({ shardId }) => shardId)).size < given.length) {
-      throw new RangeError("Cannot serve: shards must list one or more shards, each with its own shardId");
+      throw invalidOption("shards", "one or more shards, each with its own shardId");
     }
     this.all = given.map((options) => ({
       options,

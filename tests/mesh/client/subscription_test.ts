@@ -230,7 +230,7 @@ test("a refusal or an abort is thrown from the loop, and closing the client ends
   await assert.rejects(mesh.client.replica(Note), { name: "CultNetPeerError", message: /maxSnapshotBytes/ });
   await assert.rejects(mesh.client.subscribe(Note, { where: { nope: 1 } }).next(), /No selected schema has this index/);
   const stop = new AbortController();
-  const [aborted, ended] = [mesh.client.subscribe(Counter, stop), mesh.client.subscribe(Counter)];
+  const [aborted, ended] = [mesh.client.subscribe(Counter, { signal: stop.signal }), mesh.client.subscribe(Counter)];
   await Promise.all([take(aborted), take(ended)]);
   const waits = [assert.rejects(aborted.next(), { name: "AbortError" }), ended.next()];
   stop.abort();

@@ -241,8 +241,11 @@ test("canRead may be false, a hook's rejection goes to onError, and other kinds 
   assert.deepEqual(await mesh.client.snapshot(Note), []);
   await refusalOf(mesh.client.put(Note, "n", note("y")));
   assert.deepEqual(faults, ["from the hook"]);
-  await assert.rejects(serve(mesh.cache, { canWrite: "true" as never }), /canWrite must be a boolean or a function/);
-  await assert.rejects(mesh.client.snapshot(Note, { keys: "n" as never }), { code: "invalid_key" });
+  await assert.rejects(serve(mesh.cache, { canWrite: "true" as never }), {
+    code: "invalid_option",
+    option: "canWrite",
+  });
+  await assert.rejects(mesh.client.snapshot(Note, { keys: "n" as never }), { option: "keys" });
   await assert.rejects(mesh.client.get(Note.codec as never, "n"), /defineDocument/);
 });
 
@@ -374,12 +377,12 @@ test("an address beyond loopback is served only by the host's explicit choice", 
   const command = runtimeCommand(projectPath("tests/support/serve_everywhere.ts"), folder.file()).flat();
   const { stdout, stderr } = spawnSync("unshare", ["-rn", ...command], { encoding: "utf8" });
   assert.deepEqual(JSON.parse(stdout || JSON.stringify(stderr)), {
-    "key over TCP": "invalid_argument",
-    "open service": "invalid_argument",
+    "key over TCP": "invalid_option",
+    "open service": "invalid_option",
     "guarded service": "served",
     canUpgrade: "served",
-    nothing: "invalid_argument",
-    canWrite: "invalid_argument",
+    nothing: "invalid_option",
+    canWrite: "invalid_option",
     canRead: "served",
     connectionKey: "served",
     public: "served",

@@ -57,7 +57,7 @@ test("a record belongs to the first shard that matches, and the catalog and snap
   assert.deepEqual((await raw.ask(snapshot)).details, { field: "shardId" });
   assert.deepEqual((await refusalOf(mesh.client.select(Note))).details, { field: "asOf", value: null });
   assert.equal((await mesh.client.select(Note, { keys: ["us/1"] })).matched, 1);
-  await assert.rejects(serve(mesh.cache, { shards: [{ shardId, follow: true }] }), /set isPrimary: false/);
+  await assert.rejects(serve(mesh.cache, { shards: [{ shardId, follow: true }] }), /with isPrimary: false/);
   await assert.rejects(serve(mesh.cache, { shards: [{ shardId }, { shardId }] }), /its own shardId/);
 });
 
