@@ -11,7 +11,7 @@ import type { RequestOptions } from "../deadline.ts";
 import { Listeners, type WatchableOptions } from "./catalog.ts";
 import { checkBounds } from "../bounds.ts";
 import { DirectoryError, encodeEntry, invalidEntry } from "../../error/directory.ts";
-import { answering, ask } from "./exchange.ts";
+import { answering, ask } from "./ask_and_answer.ts";
 import type { MessageService } from "../message_service.ts";
 import { Refused } from "../../error/refused.ts";
 import type { Peer } from "../peer.ts";

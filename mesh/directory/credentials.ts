@@ -8,7 +8,7 @@ import type {
   VerifyMessage,
 } from "../../contracts/messages/credentials.ts";
 import { CredentialError } from "../../error/credential.ts";
-import { deriveKey, fromBase64Url, invalidArgument } from "./credentials_shared.ts";
+import { deriveKey, fromBase64Url, invalidArgument } from "./secrets.ts";
 
 /** A message whose fields travel encrypted. */
 export type CredentialMessage = LoginMessage | RegisterMessage | VerifyMessage | LoginSuccessMessage;

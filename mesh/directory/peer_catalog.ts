@@ -7,7 +7,7 @@ import { refusals } from "../../error/mod.ts";
 import type { Client } from "../client/api.ts";
 import type { RequestOptions } from "../deadline.ts";
 import { invalidEntry } from "../../error/directory.ts";
-import { answering, ask } from "./exchange.ts";
+import { answering, ask } from "./ask_and_answer.ts";
 import {
   type CatalogServiceOptions,
   type Pulled,

@@ -2,7 +2,7 @@
 
 import { Buffer } from "node:buffer";
 import { CredentialError } from "../../error/credential.ts";
-import { deriveKey, fromBase64Url, invalidArgument } from "./credentials_shared.ts";
+import { deriveKey, fromBase64Url, invalidArgument } from "./secrets.ts";
 
 /** What a token says. It is signed and not encrypted, so its holder can read this. */
 export interface SessionClaims {

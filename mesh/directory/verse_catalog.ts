@@ -9,7 +9,7 @@ import {
 } from "../../contracts/messages/verse.ts";
 import type { Client } from "../client/api.ts";
 import type { RequestOptions } from "../deadline.ts";
-import { answering, ask } from "./exchange.ts";
+import { answering, ask } from "./ask_and_answer.ts";
 import {
   type CatalogServiceOptions,
   type Pulled,

@@ -1,6 +1,6 @@
 import { OperationError } from "../../error/operation.ts";
 import type { Operation } from "./declaration.ts";
-import { errorFrame, type Frame } from "./frames.ts";
+import { errorFrame, type Frame } from "./wire.ts";
 import type { Call, CallOrigin, ServiceSettings } from "./handlers.ts";
 import type { Step } from "./plan.ts";
 import type { Peer } from "../peer.ts";

@@ -13,7 +13,7 @@ import {
 } from "./batch.ts";
 import { cultNetLink } from "./cultnet_link.ts";
 import { checkName, type InputOf, type Operation, type OutputOf } from "./declaration.ts";
-import { type Exchange, type Link, MAX_DEADLINE_MS, resultOf, type WireOperation } from "./frames.ts";
+import { type Exchange, type Link, MAX_DEADLINE_MS, resultOf, type WireOperation } from "./wire.ts";
 import { httpLink } from "./http_link.ts";
 import { type AnyOutcome, type ErrorOf, failed, type Outcome, outcomeOf } from "./outcome.ts";
 

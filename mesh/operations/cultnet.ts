@@ -9,7 +9,7 @@ import { TransportError } from "../../error/transport.ts";
 import type { MessageService, ServiceSession } from "../message_service.ts";
 import type { RunningCall } from "./call.ts";
 import type { Operation } from "./declaration.ts";
-import { errorFrame, type Frame, MIN_KEY_CHARS, resultOf } from "./frames.ts";
+import { errorFrame, type Frame, MIN_KEY_CHARS, resultOf } from "./wire.ts";
 import type { Route, ServiceSettings } from "./handlers.ts";
 import {
   BATCH_SCHEMA,

@@ -10,7 +10,7 @@ import { RequestTimeoutError } from "../../error/request.ts";
 import { codeOfUpstream } from "../../error/to_operation.ts";
 import type { Client } from "../client/api.ts";
 import type { Operation } from "./declaration.ts";
-import { checkFrame, errorFrame, type Frame, type Link } from "./frames.ts";
+import { checkFrame, errorFrame, type Frame, type Link } from "./wire.ts";
 import { unreadable } from "./outcome.ts";
 import {
   BATCH_SCHEMA,

@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import { httpStatusOf } from "../../error/operation_codes.ts";
 import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
 import { toProblemDetails } from "../../error/problem_details.ts";
-import { type Frame, mediaTypeOf } from "./frames.ts";
+import { type Frame, mediaTypeOf } from "./wire.ts";
 import type { Route, ServiceSettings } from "./handlers.ts";
 import { FrameStream, HttpCaller } from "./http_callers.ts";
 import { invalid, parseBody, planBatch, planStep, type Step, tooLarge } from "./plan.ts";

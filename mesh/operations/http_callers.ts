@@ -3,7 +3,7 @@
 import { OperationError } from "../../error/operation.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import type { Caller, RunningCall } from "./call.ts";
-import { type Frame, FRAMES_TYPE } from "./frames.ts";
+import { type Frame, FRAMES_TYPE } from "./wire.ts";
 
 /** Under the 10 seconds after which `Bun.serve` closes a silent response. */
 const KEEP_ALIVE_MS = 4000;

@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import { codeOfStatus, isOperationCode } from "../../error/operation_codes.ts";
 import { OperationError } from "../../error/operation.ts";
 import { RequestTimeoutError } from "../../error/request.ts";
-import { checkFrame, type Frame, FRAMES_TYPE, isObject, type Link, mediaTypeOf } from "./frames.ts";
+import { checkFrame, type Frame, FRAMES_TYPE, isObject, type Link, mediaTypeOf } from "./wire.ts";
 import { unreadable } from "./outcome.ts";
 
 const MAX_FRAME_BYTES = 64 * 1024 * 1024;

@@ -8,7 +8,7 @@ import { printable, quoted } from "../../internal/printable.ts";
 import { isOperationCode, type ProtocolCode } from "../../error/operation_codes.ts";
 import { OperationError } from "../../error/operation.ts";
 import type { Operation, OutputOf, Settled } from "./declaration.ts";
-import { type Frame, isObject, resultOf } from "./frames.ts";
+import { type Frame, isObject, resultOf } from "./wire.ts";
 import { clientErrors } from "./results.ts";
 
 /** The data of a `VersionConflict`. */

@@ -4,7 +4,7 @@ import { CodecError, formatPath } from "../../cache/codec/error.ts";
 import { fromJson, type JsonValue } from "../../cache/codec/json_form.ts";
 import { quoted } from "../../internal/printable.ts";
 import { OperationError } from "../../error/operation.ts";
-import { isObject, MAX_DEADLINE_MS, MIN_KEY_CHARS } from "./frames.ts";
+import { isObject, MAX_DEADLINE_MS, MIN_KEY_CHARS } from "./wire.ts";
 import type { Route, ServiceSettings } from "./handlers.ts";
 
 /** One operation of a request. */

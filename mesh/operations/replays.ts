@@ -1,6 +1,6 @@
 import { OperationError } from "../../error/operation.ts";
 import { Fifo } from "../../internal/fifo.ts";
-import type { Frame } from "./frames.ts";
+import type { Frame } from "./wire.ts";
 
 /** How a command ended, and whether it may have had an effect. If it had none, a repeat runs it again. */
 export interface Ending {

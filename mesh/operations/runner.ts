@@ -2,7 +2,7 @@ import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
 import { type ErrorObject, OperationError } from "../../error/operation.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import { type Caller, RunningCall } from "./call.ts";
-import { errorFrame, type Frame, resultOf } from "./frames.ts";
+import { errorFrame, type Frame, resultOf } from "./wire.ts";
 import type { ServiceSettings } from "./handlers.ts";
 import { resolveInput, type Step } from "./plan.ts";
 import { type Ending, Replays } from "./replays.ts";
