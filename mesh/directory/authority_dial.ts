@@ -8,8 +8,7 @@ import type { AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
 import type { Client } from "../client/api.ts";
 import { DIAL_RULES, type DialOptions } from "../client/options.ts";
 import { dial } from "../client/dial.ts";
-import { checkBounds } from "../bounds.ts";
-import { pickOptions } from "../../internal/options.ts";
+import { checkOptions, is, pickOptions, type Rules } from "../../internal/options.ts";
 import { checkTexts, DirectoryError } from "../../error/directory.ts";
 import type { PeerCatalog } from "./peer_catalog.ts";
 
@@ -39,6 +38,15 @@ export interface AuthorisedPeer extends AsyncDisposable {
   readonly transport: TransportDescriptor | undefined;
 }
 
+const RULES: Rules<DialAuthorisedOptions> = {
+  ...DIAL_RULES,
+  verseId: is.string,
+  role: is.string,
+  shardId: is.string,
+  channel: is.either(is.text, is.object),
+  helloTimeoutMs: is.count,
+};
+
 /** Each dead endpoint can cost a whole `connectTimeoutMs`, and it is the peer who lists them. */
 const MAX_ENDPOINTS = 8;
 
@@ -51,10 +59,10 @@ export async function dialAuthorised(
   leases: LeaseCatalog,
   options: DialAuthorisedOptions,
 ): Promise<AuthorisedPeer> {
-  const { verseId, role, channel, signal, helloTimeoutMs = 2000 } = options;
+  checkOptions(options, "dial", RULES);
+  const { verseId, role, shardId, channel, signal, helloTimeoutMs = 2000 } = options;
   checkTexts("need", { verseId, role });
-  checkBounds({ helloTimeoutMs });
-  const cards = peers.find({ verseId }).filter((card) => leases.authorises(card, options));
+  const cards = peers.find({ verseId }).filter((card) => leases.authorises(card, { role, shardId }));
   const wanted = `Cannot dial a ${quoted(role)} of ${quoted(verseId)}`;
   if (cards.length === 0) {
     throw new DirectoryError("no_authorised_peer", `${wanted}: no known peer holds a lease for it`);
@@ -72,12 +80,12 @@ export async function dialAuthorised(
   for (const card of cards) {
     for (const url of card.endpoints.slice(0, MAX_ENDPOINTS)) {
       // A lease can end while earlier attempts, or this one, take their time.
-      if (!leases.authorises(card, options)) break;
+      if (!leases.authorises(card, { role, shardId })) break;
       let client: Client | undefined;
       try {
         const dialled = client = await dial(url, pickOptions<DialOptions>(options, DIAL_RULES));
         const transport = await shownTransport(client);
-        if (!leases.authorises(card, options)) {
+        if (!leases.authorises(card, { role, shardId })) {
           throw new DirectoryError("no_authorised_peer", `The lease of ${quoted(card.peerId)} ended while dialling`);
         }
         return { client, card, url, transport, [Symbol.asyncDispose]: () => dialled.close() };

@@ -1,5 +1,6 @@
 /** Which peers may act in which roles, and for how long. */
 
+import { checkOptions, is } from "../../internal/options.ts";
 import type { PeerCard } from "../../contracts/messages/verse.ts";
 import { Catalog } from "./catalog.ts";
 import { checkTexts, invalidEntry } from "../../error/directory.ts";
@@ -53,7 +54,9 @@ export class LeaseCatalog extends Catalog<AuthorityLease> {
   }
 
   /** Whether a card that has not expired names a lease that grants what is needed at the time `at`. */
-  authorises(card: PeerCard, { role, shardId }: AuthorityNeed, at: Date = new Date()): boolean {
+  authorises(card: PeerCard, need: AuthorityNeed, at: Date = new Date()): boolean {
+    checkOptions(need, "check the lease", { role: is.string, shardId: is.string });
+    const { role, shardId } = need;
     const lease = card.authorityLeaseId === undefined ? undefined : this.get(card.authorityLeaseId);
     return lease !== undefined && !isStale(card, +at) &&
       lease.validFrom <= at && at < lease.expiresAt &&

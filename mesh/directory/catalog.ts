@@ -1,5 +1,8 @@
 /** What the catalogs of Verses, peers, leases and streams have in common. */
 
+import { Listeners } from "../../internal/listeners.ts";
+import { checkOptions, is, type Rules } from "../../internal/options.ts";
+
 /** Options of everything that can be watched. */
 export interface WatchableOptions {
   /**
@@ -18,33 +21,8 @@ export interface CatalogChange<T> {
   readonly entry: T;
 }
 
-/** The listeners to one kind of event. */
-export class Listeners<Event> {
-  readonly #listeners = new Set<{ listener: (event: Event) => unknown }>();
-  readonly #onError: (error: unknown) => void;
-  readonly #pending: Event[] = [];
-
-  constructor({ onError = console.error }: WatchableOptions) {
-    this.#onError = onError;
-  }
-
-  add(listener: (event: Event) => unknown): Disposable {
-    const entry = { listener };
-    this.#listeners.add(entry);
-    return { [Symbol.dispose]: () => void this.#listeners.delete(entry) };
-  }
-
-  /** An event that a listener causes waits its turn, so that every listener hears them in one order. */
-  emit(event: Event): void {
-    if (this.#listeners.size === 0 || this.#pending.push(event) > 1) return;
-    for (const next of this.#pending) {
-      for (const entry of [...this.#listeners]) {
-        if (this.#listeners.has(entry)) Promise.try(entry.listener, next).catch(this.#onError);
-      }
-    }
-    this.#pending.length = 0;
-  }
-}
+/** The rules for {@linkcode WatchableOptions}. */
+export const WATCHABLE_RULES: Rules<WatchableOptions> = { onError: is.function };
 
 function freeze<T>(value: T): T {
   if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
@@ -59,7 +37,8 @@ export abstract class Catalog<T> {
 
   /** Makes an empty catalog. */
   constructor(options: WatchableOptions = {}) {
-    this.#listeners = new Listeners(options);
+    checkOptions(options, "make the catalog", WATCHABLE_RULES);
+    this.#listeners = new Listeners(options.onError);
   }
 
   /** The entry with this id, or undefined. */

@@ -7,9 +7,10 @@ import {
 } from "../../contracts/messages/simulation.ts";
 import { refusals } from "../../error/mod.ts";
 import type { Client } from "../client/api.ts";
-import type { RequestOptions } from "../deadline.ts";
-import { Listeners, type WatchableOptions } from "./catalog.ts";
-import { checkBounds } from "../bounds.ts";
+import { REQUEST_RULES, type RequestOptions } from "../deadline.ts";
+import { WATCHABLE_RULES, type WatchableOptions } from "./catalog.ts";
+import { Listeners } from "../../internal/listeners.ts";
+import { checkOptions, checkValue, is, rule, type Rules } from "../../internal/options.ts";
 import { DirectoryError, encodeEntry, invalidEntry } from "../../error/directory.ts";
 import { answering, ask } from "./ask_and_answer.ts";
 import type { MessageService } from "../message_service.ts";
@@ -75,6 +76,15 @@ interface Subject {
 const BYTES_PER_OBSERVATION = 256;
 const ORDER = ["shardId", "shardEpoch", "frame", "subjectId", "claimKind"] as const;
 
+const RULES: Rules<ConsensusOptions> = {
+  ...WATCHABLE_RULES,
+  minWitnesses: is.count,
+  minWeight: rule("a number of 0 or more", (value) => typeof value === "number" && value >= 0),
+  minConfidence: rule("a number from 0 to 1", (value) => typeof value === "number" && value >= 0 && value <= 1),
+  maxWitnesses: is.count,
+  maxBytes: is.count,
+};
+
 function complete(given: ObservationInit): SimulationObservation {
   return { ...given, weight: given.weight ?? 1, observedAt: given.observedAt || new Date().toISOString() };
 }
@@ -95,15 +105,11 @@ export class Consensus {
 
   /** Starts with no observations. */
   constructor(options: ConsensusOptions = {}) {
+    checkOptions(options, "make the consensus", RULES);
     const { minWitnesses = 1, minWeight = 1, minConfidence = 0.5, maxWitnesses = 1024, maxBytes = 1 << 24 } = options;
-    checkBounds({ minWitnesses, maxWitnesses, maxBytes });
-    if (!(minWeight >= 0 && minConfidence >= 0 && minConfidence <= 1 && minWitnesses <= maxWitnesses)) {
-      throw new RangeError(
-        "Cannot reach this quorum: it needs minWeight of 0 or more, minConfidence from 0 to 1, and minWitnesses within maxWitnesses",
-      );
-    }
+    checkValue("minWitnesses", minWitnesses, is.whole(1, maxWitnesses));
     this.#settings = { minWitnesses, minWeight, minConfidence, maxWitnesses, maxBytes };
-    this.#listeners = new Listeners(options);
+    this.#listeners = new Listeners(options.onError);
   }
 
   /**
@@ -154,13 +160,11 @@ export class Consensus {
 
   /** Counts peers' observations, and answers each with the leading claim. Give it to `serve` among `services`. */
   service(options: ConsensusServiceOptions): MessageService {
-    const canObserve = options?.canObserve;
-    if (canObserve !== true && typeof canObserve !== "function") {
-      throw new TypeError("Cannot take peers' observations: canObserve must be true or a function");
-    }
+    checkOptions(options, "take observations", { canObserve: is.anything });
+    const canObserve = checkValue("canObserve", options?.canObserve, is.either(is.oneOf(true), is.function));
     return answering(
       "cultnet.simulation_observation.v0",
-      canObserve === true ? undefined : ({ observation }, peer) => canObserve({ peer, observation }),
+      canObserve === true ? {} : { canAsk: ({ peer, request: { observation } }) => canObserve({ peer, observation }) },
       ({ messageId, observation }) => {
         try {
           return {
@@ -231,6 +235,7 @@ export async function reportObservation(
   observation: ObservationInit,
   options: RequestOptions = {},
 ): Promise<ConsensusCandidate> {
+  checkOptions(options, "report the observation", REQUEST_RULES);
   const { schemaVersion: _version, messageId: _id, ...candidate } = await ask(
     client,
     (messageId) => ({

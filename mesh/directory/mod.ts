@@ -13,7 +13,8 @@ export { CredentialCipher, type CredentialMessage, type OpenCredentials } from "
 export { CredentialError, type CredentialErrorCode } from "../../error/credential.ts";
 export type { Catalog, CatalogChange, WatchableOptions } from "./catalog.ts";
 export { DirectoryError, type DirectoryErrorCode } from "../../error/directory.ts";
-export type { CatalogServiceOptions, Pulled, SharedCatalog, SharedCatalogOptions } from "./shared_catalog.ts";
+export type { CatalogServiceOptions } from "./ask_and_answer.ts";
+export type { Pulled, SharedCatalog, SharedCatalogOptions } from "./shared_catalog.ts";
 export { type PeerCardInit, PeerCatalog, type PeerFilter } from "./peer_catalog.ts";
 export { type SessionClaims, SessionTokens, type VerifyTokenOptions } from "./session_tokens.ts";
 export { StreamCatalog } from "./stream_catalog.ts";

@@ -5,16 +5,11 @@ import { Card, type PeerCard, type PeerExchangeRequestMessage } from "../../cont
 import { isText } from "../../contracts/write_rules.ts";
 import { refusals } from "../../error/mod.ts";
 import type { Client } from "../client/api.ts";
-import type { RequestOptions } from "../deadline.ts";
+import { REQUEST_RULES, type RequestOptions } from "../deadline.ts";
+import { checkOptions, is, pickOptions, type Rules } from "../../internal/options.ts";
 import { invalidEntry } from "../../error/directory.ts";
-import { answering, ask } from "./ask_and_answer.ts";
-import {
-  type CatalogServiceOptions,
-  type Pulled,
-  SharedCatalog,
-  type SharedCatalogOptions,
-  unwanted,
-} from "./shared_catalog.ts";
+import { answering, ask, type CatalogServiceOptions } from "./ask_and_answer.ts";
+import { type Pulled, SharedCatalog, type SharedCatalogOptions, unwanted } from "./shared_catalog.ts";
 import type { MessageService } from "../message_service.ts";
 import { Refused } from "../../error/refused.ts";
 
@@ -28,6 +23,13 @@ export type PeerFilter = Pick<PeerExchangeRequestMessage, "verseId" | "roles" | 
 export function isStale({ expiresAt }: PeerCard, now: number): boolean {
   return expiresAt ? !(now < stampMs(expiresAt)) : false;
 }
+
+const FILTER_RULES: Rules<PeerFilter> = {
+  verseId: is.string,
+  roles: is.list(is.string),
+  knownPeerIds: is.list(is.string),
+  limit: is.whole(-(2 ** 31), 2 ** 31 - 1),
+};
 
 function matcher({ verseId, roles, knownPeerIds }: PeerFilter): (card: PeerCard) => boolean {
   const [wanted, known, now] = [new Set(roles), new Set(knownPeerIds), Date.now()];
@@ -52,13 +54,14 @@ export class PeerCatalog extends SharedCatalog<PeerCard> {
 
   /** The cards that pass a filter and have not expired, sorted by id. */
   find(filter: PeerFilter): PeerCard[] {
+    checkOptions(filter, "find entries", FILTER_RULES);
     return this.list().filter(matcher(filter)).slice(0, Math.max(filter.limit ?? Infinity, 0));
   }
 
   /** Asks a server for a Verse's cards, and learns them. Learned cards that have expired are dropped first. */
   async pull(client: Client, options: PeerFilter & RequestOptions): Promise<Pulled<PeerCard>> {
-    const { verseId, roles, knownPeerIds, limit } = options;
-    const filter = { verseId, roles, knownPeerIds, limit };
+    checkOptions(options, "pull", { ...FILTER_RULES, ...REQUEST_RULES });
+    const filter = pickOptions<PeerFilter>(options, FILTER_RULES);
     const { peers } = await ask(
       client,
       (messageId) => ({ schemaVersion: "cultmesh.peer_exchange_request.v0", messageId, ...filter }),
@@ -73,14 +76,18 @@ export class PeerCatalog extends SharedCatalog<PeerCard> {
   }
 
   /** Answers peer exchange requests. Give it to `serve` among `services`. */
-  service({ canAsk }: CatalogServiceOptions<PeerExchangeRequestMessage> = {}): MessageService {
+  service(options: CatalogServiceOptions<PeerExchangeRequestMessage> = {}): MessageService {
     return answering(
       "cultmesh.peer_exchange_request.v0",
-      canAsk === undefined ? undefined : (request, peer) => canAsk({ peer, request }),
+      options,
       (request) => {
         const { messageId, verseId } = request;
         if (!isText(verseId)) throw new Refused("verseId is blank", refusals.messageInvalid({ field: "verseId" }));
-        return { schemaVersion: "cultmesh.peer_exchange_response.v0", messageId, peers: this.find(request) };
+        return {
+          schemaVersion: "cultmesh.peer_exchange_response.v0",
+          messageId,
+          peers: this.find(pickOptions<PeerFilter>(request, FILTER_RULES)),
+        };
       },
     );
   }

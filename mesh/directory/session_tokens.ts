@@ -2,6 +2,7 @@
 
 import { Buffer } from "node:buffer";
 import { CredentialError } from "../../error/credential.ts";
+import { checkOptions, is, rule } from "../../internal/options.ts";
 import { deriveKey, fromBase64Url, invalidArgument } from "./secrets.ts";
 
 /** What a token says. It is signed and not encrypted, so its holder can read this. */
@@ -43,6 +44,7 @@ export class SessionTokens {
    * Rust and older TypeScript are limited.
    */
   async issue(claims: Partial<SessionClaims> & Pick<SessionClaims, "userId">): Promise<string> {
+    checkOptions(claims, "issue the token", { userId: is.anything, version: is.anything, expiresAt: is.anything });
     const { userId, version, expiresAt = new Date(Date.now() + LIFETIME_MS) } = claims;
     if (typeof userId !== "string" || !GUID.test(userId)) {
       throw invalidArgument("userId", "a GUID in lower case with hyphens");
@@ -58,7 +60,12 @@ export class SessionTokens {
   }
 
   /** What a token says. Rejects with a {@linkcode CredentialError} unless it is genuine, live and current. */
-  async verify(token: string, { currentVersion, at = new Date() }: VerifyTokenOptions = {}): Promise<SessionClaims> {
+  async verify(token: string, options: VerifyTokenOptions = {}): Promise<SessionClaims> {
+    checkOptions(options, "verify the token", {
+      currentVersion: is.function,
+      at: rule("a Date", (at) => at instanceof Date),
+    });
+    const { currentVersion, at = new Date() } = options;
     const parts = typeof token === "string" && token.length <= MAX_TOKEN_CHARS ? token.split(".") : [];
     const [payload, signature] = parts.length === 2 ? parts.map(fromBase64Url) : [];
     const genuine = payload && signature && await crypto.subtle.verify("HMAC", await this.#key, signature, payload);

@@ -3,10 +3,9 @@
 import { Buffer } from "node:buffer";
 import type { Codec } from "../../cache/codec/create.ts";
 import { quoted } from "../../internal/printable.ts";
-import { Catalog, type WatchableOptions } from "./catalog.ts";
-import { checkBounds } from "../bounds.ts";
+import { Catalog, WATCHABLE_RULES, type WatchableOptions } from "./catalog.ts";
+import { checkOptions, is } from "../../internal/options.ts";
 import { DirectoryError, encodeEntry } from "../../error/directory.ts";
-import type { Peer } from "../peer.ts";
 
 /** Options of a catalog that learns from peers. */
 export interface SharedCatalogOptions extends WatchableOptions {
@@ -17,12 +16,6 @@ export interface SharedCatalogOptions extends WatchableOptions {
    * @default {4194304}
    */
   readonly maxLearnedBytes?: number;
-}
-
-/** Options of a catalog's service. */
-export interface CatalogServiceOptions<Request> {
-  /** Decides each request; anything but `true` refuses it. Without it, every peer of the server is answered. */
-  readonly canAsk?: (access: { readonly peer: Peer; readonly request: Request }) => boolean | Promise<boolean>;
 }
 
 /** What came of asking a peer for entries. */
@@ -46,9 +39,9 @@ export abstract class SharedCatalog<T> extends Catalog<T> {
 
   /** Makes an empty catalog of what `codec` writes. */
   constructor(codec: Codec<T>, idOf: (entry: T) => string, options: SharedCatalogOptions) {
-    super(options);
+    checkOptions(options, "make the catalog", { ...WATCHABLE_RULES, maxLearnedBytes: is.count });
+    super({ onError: options.onError });
     const { maxLearnedBytes = 4 * 1024 * 1024 } = options;
-    checkBounds({ maxLearnedBytes });
     this.#codec = codec;
     this.#idOf = idOf;
     this.#maxLearnedBytes = maxLearnedBytes;

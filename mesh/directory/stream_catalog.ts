@@ -1,7 +1,9 @@
 /** The streams that a node knows, and the latest frame of each. */
 
+import { checkOptions, is } from "../../internal/options.ts";
+import { Listeners } from "../../internal/listeners.ts";
 import { quoted } from "../../internal/printable.ts";
-import { Catalog, Listeners, type WatchableOptions } from "./catalog.ts";
+import { Catalog, type WatchableOptions } from "./catalog.ts";
 import { checkTexts, DirectoryError, invalidEntry } from "../../error/directory.ts";
 import type {
   CopyBudget,
@@ -44,7 +46,7 @@ export class StreamCatalog extends Catalog<StreamDeclaration> {
   /** Makes an empty catalog. */
   constructor(options: WatchableOptions = {}) {
     super(options);
-    this.#frameListeners = new Listeners(options);
+    this.#frameListeners = new Listeners(options.onError);
   }
 
   /** Declares a stream or replaces its declaration, and returns it as it is held. */
@@ -68,7 +70,9 @@ export class StreamCatalog extends Catalog<StreamDeclaration> {
   }
 
   /** The streams of a Verse, or those of one kind, sorted by id. */
-  find({ verseId, kind }: { verseId: string; kind?: StreamKind }): StreamDeclaration[] {
+  find(filter: { verseId: string; kind?: StreamKind }): StreamDeclaration[] {
+    checkOptions(filter, "find streams", { verseId: is.string, kind: is.oneOf(...KINDS) });
+    const { verseId, kind } = filter;
     return this.list().filter((stream) => stream.verseId === verseId && (kind ?? stream.kind) === stream.kind);
   }
 

@@ -8,15 +8,10 @@ import {
   type VerseDescriptor,
 } from "../../contracts/messages/verse.ts";
 import type { Client } from "../client/api.ts";
-import type { RequestOptions } from "../deadline.ts";
-import { answering, ask } from "./ask_and_answer.ts";
-import {
-  type CatalogServiceOptions,
-  type Pulled,
-  SharedCatalog,
-  type SharedCatalogOptions,
-  unwanted,
-} from "./shared_catalog.ts";
+import { REQUEST_RULES, type RequestOptions } from "../deadline.ts";
+import { checkOptions, is, pickOptions, type Rules } from "../../internal/options.ts";
+import { answering, ask, type CatalogServiceOptions } from "./ask_and_answer.ts";
+import { type Pulled, SharedCatalog, type SharedCatalogOptions, unwanted } from "./shared_catalog.ts";
 import type { MessageService } from "../message_service.ts";
 
 /** A Verse whose lists may be left out. */
@@ -45,6 +40,8 @@ export function acceptsTransfer({ compatibility: target }: VerseDescriptor, sour
     (target.rulesHash === source.compatibility.rulesHash || target.compatibleVerseIds.includes(source.verseId));
 }
 
+const FILTER_RULES: Rules<VerseFilter> = { verseIds: is.list(is.string), transportVersion: is.string };
+
 function matcher({ verseIds, transportVersion }: VerseFilter): (verse: VerseDescriptor) => boolean {
   const ids = new Set(verseIds);
   return ({ verseId, compatibility }) =>
@@ -69,6 +66,7 @@ export class VerseCatalog extends SharedCatalog<VerseDescriptor> {
 
   /** The Verses that pass a filter, sorted by id. */
   find(filter: VerseFilter): VerseDescriptor[] {
+    checkOptions(filter, "find entries", FILTER_RULES);
     return this.list().filter(matcher(filter));
   }
 
@@ -79,6 +77,7 @@ export class VerseCatalog extends SharedCatalog<VerseDescriptor> {
 
   /** Asks a server for its Verses, and learns them. */
   async pull(client: Client, options: VerseFilter & RequestOptions = {}): Promise<Pulled<VerseDescriptor>> {
+    checkOptions(options, "pull", { ...FILTER_RULES, ...REQUEST_RULES });
     const { verseIds, transportVersion } = options;
     const { verses } = await ask(
       client,
@@ -93,14 +92,14 @@ export class VerseCatalog extends SharedCatalog<VerseDescriptor> {
   }
 
   /** Answers Verse catalog requests. Give it to `serve` among `services`. */
-  service({ canAsk }: CatalogServiceOptions<VerseCatalogRequestMessage> = {}): MessageService {
+  service(options: CatalogServiceOptions<VerseCatalogRequestMessage> = {}): MessageService {
     return answering(
       "cultmesh.verse_catalog_request.v0",
-      canAsk === undefined ? undefined : (request, peer) => canAsk({ peer, request }),
+      options,
       (request) => ({
         schemaVersion: "cultmesh.verse_catalog_response.v0",
         messageId: request.messageId,
-        verses: this.find(request),
+        verses: this.find(pickOptions<VerseFilter>(request, FILTER_RULES)),
       }),
     );
   }

@@ -1,18 +1,20 @@
 import { OperationError } from "../../error/operation.ts";
 import type { Operation } from "./declaration.ts";
-import { errorFrame, type Frame } from "./wire.ts";
+import { type AnswerFrame, errorFrame, type Form } from "./wire.ts";
 import type { Call, CallOrigin, ServiceSettings } from "./handlers.ts";
 import type { Step } from "./plan.ts";
 import type { Peer } from "../peer.ts";
 
 /** A binding's side of one request. */
 export interface Caller {
+  /** The form in which it takes results. */
+  readonly form: Form;
   readonly peer?: Peer;
   readonly request?: Request;
   /** Narrows who shares its idempotency keys, beyond the viewer. */
   readonly keyScope?: string;
   /** Takes each frame. A stream's next item waits for the promise that it may return. */
-  emit?(frame: Frame): void | Promise<void>;
+  emit?(frame: AnswerFrame): void | Promise<void>;
   /** Asks the binding to cut the calls short if the caller leaves. Watching costs too much to do for every request. */
   watch?(): void;
 }
@@ -24,7 +26,7 @@ export class RunningCall implements Call {
   readonly request: Request | undefined;
   viewer: string | undefined;
   /** Its last frame, once that has been emitted. The handler may still be running. */
-  last: Frame | undefined;
+  last: AnswerFrame | undefined;
   /** Why it was cut short. */
   reason: OperationError | undefined;
   hasCommitted = false;
@@ -35,7 +37,7 @@ export class RunningCall implements Call {
   readonly #expiresAt: number;
   #timer: ReturnType<typeof setTimeout> | undefined;
   #controller: AbortController | undefined;
-  #ended: PromiseWithResolvers<Frame> | undefined;
+  #ended: PromiseWithResolvers<AnswerFrame> | undefined;
 
   constructor(
     readonly step: Step,
@@ -88,7 +90,7 @@ export class RunningCall implements Call {
   }
 
   /** Waits for its last frame. */
-  ended(): Frame | Promise<Frame> {
+  ended(): AnswerFrame | Promise<AnswerFrame> {
     return this.last ?? (this.#ended ??= Promise.withResolvers()).promise;
   }
 
@@ -111,7 +113,7 @@ export class RunningCall implements Call {
   }
 
   /** Emits its last frame, unless it already has. */
-  end(frame: Frame): void {
+  end(frame: AnswerFrame): void {
     if (this.last) return;
     this.last = frame;
     if (this.#timer !== undefined) clearTimeout(this.#timer);

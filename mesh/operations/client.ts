@@ -1,7 +1,8 @@
-import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
+import type { JsonValue } from "../../cache/codec/json_form.ts";
 import { OperationError } from "../../error/operation.ts";
 import { toOperationError } from "../../error/to_operation.ts";
-import { abortable } from "../../internal/wait.ts";
+import { checkOptions, invalidOption, is, rule, type Rules } from "../../internal/options.ts";
+import { backoffMs, sleep } from "../../internal/timers.ts";
 import type { Client } from "../client/api.ts";
 import {
   type AddStep,
@@ -11,11 +12,19 @@ import {
   type CommandOptions,
   reference,
 } from "./batch.ts";
-import { cultNetLink } from "./cultnet_link.ts";
+import { cultNetCarrier } from "./cultnet_link.ts";
 import { checkName, type InputOf, type Operation, type OutputOf } from "./declaration.ts";
-import { type Exchange, type Link, MAX_DEADLINE_MS, resultOf, type WireOperation } from "./wire.ts";
-import { httpLink } from "./http_link.ts";
-import { type AnyOutcome, type ErrorOf, failed, type Outcome, outcomeOf } from "./outcome.ts";
+import {
+  type Attempt,
+  type Carrier,
+  MAX_DEADLINE_MS,
+  pack,
+  type Packed,
+  resultOf,
+  type WireOperation,
+} from "./wire.ts";
+import { httpCarrier } from "./http_link.ts";
+import { type AnyOutcome, type ErrorOf, failed, type Outcome, OutcomeReader } from "./outcome.ts";
 
 /** Options of any request to a service. */
 export interface CallOptions {
@@ -92,23 +101,31 @@ const DEADLINE_GRACE_MS = 100;
 const FIRST_BACKOFF_MS = 50;
 const MAX_BACKOFF_MS = 2000;
 
-function checkOptions(timeoutMs: number, retries: number): void {
-  if (!(timeoutMs > 0)) throw new RangeError(`Cannot call: timeoutMs (${timeoutMs}) must be above 0`);
-  if (!(retries >= 0)) throw new RangeError(`Cannot call: retries (${retries}) must be 0 or more`);
+const retries = is.either(is.whole(0), rule("Infinity", (value) => value === Infinity));
+const CLIENT_RULES: Rules<OperationClientOptions> = { timeoutMs: is.timeout, retries, headers: is.object };
+const CALL_RULES: Rules<CallOptions> = { signal: is.signal, timeoutMs: is.timeout, retries, targetRuntimeId: is.text };
+const COMMAND_RULES: Rules<CommandOptions> = { key: is.string, ifVersion: is.either(is.string, is.oneOf(null)) };
+const BY_NAME_RULES = { ...CALL_RULES, ...COMMAND_RULES };
+const SINGLE_RULES: Rules<SingleCallOptions> = { ...BY_NAME_RULES, plain: is.boolean };
+
+/** What one client's calls share. */
+interface ClientParts extends Required<Omit<OperationClientOptions, "headers">> {
+  readonly carry: Carrier;
+  readonly reader: OutcomeReader;
 }
 
-function wireOperation(id: number, operation: Operation, args: JsonValue, options: CommandOptions): WireOperation {
+function wireOperation(id: number, operation: Operation, args: Packed, options: CommandOptions): WireOperation {
   const key = operation.kind === "command" && operation.idempotent ? options.key ?? crypto.randomUUID() : undefined;
   return { id, op: operation.name, args, key, ifVersion: options.ifVersion };
 }
 
-function exchangeOf(
+function attemptOf(
   service: string,
   ops: readonly WireOperation[],
   { signal, targetRuntimeId }: CallOptions,
   leftMs: number,
   plain?: Operation,
-): Exchange {
+): Attempt {
   signal?.throwIfAborted();
   const meta = leftMs <= MAX_DEADLINE_MS ? { deadline: Math.max(Math.ceil(leftMs), 0) } : undefined;
   const timeoutMs = Math.max(Math.ceil(leftMs), 0) + DEADLINE_GRACE_MS;
@@ -126,34 +143,26 @@ function cutOff(): OperationError {
   return new OperationError("unavailable", "The answer ended before the operation did");
 }
 
-/** Waits, or rejects as soon as the signal aborts. */
-function pause(ms: number, signal: AbortSignal | undefined): Promise<void> {
-  let timer: ReturnType<typeof setTimeout>;
-  return abortable(signal, (resolve) => timer = setTimeout(resolve, ms), () => clearTimeout(timer));
-}
-
 /** Sends a batch, and again while all of it fails in a way that a safe repeat may mend. */
 async function settle(
-  link: Link,
+  { carry, reader, ...defaults }: ClientParts,
   operations: readonly Operation[],
   ops: readonly WireOperation[],
   options: SingleCallOptions,
-  defaults: Required<Omit<OperationClientOptions, "headers">>,
 ): Promise<AnyOutcome[]> {
   const { signal, timeoutMs = defaults.timeoutMs, retries = defaults.retries } = options;
-  checkOptions(timeoutMs, retries);
   const plain = options.plain ? operations[0] : undefined;
   const expiresAt = performance.now() + timeoutMs;
   let lostLink: OperationError | undefined;
-  for (let tries = 0, backoffMs = 0;; tries++) {
+  for (let tries = 0, waitMs = 0;; tries++) {
     const answered: AnyOutcome[] = [];
     let rest: AnyOutcome | undefined;
     try {
-      if (tries > 0) await pause(backoffMs, signal);
+      if (tries > 0) await sleep(waitMs, signal);
       const leftMs = tries > 0 ? expiresAt - performance.now() : timeoutMs;
-      for await (const frame of link(exchangeOf(operations[0].service, ops, options, leftMs, plain))) {
-        if (frame.id === undefined) rest = outcomeOf(frame, operations[0]);
-        else if (operations[frame.id - 1]) answered[frame.id - 1] = outcomeOf(frame, operations[frame.id - 1]);
+      for await (const frame of carry(attemptOf(operations[0].service, ops, options, leftMs, plain))) {
+        if (frame.id === undefined) rest = reader.outcomeOf(frame, operations[0]);
+        else if (operations[frame.id - 1]) answered[frame.id - 1] = reader.outcomeOf(frame, operations[frame.id - 1]);
       }
       lostLink = undefined;
     } catch (thrown) {
@@ -166,26 +175,25 @@ async function settle(
     if (tries >= retries || signal?.aborted || !outcomes.every(({ error }) => error?.retryable)) return outcomes;
     // Upstream leaves it to each handler to honour a key.
     const isSafe = ops.every(({ key }, index) => operations[index].kind === "query" || (key !== undefined && !plain));
-    backoffMs = Math.min(FIRST_BACKOFF_MS * 2 ** tries, MAX_BACKOFF_MS) * (0.5 + Math.random());
-    if (!isSafe || performance.now() + backoffMs >= expiresAt) return outcomes;
+    waitMs = backoffMs(tries + 1, FIRST_BACKOFF_MS, MAX_BACKOFF_MS) * (0.5 + Math.random());
+    if (!isSafe || performance.now() + waitMs >= expiresAt) return outcomes;
   }
 }
 
 /** Sends one operation once, and gives an outcome for each frame that has a result or an error. */
 async function* follow(
-  link: Link,
+  { carry, reader }: ClientParts,
   service: string,
   op: WireOperation,
   options: CallOptions,
   operation?: Operation,
 ): AsyncIterable<AnyOutcome> {
   const { signal, timeoutMs = Infinity } = options;
-  checkOptions(timeoutMs, 0);
   let last: AnyOutcome | undefined;
   try {
     let ended = false;
-    for await (const frame of link(exchangeOf(service, [op], options, timeoutMs))) {
-      const outcome = frame.error || resultOf(frame) !== undefined ? outcomeOf(frame, operation) : undefined;
+    for await (const frame of carry(attemptOf(service, [op], options, timeoutMs))) {
+      const outcome = frame.error || resultOf(frame) !== undefined ? reader.outcomeOf(frame, operation) : undefined;
       ended = frame.fin === true || outcome?.error !== undefined;
       if (outcome) yield outcome;
       if (ended) break;
@@ -197,31 +205,45 @@ async function* follow(
   if (last) yield last;
 }
 
-/** Makes a client that calls through a mesh client, or the services mounted under an HTTP URL. */
+/**
+ * Makes a client that calls through a mesh client, or the services mounted under an HTTP URL.
+ *
+ * @example
+ * ```ts
+ * import { c, defineService, operationClient } from "@cultwire/core";
+ *
+ * const Shop = defineService("shop", { stock: { kind: "query", input: c.string, output: c.uint32 } });
+ * const client = operationClient("http://127.0.0.1:8080/api", { headers: { authorization: "Bearer a-token" } });
+ * const { error } = await client.attempt(Shop.stock, "b1", { signal: AbortSignal.abort() });
+ * console.log(error?.code); // canceled
+ * ```
+ */
 export function operationClient(
   target: string | URL | Pick<Client, "request" | "send">,
   options: OperationClientOptions = {},
 ): OperationClient {
+  checkOptions(options, "make the client", CLIENT_RULES);
   const { timeoutMs = 30_000, retries = 2, headers } = options;
-  checkOptions(timeoutMs, retries);
-  const defaults = { timeoutMs, retries };
   const isHttp = typeof target === "string" || target instanceof URL;
-  const link = isHttp ? httpLink(target, headers) : cultNetLink(target);
+  if (headers && !isHttp) throw invalidOption("headers", "given to dial, for a mesh client");
+  const carry = isHttp ? httpCarrier(target, headers) : cultNetCarrier(target);
+  const parts = { timeoutMs, retries, carry, reader: new OutcomeReader() };
 
   /** An input that does not fit is an outcome like any other `invalid_argument`. */
   async function attempt(operation: Operation, input: unknown, options: SingleCallOptions = {}): Promise<AnyOutcome> {
     if (!operation?.kind) throw new TypeError("Cannot call: the first argument is not an operation of a service");
     if (operation.kind === "stream") throw new TypeError(`Cannot call ${operation.name}: it is a stream`);
+    checkOptions(options, "call", SINGLE_RULES);
     if (options.plain && (isHttp || options.ifVersion !== undefined)) {
-      throw new TypeError("Cannot call: a plain request goes over CultNet, and has no ifVersion");
+      throw invalidOption("plain", "used over CultNet, and with no ifVersion");
     }
-    let args: JsonValue;
+    let args: Packed;
     try {
-      args = toJson(operation.input, input);
+      args = pack(operation.input, input, options.plain ? "bytes" : "json");
     } catch (error) {
       return failed(toOperationError(error));
     }
-    return (await settle(link, [operation], [wireOperation(1, operation, args, options)], options, defaults))[0];
+    return (await settle(parts, [operation], [wireOperation(1, operation, args, options)], options))[0];
   }
 
   async function call(operation: Operation, input: unknown, options?: SingleCallOptions): Promise<unknown> {
@@ -231,8 +253,10 @@ export function operationClient(
   }
 
   async function batch(build: (add: unknown) => BatchStep[], options: CallOptions = {}): Promise<AnyOutcome[]> {
+    checkOptions(options, "send the batch", CALL_RULES);
     const added: { operation: Operation; input: unknown; options: CommandOptions }[] = [];
     const steps = build((operation: Operation, input: unknown, options: CommandOptions = {}) => {
+      checkOptions(options, "add the step", COMMAND_RULES);
       const id = added.push({ operation, input, options });
       return { operation, id, result: reference(String(id)) };
     });
@@ -252,25 +276,27 @@ export function operationClient(
     } catch (error) {
       return steps.map(() => failed(toOperationError(error)));
     }
-    const outcomes = await settle(link, operations, ops, options, defaults);
+    const outcomes = await settle(parts, operations, ops, options);
     return steps.map(({ id }) => outcomes[id - 1]);
   }
 
   async function* stream(operation: Operation, input: unknown, options: CallOptions = {}): AsyncIterable<AnyOutcome> {
-    let args: JsonValue;
+    checkOptions(options, "call", CALL_RULES);
+    let args: Packed;
     try {
-      args = toJson(operation.input, input);
+      args = pack(operation.input, input, "json");
     } catch (error) {
       return yield failed(toOperationError(error));
     }
-    yield* follow(link, operation.service, wireOperation(1, operation, args, {}), options, operation);
+    yield* follow(parts, operation.service, wireOperation(1, operation, args, {}), options, operation);
   }
 
   function callByName(service: string, op: string, args: JsonValue, options: SingleCallOptions = {}): unknown {
+    checkOptions(options, "call", BY_NAME_RULES);
     [service, op].forEach(checkName);
     const { key = crypto.randomUUID(), ifVersion } = options;
     // Only HTTP has streams, which may run for ever.
-    return follow(link, service, { id: 1, op, args, key, ifVersion }, isHttp ? options : { timeoutMs, ...options });
+    return follow(parts, service, { id: 1, op, args, key, ifVersion }, isHttp ? options : { timeoutMs, ...options });
   }
 
   return { call, attempt, batch, stream, callByName } as OperationClient;

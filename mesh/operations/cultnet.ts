@@ -1,7 +1,6 @@
 /** Serves operations as CultNet messages: our batches, and upstream's plain requests. */
 
 import * as c from "../../cache/codec/c.ts";
-import { fromJson, toJson } from "../../cache/codec/json_form.ts";
 import { quoted } from "../../internal/printable.ts";
 import type { OperationRequestMessage } from "../../contracts/messages/operation.ts";
 import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
@@ -9,8 +8,8 @@ import { TransportError } from "../../error/transport.ts";
 import type { MessageService, ServiceSession } from "../message_service.ts";
 import type { RunningCall } from "./call.ts";
 import type { Operation } from "./declaration.ts";
-import { errorFrame, type Frame, MIN_KEY_CHARS, resultOf } from "./wire.ts";
-import type { Route, ServiceSettings } from "./handlers.ts";
+import { type AnswerFrame, errorFrame, MIN_KEY_CHARS, resultOf } from "./wire.ts";
+import type { HandledOperation, ServiceSettings } from "./handlers.ts";
 import {
   BATCH_SCHEMA,
   CANCEL_SCHEMA,
@@ -56,15 +55,15 @@ function failureReply(failure: ErrorObject | OperationError): Reply {
   return { status, payloadSchema: FAILURE_SCHEMA, payload, diagnostics: [message] };
 }
 
-function plainReply({ output, responseSchema }: Operation, frame: Frame): Reply {
+function plainReply({ responseSchema }: Operation, frame: AnswerFrame): Reply {
   if (frame.error) return failureReply(frame.error);
-  const payload = toPayload(output, fromJson(output, resultOf(frame)));
+  const payload = (resultOf(frame) as Uint8Array).toBase64();
   const diagnostics = frame.errors?.map(({ path, code, type, message }) => `${path}: ${type ?? code}: ${message}`) ??
     [];
   return { status: "accepted", payloadSchema: responseSchema, payload, diagnostics };
 }
 
-function framesReply(frames: Frame[]): Reply {
+function framesReply(frames: AnswerFrame[]): Reply {
   const status = frames.some(({ error }) => error) ? "rejected" : "accepted";
   return {
     status,
@@ -98,17 +97,15 @@ export const unregisteredOperations: MessageService = {
   },
 };
 
-function planPlain(route: Route, request: OperationRequestMessage): Step {
-  const { input, requestSchema } = route.operation;
+function planPlain(route: HandledOperation, request: OperationRequestMessage): Step {
+  const { requestSchema } = route.operation;
   if (!request.messageId.trim()) throw new Undispatched("missing-idempotency-key", "The messageId is blank");
   if (request.payloadSchema !== requestSchema) {
     throw new Undispatched("request-schema-mismatch", `The payloadSchema must be ${requestSchema}`);
   }
   try {
-    const { value, readOnly } = fromPayload(input, request.payload);
-    if (readOnly) throw new Error(`${readOnly.type} carries more than this build declares`);
     // The stand-in passes the check of a key's length, which upstream does not have.
-    const step = planStep(route, { args: toJson(input, value), key: "-".repeat(MIN_KEY_CHARS) });
+    const step = planStep(route, { args: Uint8Array.fromBase64(request.payload), key: "-".repeat(MIN_KEY_CHARS) });
     return { ...step, key: step.key && request.messageId };
   } catch (error) {
     const isNil = request.payload === "wA==";
@@ -172,7 +169,7 @@ export class CultNetBinding {
     const isPlain = request.payloadSchema !== BATCH_SCHEMA;
     try {
       const calls = this.#start(request, session, underWay);
-      const frames: Frame[] = [];
+      const frames: AnswerFrame[] = [];
       if (calls.some(({ last }) => !last)) underWay.requests.set(calls, request.messageId);
       for (const call of calls) frames.push(call.last ?? await call.ended());
       underWay.requests.delete(calls);
@@ -196,7 +193,8 @@ export class CultNetBinding {
     // Ids as short as "1" repeat between callers, and one must never be given another's answer.
     const isShort = (steps[0].key?.length ?? MIN_KEY_CHARS) < MIN_KEY_CHARS;
     const keyScope = isShort ? request.sourceRuntimeId || peer.runtimeId || underWay.id : undefined;
-    const calls = this.runner.admit(steps, { peer, keyScope }, bytes);
+    const form = request.payloadSchema === BATCH_SCHEMA ? "json" : "bytes";
+    const calls = this.runner.admit(steps, { form, peer, keyScope }, bytes);
     this.runner.run(calls);
     return calls;
   }

@@ -1,7 +1,6 @@
 /** How a client's request reaches a service over CultNet. */
 
 import * as c from "../../cache/codec/c.ts";
-import { fromJson, toJson } from "../../cache/codec/json_form.ts";
 import { printable } from "../../internal/printable.ts";
 import type { CultNetMessage } from "../../contracts/message.ts";
 import type { OperationRequestMessage, OperationResponseMessage } from "../../contracts/messages/operation.ts";
@@ -10,7 +9,7 @@ import { RequestTimeoutError } from "../../error/request.ts";
 import { codeOfUpstream } from "../../error/to_operation.ts";
 import type { Client } from "../client/api.ts";
 import type { Operation } from "./declaration.ts";
-import { checkFrame, errorFrame, type Frame, type Link } from "./wire.ts";
+import { type AnswerFrame, type Carrier, checkFrame, errorFrame } from "./wire.ts";
 import { unreadable } from "./outcome.ts";
 import {
   BATCH_SCHEMA,
@@ -23,20 +22,20 @@ import {
   toPayload,
 } from "./payloads.ts";
 
-function failureFrame({ payload }: OperationResponseMessage): Frame {
+function failureFrame({ payload }: OperationResponseMessage): AnswerFrame {
   const { code, message, error } = fromPayload(Failure, payload).value;
   return error ? { error: JSON.parse(error) } : errorFrame(undefined, { code: codeOfUpstream(code), message });
 }
 
-function plainFrame({ output, responseSchema }: Operation, response: OperationResponseMessage): Frame {
+function plainFrame({ output, responseSchema }: Operation, response: OperationResponseMessage): AnswerFrame {
   const { status, payloadSchema, payload, diagnostics } = response;
   if (payloadSchema !== responseSchema) throw new TypeError(`its payloadSchema is not ${responseSchema}`);
-  const { value, readOnly } = fromPayload(output, payload);
-  if (status === "accepted") return { id: 1, data: toJson(output, value), fin: true, unread: readOnly?.type };
+  if (status === "accepted") return { id: 1, data: Uint8Array.fromBase64(payload), fin: true };
+  const { value } = fromPayload(output, payload);
   throw new OperationError("failed_precondition", printable([status, ...diagnostics].join(": ")), { cause: value });
 }
 
-function framesIn(response: CultNetMessage, plain: Operation | undefined): Frame[] {
+function framesIn(response: CultNetMessage, plain: Operation | undefined): AnswerFrame[] {
   try {
     if (response.schemaVersion !== "cultnet.operation_response.v0") throw new TypeError("it is another message");
     if (response.payloadSchema === FAILURE_SCHEMA) return [failureFrame(response)];
@@ -49,15 +48,13 @@ function framesIn(response: CultNetMessage, plain: Operation | undefined): Frame
 }
 
 /** Calls through a mesh client. */
-export function cultNetLink(client: Pick<Client, "request" | "send">): Link {
+export function cultNetCarrier(client: Pick<Client, "request" | "send">): Carrier {
   // The client's own ids start again on each connection, so a late cancel could hit another request.
   const prefix = `${crypto.randomUUID().slice(0, 8)}-`;
   let sent = 0;
   return async function* ({ service, batch, signal, timeoutMs, plain, targetRuntimeId }) {
     const [first] = batch.ops;
-    const payload = plain
-      ? toPayload(plain.input, fromJson(plain.input, first.args))
-      : toPayload(c.string, JSON.stringify(batch));
+    const payload = plain ? (first.args as Uint8Array).toBase64() : toPayload(c.string, JSON.stringify(batch));
     const options = { signal, timeoutMs, messageId: plain ? first.key ?? crypto.randomUUID() : prefix + ++sent };
     let request: OperationRequestMessage | undefined;
     let response: CultNetMessage;

@@ -97,7 +97,7 @@ export interface ServiceOptions {
 }
 
 /** An operation with its handler. */
-export interface Route {
+export interface HandledOperation {
   readonly operation: Operation;
   readonly handler: (input: unknown, call: Call) => unknown;
 }
@@ -106,5 +106,5 @@ export interface Route {
 export interface ServiceSettings
   extends Required<Omit<ServiceOptions, "authorize">>, Pick<ServiceOptions, "authorize"> {
   readonly id: string;
-  readonly routes: ReadonlyMap<string, Route>;
+  readonly routes: ReadonlyMap<string, HandledOperation>;
 }

@@ -4,8 +4,9 @@ import { Buffer } from "node:buffer";
 import { httpStatusOf } from "../../error/operation_codes.ts";
 import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
 import { toProblemDetails } from "../../error/problem_details.ts";
-import { type Frame, mediaTypeOf } from "./wire.ts";
-import type { Route, ServiceSettings } from "./handlers.ts";
+import { checkOptions, is, OptionError, rule, type Rules } from "../../internal/options.ts";
+import { type AnswerFrame, mediaTypeOf } from "./wire.ts";
+import type { HandledOperation, ServiceSettings } from "./handlers.ts";
 import { FrameStream, HttpCaller } from "./http_callers.ts";
 import { invalid, parseBody, planBatch, planStep, type Step, tooLarge } from "./plan.ts";
 import type { Runner } from "./runner.ts";
@@ -24,11 +25,16 @@ export interface HttpHandlerOptions {
 }
 
 /** What a URL names: one operation, the whole service, or nothing. */
-type Target = Route | "batch" | undefined;
+type Target = HandledOperation | "batch" | undefined;
 
 const PROBLEM_TYPE = "application/problem+json";
 const MAX_KNOWN_URLS = 256;
 const ENTITY_TAG = /^"([^"]*)"$|^(?!W\/)([^",*]+)$/;
+
+const RULES: Rules<HttpHandlerOptions> = {
+  public: is.boolean,
+  origins: is.list(rule('an origin such as "https://shop.example"', (url) => URL.parse(String(url))?.origin === url)),
+};
 
 const FAULTS = {
   path: { name: "not_found", status: 404 },
@@ -71,7 +77,7 @@ function versionIn(headers: Headers): string | null | undefined {
   return tag[1] ?? tag[2];
 }
 
-function planRoute(route: Route, headers: Headers, body: string): Step {
+function planRoute(route: HandledOperation, headers: Headers, body: string): Step {
   const isCommand = route.operation.kind === "command";
   return planStep(route, {
     args: body.length === 0 ? {} : parseBody(body),
@@ -87,7 +93,7 @@ function planEnvelope({ settings }: Runner, headers: Headers, body: string): Ste
   return planBatch(settings, parseBody(body), deadlineIn(headers));
 }
 
-function singleResponse(frame: Frame, headers: Headers): Response {
+function singleResponse(frame: AnswerFrame, headers: Headers): Response {
   if (!frame.error) return Response.json(frame);
   if (headers.get("accept")?.includes(PROBLEM_TYPE)) return problem(frame.error);
   return Response.json(frame, { status: httpStatusOf(frame.error) });
@@ -156,13 +162,15 @@ export function createHttpHandler(
   runner: Runner,
   options: HttpHandlerOptions,
 ): (request: Request) => Promise<Response> {
+  checkOptions(options, "serve over HTTP", RULES);
   if (!runner.settings.authorize && options.public !== true) {
-    throw new TypeError("Cannot serve over HTTP: give the service an authorize hook, or pass public: true");
+    throw new OptionError(
+      "invalid_option",
+      "public",
+      "Cannot serve over HTTP: give the service an authorize hook, or pass public: true",
+    );
   }
   const { origins = [] } = options;
-  if (!Array.isArray(origins) || origins.some((origin) => URL.parse(origin)?.origin !== origin)) {
-    throw new TypeError('Cannot serve over HTTP: origins must be an array such as ["https://shop.example"]');
-  }
   const targetOf = createRouter(runner.settings);
   return (request) => {
     const origin = request.headers.get("origin"), route = targetOf(request.url);

@@ -3,7 +3,7 @@
 import { OperationError } from "../../error/operation.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import type { Caller, RunningCall } from "./call.ts";
-import { type Frame, FRAMES_TYPE } from "./wire.ts";
+import { type AnswerFrame, FRAMES_TYPE } from "./wire.ts";
 
 /** Under the 10 seconds after which `Bun.serve` closes a silent response. */
 const KEEP_ALIVE_MS = 4000;
@@ -12,6 +12,7 @@ const encoder = new TextEncoder();
 
 /** A request that is answered by its one call's last frame. */
 export class HttpCaller implements Caller {
+  readonly form = "json";
   calls: readonly RunningCall[] = [];
 
   constructor(readonly request: Request) {}
@@ -43,7 +44,7 @@ export class FrameStream extends HttpCaller {
     },
   }, { highWaterMark: MAX_UNREAD_BYTES, size: (chunk) => chunk.length });
 
-  emit(frame: Frame): void | Promise<void> {
+  emit(frame: AnswerFrame): void | Promise<void> {
     this.#output?.enqueue(encoder.encode(`${JSON.stringify(frame)}\n`));
     if (!frame.fin) return this.#isFull() ? this.#read.wait() : undefined;
     // The call that ended may be one that waits for room.

@@ -1,35 +1,34 @@
 /** How a client's request reaches a service over HTTP. */
 
-import { Buffer } from "node:buffer";
 import { codeOfStatus, isOperationCode } from "../../error/operation_codes.ts";
 import { OperationError } from "../../error/operation.ts";
 import { RequestTimeoutError } from "../../error/request.ts";
-import { checkFrame, type Frame, FRAMES_TYPE, isObject, type Link, mediaTypeOf } from "./wire.ts";
+import { invalidOption } from "../../internal/options.ts";
+import { MAX_TIMER_MS } from "../../internal/timers.ts";
+import { type AnswerFrame, type Carrier, checkFrame, FRAMES_TYPE, isObject, mediaTypeOf } from "./wire.ts";
 import { unreadable } from "./outcome.ts";
 
 const MAX_FRAME_BYTES = 64 * 1024 * 1024;
-const MAX_TIMER_MS = 2 ** 31 - 1;
-const NEWLINE = 0x0a;
 
 /** Gives each line of a body, or the whole of it as one. */
 async function* piecesOf({ body }: Response, byLine: boolean): AsyncIterable<string> {
-  let held: Uint8Array[] = [], bytes = 0;
-  for await (let chunk of body ?? []) {
-    for (let end; byLine && (end = chunk.indexOf(NEWLINE)) >= 0; chunk = chunk.subarray(end + 1)) {
-      yield Buffer.concat([...held, chunk.subarray(0, end)]).toString();
-      held = [], bytes = 0;
-    }
-    held.push(chunk);
-    if ((bytes += chunk.length) > MAX_FRAME_BYTES) {
+  const decoder = new TextDecoder();
+  let held = "";
+  for await (const chunk of body ?? []) {
+    const text = decoder.decode(chunk, { stream: true }), lines = byLine ? text.split("\n") : [text];
+    lines[0] = held + lines[0];
+    held = lines.pop()!;
+    yield* lines;
+    if (held.length > MAX_FRAME_BYTES) {
       throw new OperationError("resource_exhausted", `The answer has a frame of more than ${MAX_FRAME_BYTES} bytes`);
     }
   }
   // A last line with no end is a frame that was cut off.
-  if (!byLine) yield Buffer.concat(held).toString();
+  if (!byLine) yield held;
 }
 
 /** Reads a frame, or Problem Details as the frame that fails a batch. */
-function frameIn(text: string, { ok, status }: Response): Frame {
+function frameIn(text: string, { ok, status }: Response): AnswerFrame {
   try {
     const json = JSON.parse(text);
     if (!ok && isObject(json) && typeof json.code === "string" && "detail" in json) {
@@ -46,10 +45,10 @@ function frameIn(text: string, { ok, status }: Response): Frame {
 }
 
 /** Calls the services that are mounted under a URL. */
-export function httpLink(url: string | URL, given: HeadersInit | undefined): Link {
-  const base = new URL(url);
-  if (base.protocol !== "http:" && base.protocol !== "https:") {
-    throw new TypeError(`Cannot call operations at a ${base.protocol} URL: dial it, and pass the client`);
+export function httpCarrier(url: string | URL, given: HeadersInit | undefined): Carrier {
+  const base = URL.parse(url);
+  if (base?.protocol !== "http:" && base?.protocol !== "https:") {
+    throw invalidOption("target", "an http or https URL; for any other, dial it and pass the client");
   }
   const directory = base.origin + base.pathname.replace(/\/?$/, "/");
   const headers = new Headers(given);

@@ -2,14 +2,13 @@
 
 import * as c from "../../cache/codec/c.ts";
 import type { Decoder, Infer } from "../../cache/codec/create.ts";
-import { convertWhole, createJsonCompiler } from "../../cache/codec/json_compile.ts";
-import type { JsonValue } from "../../cache/codec/json_form.ts";
+import { convertWhole, createJsonCompiler, type JsonCompiler } from "../../cache/codec/json_compile.ts";
+import { fromJson, type JsonValue } from "../../cache/codec/json_form.ts";
 import { printable, quoted } from "../../internal/printable.ts";
 import { isOperationCode, type ProtocolCode } from "../../error/operation_codes.ts";
 import { OperationError } from "../../error/operation.ts";
 import type { Operation, OutputOf, Settled } from "./declaration.ts";
-import { type Frame, isObject, resultOf } from "./wire.ts";
-import { clientErrors } from "./results.ts";
+import { type AnswerFrame, isObject, type Packed, resultOf } from "./wire.ts";
 
 /** The data of a `VersionConflict`. */
 export interface VersionConflict<Output> {
@@ -56,20 +55,16 @@ export type Outcome<Data, Failure> = Success<Data, Failure> | { readonly data?: 
 /** An outcome whose types are not known. */
 export type AnyOutcome = Outcome<unknown, OperationError>;
 
-/** Collects for the one frame that is being read. */
-const unread = new Set<string>();
-const readerFor = createJsonCompiler("decode", {
-  onUnknown: (record, member) => void unread.add(`${record}.${printable(member)}`),
-});
+/** Marks the errors that clients give out. One that escapes a handler is about another call than its own. */
+export const FROM_CALL: symbol = Symbol.for("cultwire.fromCall");
 
-function read(codec: Decoder, json: JsonValue | undefined): unknown {
-  return convertWhole("decode", readerFor, codec.shape, json);
-}
+/** Unpacks a value. */
+type Read = (codec: Decoder, packed: Packed | undefined) => unknown;
 
 const Version = c.nullable(c.string);
 const Dependency = c.keyed("DependencyFailed", { op: c.slot("op", c.safeInteger) });
 
-function readData(operation: Operation, code: string, type: string, data: JsonValue | undefined): unknown {
+function readData(read: Read, operation: Operation, code: string, type: string, data: JsonValue | undefined): unknown {
   if (code === "domain" && Object.hasOwn(operation.throws, type)) return read(operation.throws[type], data);
   if (code === "failed_precondition" && type === "DependencyFailed") return read(Dependency, data);
   if (code === "failed_precondition" && type === "VersionConflict" && isObject(data)) {
@@ -87,7 +82,7 @@ function readData(operation: Operation, code: string, type: string, data: JsonVa
  * Reads an error object. Without `operation`, its data stays JSON. With it, an error that a newer server has and this
  * build lacks is `unknown`, which keeps the declared union closed; the error as it came is then the `cause`.
  */
-function readError(json: unknown, operation: Operation | undefined): OperationError {
+function readError(read: Read, json: unknown, operation: Operation | undefined): OperationError {
   const { code, type, message, data, path, retryable } = isObject(json) ? json : {} as Record<string, undefined>;
   const text = printable(String(typeof message === "string" ? message : type ?? code));
   const options = {
@@ -102,7 +97,7 @@ function readError(json: unknown, operation: Operation | undefined): OperationEr
     return new OperationError(code, text, {
       ...options,
       type,
-      data: operation ? readData(operation, code, type, data) : data,
+      data: operation ? readData(read, operation, code, type, data) : data,
     });
   } catch (error) {
     const why = `cannot read the error ${quoted(String(type ?? code))}: ${(error as Error).message}`;
@@ -112,22 +107,42 @@ function readError(json: unknown, operation: Operation | undefined): OperationEr
 
 /** The outcome of a call that ended in this error. */
 export function failed(error: OperationError): AnyOutcome {
-  clientErrors.add(error);
-  return { error };
+  return { error: Object.defineProperty(error, FROM_CALL, { value: true }) };
 }
 
-/** The outcome that a frame tells of. Without `operation`, the result stays JSON. */
-export function outcomeOf(frame: Frame, operation: Operation | undefined): AnyOutcome {
-  unread.clear();
-  if (typeof frame.unread === "string") unread.add(`${printable(frame.unread)}.*`);
-  try {
-    if (frame.error) return failed(readError(frame.error, operation));
-    const data = operation ? read(operation.output, resultOf(frame)) : resultOf(frame);
-    const errors = frame.errors?.map((error) => failed(readError(error, operation)).error!) ?? [];
-    return { data, errors, replayed: frame.meta?.replay === true, unread: [...unread] };
-  } catch (cause) {
-    return failed(unreadable(cause));
+/** Reads one client's answers, and notes in each what a newer server added. */
+export class OutcomeReader {
+  readonly #unread = new Set<string>();
+  /** Compiled only once an answer has failed the strict reading, which all clients share. */
+  readonly #lenient: JsonCompiler = createJsonCompiler("decode", {
+    onUnknown: (record, member) => void this.#unread.add(`${record}.${printable(member)}`),
+  });
+
+  /** The outcome that a frame tells of. Without `operation`, the result stays JSON. */
+  outcomeOf(frame: AnswerFrame, operation: Operation | undefined): AnyOutcome {
+    this.#unread.clear();
+    try {
+      if (frame.error) return failed(readError(this.#read, frame.error, operation));
+      const data = operation ? this.#read(operation.output, resultOf(frame)) : resultOf(frame);
+      const errors = frame.errors?.map((error) => failed(readError(this.#read, error, operation)).error!) ?? [];
+      return { data, errors, replayed: frame.meta?.replay === true, unread: [...this.#unread] };
+    } catch (cause) {
+      return failed(unreadable(cause));
+    }
   }
+
+  readonly #read: Read = (codec, packed) => {
+    if (packed instanceof Uint8Array) {
+      const { value, readOnly } = codec.decode(packed);
+      if (readOnly) this.#unread.add(`${readOnly.type}.*`);
+      return value;
+    }
+    try {
+      return fromJson(codec, packed);
+    } catch {
+      return convertWhole("decode", this.#lenient, codec.shape, packed);
+    }
+  };
 }
 
 /** The error for an answer that breaks the protocol or the declaration. */

@@ -4,16 +4,16 @@ import { CodecError, formatPath } from "../../cache/codec/error.ts";
 import { fromJson, type JsonValue } from "../../cache/codec/json_form.ts";
 import { quoted } from "../../internal/printable.ts";
 import { OperationError } from "../../error/operation.ts";
-import { isObject, MAX_DEADLINE_MS, MIN_KEY_CHARS } from "./wire.ts";
-import type { Route, ServiceSettings } from "./handlers.ts";
+import { isObject, MAX_DEADLINE_MS, MIN_KEY_CHARS, type Packed } from "./wire.ts";
+import type { HandledOperation, ServiceSettings } from "./handlers.ts";
 
 /** One operation of a request. */
 export interface Step {
   readonly id: number;
-  readonly route: Route;
+  readonly route: HandledOperation;
   /** Its place in the request, for messages. */
   readonly at: string;
-  readonly args: JsonValue;
+  readonly args: Packed;
   /** The earlier steps that `args` refers to. If there are none, `input` is ready. */
   readonly needs: readonly number[];
   readonly input: unknown;
@@ -45,17 +45,15 @@ export function parseBody(body: string): JsonValue {
   }
 }
 
-/** Turns a codec's refusal of the arguments at this place into the caller's error. */
-export function misfitArgs(at: string, error: unknown): unknown {
-  if (!(error instanceof CodecError)) return error;
-  return invalid(`${at}args${formatPath(error.path)}`, `expected ${error.expected}, found ${error.found}`);
-}
-
-function readArgs({ operation }: Route, at: string, args: JsonValue): unknown {
+function readArgs({ operation }: HandledOperation, at: string, args: Packed): unknown {
   try {
-    return fromJson(operation.input, args);
+    if (!(args instanceof Uint8Array)) return fromJson(operation.input, args);
+    const { value, readOnly } = operation.input.decode(args);
+    if (readOnly) throw invalid(`${at}args`, `${readOnly.type} carries more than this build declares`);
+    return value;
   } catch (error) {
-    throw misfitArgs(at, error);
+    if (!(error instanceof CodecError)) throw error;
+    throw invalid(`${at}args${formatPath(error.path)}`, `expected ${error.expected}, found ${error.found}`);
   }
 }
 
@@ -64,8 +62,8 @@ function isReference(json: object): json is { $ref: JsonValue } {
 }
 
 /** Bounds the depth of arguments, and passes each reference in them to `onReference`. */
-function scan(json: JsonValue, at: string, onReference?: (target: JsonValue) => void, depth = 1): void {
-  if (typeof json !== "object" || json === null) return;
+function scan(json: Packed, at: string, onReference?: (target: JsonValue) => void, depth = 1): void {
+  if (typeof json !== "object" || json === null || json instanceof Uint8Array) return;
   if (depth > MAX_ARGS_DEPTH) throw invalid(`${at}args`, `nested deeper than ${MAX_ARGS_DEPTH} levels`);
   if (Array.isArray(json)) { for (const item of json) scan(item, at, onReference, depth + 1); }
   else if (onReference && isReference(json)) onReference(json.$ref);
@@ -84,13 +82,13 @@ function readDeadline(deadline: unknown, at: string): number {
   throw invalid(`${at}deadline`, `expected whole milliseconds from 0 to ${MAX_DEADLINE_MS}`);
 }
 
-function readKey({ operation }: Route, key: unknown, at: string): string | undefined {
+function readKey({ operation }: HandledOperation, key: unknown, at: string): string | undefined {
   if (operation.kind !== "command" || !operation.idempotent) return undefined;
   if (typeof key === "string" && key.length >= MIN_KEY_CHARS && key.length <= MAX_KEY_CHARS) return key;
   throw invalid(`${at}key`, `a command needs an idempotency key of ${MIN_KEY_CHARS} to ${MAX_KEY_CHARS} characters`);
 }
 
-function readVersion({ operation }: Route, version: unknown, at: string): Step["ifVersion"] {
+function readVersion({ operation }: HandledOperation, version: unknown, at: string): Step["ifVersion"] {
   if (version === undefined) return undefined;
   if (!operation.conditional) throw invalid(`${at}ifVersion`, `${operation.name} is not a conditional command`);
   if (version === null || typeof version === "string" || typeof version === "number") return version;
@@ -99,8 +97,8 @@ function readVersion({ operation }: Route, version: unknown, at: string): Step["
 
 /** Plans one operation. Its arguments can hold references only if `place` says what comes before it. */
 export function planStep(
-  route: Route,
-  { args = {}, key, ifVersion, deadline }: { args?: JsonValue; key?: unknown; ifVersion?: unknown; deadline?: unknown },
+  route: HandledOperation,
+  { args = {}, key, ifVersion, deadline }: { args?: Packed; key?: unknown; ifVersion?: unknown; deadline?: unknown },
   place?: { id: number; at: string; deadline: number; hasResult: (id: number) => boolean },
 ): Step {
   const at = place?.at ?? "";
@@ -183,5 +181,5 @@ export function resolveInput(step: Step, results: ReadonlyMap<number, JsonValue>
     if (isReference(json)) return follow(json.$ref as string);
     return Object.fromEntries(Object.entries(json).map(([name, member]) => [name, resolve(member)]));
   }
-  return readArgs(step.route, step.at, resolve(step.args));
+  return readArgs(step.route, step.at, resolve(step.args as JsonValue));
 }

@@ -7,29 +7,24 @@ import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
 import { quoted } from "../../internal/printable.ts";
 import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
 import type { RunningCall } from "./call.ts";
-import { Empty, partialShapes } from "./declaration.ts";
+import { Empty, holdsPartial, partialShapes } from "./declaration.ts";
+import { FROM_CALL } from "./outcome.ts";
+import { type Form, pack, type Packed, repack } from "./wire.ts";
 
-/** An output in its JSON form, with the errors of the partial fields that failed. */
-export interface Output {
-  readonly json: JsonValue;
-  readonly errors: ErrorObject[] | undefined;
+/** A packed output, with the errors of the partial fields that failed. */
+export interface PackedOutput {
+  readonly packed: Packed;
+  readonly errors?: ErrorObject[];
 }
-
-/** The errors that this process's clients gave out. One that escapes a handler is about another call than its own. */
-export const clientErrors: WeakSet<object> = new WeakSet();
 
 /** All that a caller learns of a fault in the server. */
 export const INTERNAL: ErrorObject = { code: "internal", message: "The server failed to handle the call" };
 
-/** Counts the partial fields that were given as functions, so that an output with none need not be searched. */
-let pendingFields = 0;
-
-/** Leaves a function in the JSON for each of those fields. It gives the field's own JSON, which may hold more. */
+/** Leaves a function in the JSON for each partial field. It gives the field's own JSON, which may hold more. */
 const writerFor = createJsonCompiler("encode", {
   wrap: (usual, shape) =>
     !partialShapes.has(shape) ? usual : (value, depth) => {
       if (typeof value !== "function") return usual(value, depth);
-      pendingFields++;
       return async () => {
         const field = await value();
         return convertWhole("encode", () => (field) => usual(field, depth), shape, field);
@@ -53,13 +48,14 @@ async function settle(holder: unknown, name: string, path: string[], call: Runni
   return (await Promise.all(inner.map(([name]) => settle(json, name, [...path, name], call)))).flat();
 }
 
-/** Converts an output. It is a promise only if there are partial fields to wait for. */
-export function writeOutput(value: unknown, call: RunningCall): Output | Promise<Output> {
+/** Packs an output. It is a promise only if its type has partial fields, which are filled in the JSON form. */
+export function packOutput(value: unknown, call: RunningCall, form: Form): PackedOutput | Promise<PackedOutput> {
   const { output } = call.operation;
-  const before = pendingFields;
-  const root = { json: convertWhole("encode", writerFor, output.shape, output === Empty ? {} : value) as JsonValue };
-  if (pendingFields === before) return { json: root.json, errors: undefined };
-  return settle(root, "json", [], call).then((errors) => ({ ...root, errors: errors.length > 0 ? errors : undefined }));
+  if (!holdsPartial(output.shape)) return { packed: pack(output, output === Empty ? {} : value, form) };
+  const root = { json: convertWhole("encode", writerFor, output.shape, value) as JsonValue };
+  return settle(root, "json", [], call).then((errors) => (
+    { packed: repack(output, root.json, form), errors: errors.length > 0 ? errors : undefined }
+  ));
 }
 
 function describeDomain(error: OperationError, throws: Readonly<Record<string, Decoder>>): ErrorObject {
@@ -74,7 +70,7 @@ export function describe(thrown: unknown, call: RunningCall): ErrorObject {
   try {
     if (!(thrown instanceof OperationError)) throw thrown;
     if (thrown.code === "domain") return describeDomain(thrown, call.operation.throws);
-    if (clientErrors.has(thrown)) throw thrown;
+    if (FROM_CALL in thrown) throw thrown;
     return toErrorObject({ ...thrown, message: thrown.message, type: undefined });
   } catch (fault) {
     call.report(fault);
@@ -91,7 +87,7 @@ export async function describeFailure(thrown: unknown, call: RunningCall): Promi
   let current: JsonValue = null;
   try {
     const value = await call.readCurrent?.();
-    if (value !== undefined) current = (await writeOutput(value, call)).json;
+    if (value !== undefined) current = (await packOutput(value, call, "json")).packed as JsonValue;
   } catch (fault) {
     describe(fault, call);
   }

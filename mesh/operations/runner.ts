@@ -2,11 +2,11 @@ import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
 import { type ErrorObject, OperationError } from "../../error/operation.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import { type Caller, RunningCall } from "./call.ts";
-import { errorFrame, type Frame, resultOf } from "./wire.ts";
+import { type AnswerFrame, errorFrame, repack, resultOf } from "./wire.ts";
 import type { ServiceSettings } from "./handlers.ts";
 import { resolveInput, type Step } from "./plan.ts";
-import { type Ending, Replays } from "./replays.ts";
-import { describeFailure, INTERNAL, type Output, writeOutput } from "./results.ts";
+import { type CommandEnd, Replays } from "./replays.ts";
+import { describeFailure, INTERNAL, type PackedOutput, packOutput } from "./results.ts";
 
 const BYTES_PER_SLOT = 16 * 1024;
 const CUT_SHORT: ErrorObject = { code: "canceled", message: "The command was cut short, and may have had its effect" };
@@ -85,7 +85,7 @@ export class Runner {
       if (step.key !== undefined) return call.end({ ...await this.#runOnce(call, input), id: step.id });
       const value = step.route.handler(input, call);
       if (operation.kind === "stream") return await emitItems(call, await value as AsyncIterable<unknown>);
-      const output = writeOutput(isThenable(value) ? await value : value, call);
+      const output = packOutput(isThenable(value) ? await value : value, call, call.caller.form);
       call.end(resultFrame(call, isThenable(output) ? await output : output));
     } catch (thrown) {
       call.end(errorFrame(step.id, await describeFailure(thrown, call)));
@@ -106,16 +106,17 @@ export class Runner {
         const error = { type: "DependencyFailed", message: `Operation ${op} failed`, data: { op } };
         return call.end(errorFrame(call.step.id, { code: "failed_precondition", ...error }));
       }
-      results.set(op, resultOf(frame)!);
+      results.set(op, resultOf(frame) as JsonValue);
     }
     return resolveInput(call.step, results, this.settings);
   }
 
-  #runOnce(call: RunningCall, input: unknown): Promise<Frame> {
+  async #runOnce(call: RunningCall, input: unknown): Promise<AnswerFrame> {
     const { operation, viewer, caller, step } = call;
     const key = JSON.stringify([viewer, caller.keyScope, step.key]);
     const command = JSON.stringify([operation.name, toJson(operation.input, input)]);
-    return this.#replays.once(key, command, () => runCommand(call, input));
+    const frame = await this.#replays.once(key, command, () => runCommand(call, input));
+    return frame.ok === undefined ? frame : { ...frame, ok: repack(operation.output, frame.ok, caller.form) };
   }
 }
 
@@ -126,14 +127,14 @@ function viewerOf(verdict: unknown, step: Step): string | undefined {
   throw new OperationError("unauthenticated", "A command with a key needs a viewer, and authorize named none");
 }
 
-function resultFrame({ step: { id }, operation }: RunningCall, { json, errors }: Output): Frame {
-  return operation.kind === "query" ? { id, data: json, errors, fin: true } : { id, ok: json, errors, fin: true };
+function resultFrame({ step: { id }, operation }: RunningCall, { packed, errors }: PackedOutput): AnswerFrame {
+  return operation.kind === "query" ? { id, data: packed, errors, fin: true } : { id, ok: packed, errors, fin: true };
 }
 
 async function emitItems(call: RunningCall, items: AsyncIterable<unknown>): Promise<void> {
   const { id } = call.step;
   for await (const value of items) {
-    const { json: item, errors } = await writeOutput(value, call);
+    const { packed: item, errors } = await packOutput(value, call, "json");
     if (!call.isOver()) await call.caller.emit?.({ id, item, errors });
     if (call.last) return;
   }
@@ -141,11 +142,12 @@ async function emitItems(call: RunningCall, items: AsyncIterable<unknown>): Prom
 }
 
 /** Only an error that the handler chose to throw shows that the command had no effect. */
-async function runCommand(call: RunningCall, input: unknown): Promise<Ending> {
+async function runCommand(call: RunningCall, input: unknown): Promise<CommandEnd> {
   const { id, route } = call.step;
   if (call.isOver()) return { frame: call.last!, keep: false };
   try {
-    return { frame: resultFrame(call, await writeOutput(await route.handler(input, call), call)), keep: true };
+    const output = await packOutput(await route.handler(input, call), call, call.caller.form);
+    return { frame: resultFrame(call, output), keep: true };
   } catch (thrown) {
     const stopped = call.wasCutShortBy(thrown);
     const error = !stopped ? await describeFailure(thrown, call) : call.hasCommitted ? COMMITTED : CUT_SHORT;

@@ -1,8 +1,9 @@
 import type { OperationRequestMessage } from "../../contracts/messages/operation.ts";
+import { checkOptions, checkValue, is, type Rules } from "../../internal/options.ts";
 import type { MessageService } from "../message_service.ts";
 import { CultNetBinding } from "./cultnet.ts";
 import type { Operation } from "./declaration.ts";
-import type { Handlers, Route, ServiceOptions, ServiceSettings } from "./handlers.ts";
+import type { HandledOperation, Handlers, ServiceOptions, ServiceSettings } from "./handlers.ts";
 import { createHttpHandler, type HttpHandlerOptions } from "./http.ts";
 import { Runner } from "./runner.ts";
 
@@ -16,12 +17,21 @@ export interface OperationService extends MessageService, AsyncDisposable {
   close(graceMs?: number): Promise<void>;
 }
 
-function resolveSettings(routes: Route[], options: ServiceOptions): ServiceSettings {
+const RULES: Rules<ServiceOptions> = {
+  authorize: is.function,
+  onError: is.function,
+  maxRequestBytes: is.count,
+  maxBatchOperations: is.count,
+  maxConcurrent: is.count,
+  maxReplayBytes: is.count,
+};
+
+function resolveSettings(routes: HandledOperation[], options: ServiceOptions): ServiceSettings {
   const ids = [...new Set(routes.map(({ operation }) => operation.service))];
   if (ids.length !== 1) throw new TypeError("Cannot implement a service: it needs operations, all from one service");
-  const refuse = (problem: string): string => `Cannot implement ${ids[0]}: ${problem}`;
   const unhandled = routes.find(({ handler }) => typeof handler !== "function");
-  if (unhandled) throw new TypeError(refuse(`${unhandled.operation.name} has no handler`));
+  if (unhandled) throw new TypeError(`Cannot implement ${ids[0]}: ${unhandled.operation.name} has no handler`);
+  checkOptions(options, `implement ${ids[0]}`, RULES);
   const {
     authorize,
     onError = (error, { operation }) => console.error(`${operation.service}.${operation.name} failed:`, error),
@@ -30,29 +40,36 @@ function resolveSettings(routes: Route[], options: ServiceOptions): ServiceSetti
     maxConcurrent = 4096,
     maxReplayBytes = 64 * 1024 * 1024,
   } = options;
-  if (authorize !== undefined && typeof authorize !== "function") {
-    throw new TypeError(refuse("authorize must be a function"));
-  }
   const bounds = { maxRequestBytes, maxBatchOperations, maxConcurrent, maxReplayBytes };
-  for (const [name, bound] of Object.entries(bounds)) {
-    if (!Number.isSafeInteger(bound) || bound < 1) throw new RangeError(refuse(`${name} (${bound}) must be 1 or more`));
-  }
   const byName = new Map(routes.map((route) => [route.operation.name, route]));
   return { id: ids[0], routes: byName, authorize, onError, ...bounds };
 }
 
-/** Gives each operation of a service its handler. */
+/**
+ * Gives each operation of a service its handler.
+ *
+ * @example
+ * ```ts
+ * import { c, defineService, dial, implementService, memoryStore, openCache, serve } from "@cultwire/core";
+ *
+ * const Maths = defineService("maths", { double: { kind: "query", input: c.int32, output: c.int32 } });
+ * const maths = implementService(Maths, { double: (n) => 2 * n });
+ * await using server = await serve(await openCache(memoryStore(), { documents: [] }), { services: [maths] });
+ * await using client = await dial(server.urls[0]);
+ * console.log(await client.call(Maths.double, 21)); // 42
+ * ```
+ */
 export function implementService<Operations extends Record<string, Operation>>(
   operations: Operations,
   handlers: NoInfer<Handlers<Operations>>,
   options: ServiceOptions = {},
 ): OperationService {
-  const routes = Object.entries(operations).map(([name, operation]): Route => (
-    { operation, handler: (handlers[name] as Route["handler"] | undefined)?.bind?.(handlers)! }
+  const routes = Object.entries(operations).map(([name, operation]): HandledOperation => (
+    { operation, handler: (handlers[name] as HandledOperation["handler"] | undefined)?.bind?.(handlers)! }
   ));
   const runner = new Runner(resolveSettings(routes, options));
   const cultNet = new CultNetBinding(runner);
-  const close = (graceMs = 5000): Promise<void> => runner.close(graceMs);
+  const close = (graceMs = 5000): Promise<void> => runner.close(checkValue("graceMs", graceMs, is.delay));
   return {
     versions: ["cultnet.operation_request.v0"],
     guarded: options.authorize !== undefined,

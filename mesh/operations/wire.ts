@@ -1,14 +1,21 @@
-/** What both bindings carry: a batch of operations one way and frames the other, all in the JSON form. */
+/** What both bindings carry: a batch of operations one way and frames the other. */
 
-import type { JsonValue } from "../../cache/codec/json_form.ts";
+import type { Codec, Decoder } from "../../cache/codec/create.ts";
+import { fromJson, type JsonValue, toJson } from "../../cache/codec/json_form.ts";
 import { type ErrorObject, type OperationError, toErrorObject } from "../../error/operation.ts";
 import type { Operation } from "./declaration.ts";
+
+/** An input or a result as it travels: in the JSON form, or as its codec's bytes. */
+export type Packed = JsonValue | Uint8Array;
+
+/** Which of those it is. */
+export type Form = "json" | "bytes";
 
 /** One operation of a batch. */
 export interface WireOperation {
   readonly id: number;
   readonly op: string;
-  readonly args?: JsonValue;
+  readonly args?: Packed;
   readonly key?: string;
   readonly ifVersion?: string | number | null;
   readonly deadline?: number;
@@ -21,21 +28,19 @@ export interface WireBatch {
 }
 
 /** A query's `data`, a command's `ok`, a stream's `item` or end, or an `error`. One with no `id` fails the batch. */
-export interface Frame {
+export interface AnswerFrame {
   readonly id?: number;
-  readonly data?: JsonValue;
-  readonly ok?: JsonValue;
-  readonly item?: JsonValue;
+  readonly data?: Packed;
+  readonly ok?: Packed;
+  readonly item?: Packed;
   readonly error?: ErrorObject;
   readonly errors?: ErrorObject[];
   readonly meta?: { readonly replay?: boolean };
   readonly fin?: boolean;
-  /** Never sent: the record in a plain answer that carried more than this build declares. */
-  readonly unread?: string;
 }
 
 /** One try at a request. */
-export interface Exchange {
+export interface Attempt {
   readonly service: string;
   readonly batch: WireBatch;
   readonly signal: AbortSignal | undefined;
@@ -47,7 +52,7 @@ export interface Exchange {
 }
 
 /** Sends a request and gives the frames of its answer. A failure is anything that `toOperationError` knows. */
-export type Link = (exchange: Exchange) => AsyncIterable<Frame>;
+export type Carrier = (exchange: Attempt) => AsyncIterable<AnswerFrame>;
 
 /** The longest deadline that a request may carry. */
 export const MAX_DEADLINE_MS = 600_000;
@@ -58,13 +63,24 @@ export const MIN_KEY_CHARS = 16;
 /** The media type of a response that has a frame on each line. */
 export const FRAMES_TYPE = "application/rayfold-frames+json";
 
+/** Packs a value. Throws a `CodecError` if it does not fit. */
+export function pack(codec: Decoder, value: unknown, form: Form): Packed {
+  return form === "json" ? toJson(codec, value) : (codec as Codec<unknown>).encode(value);
+}
+
+/** What was packed, in this form. */
+export function repack(codec: Decoder, packed: Packed, form: Form): Packed {
+  if (packed instanceof Uint8Array) return form === "bytes" ? packed : toJson(codec, codec.decode(packed).value);
+  return form === "json" ? packed : pack(codec, fromJson(codec, packed), form);
+}
+
 /** The frame that ends an operation with an error, or the whole batch if there is no `id`. */
-export function errorFrame(id: number | undefined, error: OperationError | ErrorObject): Frame {
+export function errorFrame(id: number | undefined, error: OperationError | ErrorObject): AnswerFrame {
   return { id, error: toErrorObject(error), fin: true };
 }
 
 /** What a frame carries, whichever kind of operation it is from; undefined if that is an error or nothing. */
-export function resultOf({ data, ok, item }: Frame): JsonValue | undefined {
+export function resultOf({ data, ok, item }: AnswerFrame): Packed | undefined {
   return data !== undefined ? data : ok !== undefined ? ok : item;
 }
 
@@ -74,7 +90,7 @@ export function isObject(json: unknown): json is Record<string, JsonValue> {
 }
 
 /** Throws unless parsed JSON could be a frame. Its members are checked as they are read. */
-export function checkFrame(json: unknown): Frame {
+export function checkFrame(json: unknown): AnswerFrame {
   if (isObject(json) && (typeof json.id === "number" || json.error)) return json;
   throw new TypeError("it is not a frame");
 }

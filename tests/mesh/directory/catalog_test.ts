@@ -40,7 +40,7 @@ test("a catalog lists frozen copies by id, and refuses an entry that it could no
   assert.throws(() => new VerseCatalog().put(verse("v", { requiredPluginIds: ["p", "p"] })), {
     field: "compatibility.requiredPluginIds",
   });
-  assert.throws(() => new PeerCatalog({ maxLearnedBytes: NaN }), RangeError);
+  assert.throws(() => new PeerCatalog({ maxLearnedBytes: NaN }), { code: "invalid_option" });
 });
 
 test("watchers hear each real change in one order, whatever the others do", async () => {
@@ -276,4 +276,10 @@ test("a declared stream keeps its latest frame until it is deleted", () => {
   streams.delete("camera");
   assert.equal(streams.latestFrame("camera"), undefined);
   assert.throws(() => streams.publishFrame(frame(3n)), { code: "unknown_stream" });
+});
+
+test("a misspelt hook or filter is refused", () => {
+  const unknown = { code: "unknown_option" };
+  assert.throws(() => new VerseCatalog().service({ canask: () => false } as never), unknown);
+  assert.throws(() => new PeerCatalog().find({ verseId: "v", role: "host" } as never), unknown);
 });

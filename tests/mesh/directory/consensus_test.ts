@@ -43,7 +43,7 @@ test("each minimum of the quorum is inclusive", () => {
     false,
   ]);
   for (const options of [{ minConfidence: 50 }, { minWeight: NaN }, { maxBytes: 0 }, { minWitnesses: 2000 }]) {
-    assert.throws(() => new Consensus(options), RangeError);
+    assert.throws(() => new Consensus(options), { code: "invalid_option" });
   }
 });
 
@@ -97,7 +97,7 @@ test("memory is bounded: witnesses are refused, and the oldest subjects are forg
 
 test("a server counts the observations that its hook allows", async () => {
   const consensus = new Consensus({ minWitnesses: 2 });
-  assert.throws(() => consensus.service({} as never), TypeError);
+  assert.throws(() => consensus.service({} as never), { option: "canObserve" });
   const service = consensus.service({
     canObserve: ({ peer, observation }) => observation.witnessRuntimeId === peer.runtimeId && observation.weight === 1,
   });

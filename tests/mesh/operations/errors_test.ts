@@ -275,3 +275,16 @@ test("a declaration or an option that cannot work is refused at once", () => {
   assert.throws(() => operationClient("rudp://127.0.0.1:1"), /dial it/);
   assert.throws(() => new OperationError("oops" as never, ""), RangeError);
 });
+
+test("a misspelt option is refused, so that no guard or condition is silently lost", async () => {
+  const One = defineService("s", { a: { kind: "command", conditional: true } });
+  const unknown = (meant: string) => ({ code: "unknown_option", message: new RegExp(`did you mean ${meant}\\?`) });
+  assert.throws(() => implementService(One, { a() {} }, { authorise: () => false } as never), unknown("authorize"));
+  await using api = await startService(One, { a: () => assert.fail() });
+  assert.throws(() => api.service.httpHandler({ public: true, origin: [] } as never), unknown("origins"));
+  assert.throws(() => operationClient(api.url, { headers: (() => ({})) as never }), { option: "headers" });
+  assert.throws(() => operationClient(api.mesh, { headers: {} }), { option: "headers" });
+  await assert.rejects(api.http.attempt(One.a, {}, { ifversion: "1" } as never), unknown("ifVersion"));
+  await assert.rejects(api.mesh.batch((add) => [add(One.a, {}, { keys: KEY } as never)]), unknown("key"));
+  assert.deepEqual(api.logged, []);
+});
