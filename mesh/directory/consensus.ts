@@ -94,7 +94,19 @@ function compare(a: ConsensusCandidate, b: ConsensusCandidate): number {
   return key === undefined ? 0 : a[key] < b[key] ? -1 : 1;
 }
 
-/** Finds, for each subject of each frame, the claim that has the most weight behind it. */
+/**
+ * Finds, for each subject of each frame, the claim that has the most weight behind it.
+ *
+ * @example
+ * ```ts
+ * import { Consensus } from "@cultwire/core";
+ *
+ * const consensus = new Consensus({ minWitnesses: 2 });
+ * const hit = { shardId: "arena", shardEpoch: 1n, frame: 120, subjectId: "ship", claimKind: "hit", claimHash: "9f" };
+ * console.log(consensus.observe({ ...hit, witnessRuntimeId: "ada" }).hasQuorum); // false
+ * console.log(consensus.observe({ ...hit, witnessRuntimeId: "bo" }).hasQuorum); // true
+ * ```
+ */
 export class Consensus {
   readonly #settings: Required<Omit<ConsensusOptions, "onError">>;
   readonly #listeners: Listeners<ConsensusCandidate>;

@@ -10,9 +10,7 @@ export {
   reportObservation,
 } from "./consensus.ts";
 export { CredentialCipher, type CredentialMessage, type OpenCredentials } from "./credentials.ts";
-export { CredentialError, type CredentialErrorCode } from "../../error/credential.ts";
 export type { Catalog, CatalogChange, WatchableOptions } from "./catalog.ts";
-export { DirectoryError, type DirectoryErrorCode } from "../../error/directory.ts";
 export type { CatalogServiceOptions } from "./ask_and_answer.ts";
 export type { Pulled, SharedCatalog, SharedCatalogOptions } from "./shared_catalog.ts";
 export { type PeerCardInit, PeerCatalog, type PeerFilter } from "./peer_catalog.ts";

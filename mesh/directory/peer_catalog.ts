@@ -38,7 +38,18 @@ function matcher({ verseId, roles, knownPeerIds }: PeerFilter): (card: PeerCard)
     (wanted.size === 0 || card.roles.some((role) => wanted.has(role)));
 }
 
-/** The peers that a node knows, by `peerId`. A card says where a peer may be; only a lease gives it a role. */
+/**
+ * The peers that a node knows, by `peerId`. A card says where a peer may be; only a lease gives it a role.
+ *
+ * @example
+ * ```ts
+ * import { PeerCatalog } from "@cultwire/core";
+ *
+ * const peers = new PeerCatalog();
+ * peers.put({ verseId: "harbour", peerId: "quay", roles: ["host"] });
+ * console.log(peers.find({ verseId: "harbour", roles: ["host"] })[0].peerId); // quay
+ * ```
+ */
 export class PeerCatalog extends SharedCatalog<PeerCard> {
   /** Makes an empty catalog. */
   constructor(options: SharedCatalogOptions = {}) {

@@ -30,7 +30,18 @@ const MAX_TOKEN_CHARS = 256;
 const GUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 const PAYLOAD = /^([0-9a-f]{8})([0-9a-f]{4})([0-9a-f]{4})([0-9a-f]{4})([0-9a-f]{12})\|(\d{1,12})(?:\|(\d{1,16}))?$/;
 
-/** Issues and checks session tokens with HMAC-SHA-256. */
+/**
+ * Issues and checks session tokens with HMAC-SHA-256.
+ *
+ * @example
+ * ```ts
+ * import { SessionTokens } from "@cultwire/core";
+ *
+ * const tokens = new SessionTokens("a long random secret that only servers have");
+ * const token = await tokens.issue({ userId: crypto.randomUUID(), version: 3 });
+ * console.log((await tokens.verify(token)).version); // 3
+ * ```
+ */
 export class SessionTokens {
   readonly #key: Promise<CryptoKey>;
 

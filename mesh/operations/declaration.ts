@@ -115,7 +115,17 @@ function defineOperation(service: string, name: string, declared: OperationDecla
   return { service, name, kind, input, output, throws, conditional, idempotent, requestSchema, responseSchema };
 }
 
-/** Declares a service's operations. Both its implementation and its callers import the result. */
+/**
+ * Declares a service's operations. Both its implementation and its callers import the result.
+ *
+ * @example
+ * ```ts
+ * import { c, defineService } from "@cultwire/core";
+ *
+ * const Shop = defineService("shop", { buy: { kind: "command", input: c.string, throws: { OutOfStock: c.uint32 } } });
+ * console.log(Shop.buy.requestSchema); // shop.buy_request.v1
+ * ```
+ */
 export function defineService<const Declared extends Record<string, OperationDeclaration>>(
   id: string,
   declared: Declared,
