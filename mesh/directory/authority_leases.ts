@@ -30,6 +30,8 @@ export interface AuthorityLease {
 
 /** What a peer must be authorised for. */
 export interface AuthorityNeed {
+  /** The Verse. By default it is the card's. */
+  readonly verseId?: string;
   /** The role, which both its card and its lease must list. */
   readonly role: string;
   /** A shard that its lease must cover. */
@@ -55,12 +57,12 @@ export class LeaseCatalog extends Catalog<AuthorityLease> {
 
   /** Whether a card that has not expired names a lease that grants what is needed at the time `at`. */
   authorises(card: PeerCard, need: AuthorityNeed, at: Date = new Date()): boolean {
-    checkOptions(need, "check the lease", { role: is.string, shardId: is.string });
-    const { role, shardId } = need;
+    checkOptions(need, "check the lease", { verseId: is.string, role: is.string, shardId: is.string });
+    const { verseId = card.verseId, role, shardId } = need;
     const lease = card.authorityLeaseId === undefined ? undefined : this.get(card.authorityLeaseId);
     return lease !== undefined && !isStale(card, +at) &&
       lease.validFrom <= at && at < lease.expiresAt &&
-      lease.verseId === card.verseId && lease.peerId === card.peerId &&
+      lease.verseId === card.verseId && verseId === card.verseId && lease.peerId === card.peerId &&
       lease.roles.includes(role) && card.roles.includes(role) &&
       (shardId === undefined || !lease.shardIds?.length || lease.shardIds.includes(shardId));
   }
