@@ -3,7 +3,7 @@
 import type { CatalogMember, SchemaDescription } from "./catalog.ts";
 import { badDeclaration } from "./codec/error.ts";
 import { capitalised } from "./enum_names.ts";
-import { referenceIn } from "./references.ts";
+import { referenceIn } from "./member_shapes.ts";
 import { sha256 } from "../internal/sha256.ts";
 import { resolveShape, type Shape } from "./codec/shape.ts";
 

@@ -5,7 +5,7 @@ import { badDeclaration, CodecError } from "./codec/error.ts";
 import { type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
 import { isIndexable, isNumeric } from "./index_values.ts";
 import { quoted } from "../internal/printable.ts";
-import { referenceIn } from "./references.ts";
+import { referenceIn } from "./member_shapes.ts";
 import { membersOf, type Shape } from "./codec/shape.ts";
 
 /** An index of a document type. */

@@ -2,7 +2,7 @@ import type { StoreChange } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { type CatalogEntry, createEntry, type SchemaDescription } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
-import { KeysByText, lookupsOf, type MemberLookup } from "./lookup.ts";
+import { KeysByText, lookupsOf, type MemberLookup } from "./columns.ts";
 import { quoted } from "../internal/printable.ts";
 import { type RecordTable, storedTwice } from "./record_table.ts";
 import type { StoredRecord } from "./stored_record.ts";

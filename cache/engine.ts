@@ -9,7 +9,7 @@ import type {
   Reference,
   SchemaReport,
   WriteOptions,
-} from "./open.ts";
+} from "./api.ts";
 import { CacheError } from "./error.ts";
 import { CommitQueue } from "./commit_queue.ts";
 import {
@@ -24,10 +24,10 @@ import {
 } from "./document.ts";
 import * as edits from "./edits.ts";
 import type { Edit, ReplicatedChange } from "./edits.ts";
-import { lookupsOf, type MemberLookup } from "./lookup.ts";
+import { lookupsOf, type MemberLookup } from "./columns.ts";
 import { quoted } from "../internal/printable.ts";
 import { RecordTable } from "./record_table.ts";
-import { rolesOf } from "./references.ts";
+import { rolesOf } from "./member_shapes.ts";
 import type { SchemaResolution } from "./resolution.ts";
 import { Scanner } from "./scanner.ts";
 import type { StoredRecord } from "./stored_record.ts";

@@ -3,7 +3,7 @@
 import { Float } from "./codec/any.ts";
 import type { AnyDocument } from "./document.ts";
 import { numberNamed } from "./enum_names.ts";
-import { referenceIn } from "./references.ts";
+import { referenceIn } from "./member_shapes.ts";
 import { type EnumLabels, membersOf, type Shape, withoutNil } from "./codec/shape.ts";
 
 /** An index over the values of one member. */

@@ -15,6 +15,7 @@ export type {
   StoreWrite,
 } from "./stores/port.ts";
 export type { Batch } from "./batch.ts";
+export * from "./api.ts";
 export * from "./open.ts";
 export { CacheError, type CacheErrorCode, type CacheErrorFacts } from "./error.ts";
 export { type CatalogEntry, type CatalogMember, decodeCatalogEntry, type SchemaDescription } from "./catalog.ts";

@@ -2,7 +2,7 @@ import type { StoreChange } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import type { CatalogEntry } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
-import { KeysByText, type Lookup } from "./lookup.ts";
+import { KeysByText, type Lookup } from "./columns.ts";
 import { quoted } from "../internal/printable.ts";
 import { resolveSchema, type SchemaResolution } from "./resolution.ts";
 import { isSameRecord, type StoredRecord } from "./stored_record.ts";

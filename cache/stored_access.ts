@@ -3,7 +3,7 @@
  * cannot be spread, and keeping it keeps the whole file that it came from in memory.
  */
 
-import type { Cache } from "./open.ts";
+import type { Cache } from "./api.ts";
 import type { AnyDocument, RawRecord } from "./document.ts";
 import type { StoreCache } from "./engine.ts";
 

@@ -1,6 +1,6 @@
 /** A typed query, and the selection that it becomes. */
 
-import type { IndexValue } from "../../cache/open.ts";
+import type { IndexValue } from "../../cache/api.ts";
 import { type AnyDocument, checkDocument, type DocumentRecord } from "../../cache/document.ts";
 import { namesOfNumber } from "../../cache/enum_names.ts";
 import { labelsOf, memberText } from "../../cache/index_values.ts";

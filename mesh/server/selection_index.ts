@@ -1,6 +1,6 @@
-import type { Cache } from "../../cache/open.ts";
+import type { Cache } from "../../cache/api.ts";
 import type { AnyDocument, RawRecord } from "../../cache/document.ts";
-import { rolesOf } from "../../cache/references.ts";
+import { rolesOf } from "../../cache/member_shapes.ts";
 import { storedRecord, storedRecords } from "../../cache/stored_access.ts";
 import { MAX_PAGE } from "../../contracts/messages/selection.ts";
 import { RecentList } from "./recent_list.ts";

@@ -3,7 +3,7 @@
 import { CodecError } from "../../cache/codec/error.ts";
 import type { AnyDocument, RawRecord } from "../../cache/document.ts";
 import { indexesOf } from "../../cache/index_values.ts";
-import { type HeldReference, rolesOf } from "../../cache/references.ts";
+import { type HeldReference, rolesOf } from "../../cache/member_shapes.ts";
 
 /** What can be asked about a record. One that this build cannot decode has no values and no references. */
 export interface RecordFacts {

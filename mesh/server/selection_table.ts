@@ -1,7 +1,7 @@
 import type { AnyDocument } from "../../cache/document.ts";
 import { indexesOf } from "../../cache/index_values.ts";
-import { rolesOf } from "../../cache/references.ts";
-import { compareDecimals } from "./exact_decimal.ts";
+import { rolesOf } from "../../cache/member_shapes.ts";
+import { compareDecimals } from "../../cache/exact_decimal.ts";
 import { firstWhere, type Row, RowList } from "./selection_row.ts";
 
 /** The rows that have each text of one index, or that point at each key in one role. */

@@ -1,4 +1,4 @@
-import type { Cache } from "../../cache/open.ts";
+import type { Cache } from "../../cache/api.ts";
 import { parseEndpoint } from "../../transport/endpoint.ts";
 import { OptionError, pickOptions } from "../../internal/options.ts";
 import { listen, type Listener } from "../../transport/mod.ts";

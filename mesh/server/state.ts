@@ -1,4 +1,4 @@
-import type { Cache } from "../../cache/open.ts";
+import type { Cache } from "../../cache/api.ts";
 import type { AnyDocument, RawRecord } from "../../cache/document.ts";
 import { storedRecord, storedRecords } from "../../cache/stored_access.ts";
 import type { Commit } from "../../cache/watchers.ts";

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { indexesOf } from "../../cache/index_values.ts";
-import { rolesOf } from "../../cache/references.ts";
+import { rolesOf } from "../../cache/member_shapes.ts";
 import { c, type Cache, type Codec, defineDocument, memoryStore, openCache } from "../../mod.ts";
 import { fromHex, temporaryFolder, toHex } from "../support/files.ts";
 import { Counter } from "../support/notes.ts";

@@ -3,7 +3,7 @@
 import { CodecError } from "./codec/error.ts";
 import type { AnyDocument } from "./document.ts";
 import { indexesOf, memberText, textReader } from "./index_values.ts";
-import { rolesOf } from "./references.ts";
+import { rolesOf } from "./member_shapes.ts";
 import type { StoredRecord } from "./stored_record.ts";
 
 /** Keys by the texts that their records are filed under. */
