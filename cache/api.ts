@@ -6,6 +6,7 @@ import type { RawWriteCondition, ReplicatedChange, WriteCondition } from "./edit
 import type { CacheError } from "./error.ts";
 import type { SchemaResolution } from "./resolution.ts";
 import type { Commit } from "./watchers.ts";
+import type { StoredView } from "./stored_view.ts";
 
 /** Options of a batch. */
 export interface BatchOptions {
@@ -110,6 +111,8 @@ export interface Cache extends AsyncDisposable {
   replicate(changes: readonly ReplicatedChange[], options?: BatchOptions): Promise<void>;
   /** Tells a listener of each commit at the moment when reads begin to see it, until the result is disposed. */
   watch(listener: (commit: Commit) => void): Disposable;
+  /** What `serve` reads the records through. A wrapper of a cache passes the call on; nothing else has a use for it. */
+  stored(): StoredView;
   /** Picks up what others have committed. */
   refresh(): Promise<void>;
   /** Waits for the writes under way, closes the store, and refuses any further use. */

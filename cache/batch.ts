@@ -3,6 +3,7 @@ import { type AnyDocument, decodeRecord, type DocumentType } from "./document.ts
 import type { Draft } from "./draft.ts";
 import * as edits from "./edits.ts";
 import type { Edit, RawWriteCondition, WriteCondition } from "./edits.ts";
+import { checkOptions, checkValue, is } from "../internal/options.ts";
 
 /** Reads and writes that are committed together or not at all. Reads see the latest store, and the batch's own writes. */
 export interface Batch {
@@ -27,12 +28,17 @@ export interface Batch {
 
 /** The edit that lets `work` use a batch. `admit` refuses the types that the cache lacks. */
 export function batchEdit<R>(work: (batch: Batch) => R, admit: (document: AnyDocument) => void): Edit<R> {
+  checkValue("work", work, is.function);
   return (draft) => {
     let open = true;
     function draftFor(document: AnyDocument): Draft {
       if (!open) throw new CacheError("closed", "Cannot use the batch: its function has returned");
       admit(document);
       return draft;
+    }
+    function checked<Condition extends WriteCondition>(condition?: Condition, rules = edits.CONDITION_RULES) {
+      checkOptions(condition, "write in a batch", rules);
+      return condition;
     }
     function run<Result>(document: AnyDocument, prepare: () => Edit<Result>): Result {
       const draft = draftFor(document);
@@ -44,10 +50,13 @@ export function batchEdit<R>(work: (batch: Batch) => R, admit: (document: AnyDoc
         return stored && decodeRecord(document, stored).value;
       },
       version: (document, key) => edits.versionOf(draftFor(document).find(document, key)),
-      put: (document, ...rest) => run(document, () => edits.put(document, ...rest)),
-      putRaw: (document, ...rest) => run(document, () => edits.putRaw(document, ...rest)),
-      update: (document, ...rest) => run(document, () => edits.update(document, ...rest)),
-      delete: (document, ...rest) => run(document, () => edits.remove(document, ...rest)),
+      put: (document, key, value, condition) =>
+        run(document, () => edits.put(document, key, value, checked(condition))),
+      putRaw: (document, key, payload, condition) =>
+        run(document, () => edits.putRaw(document, key, payload, checked(condition, edits.RAW_CONDITION_RULES))),
+      update: (document, key, change, condition) =>
+        run(document, () => edits.update(document, key, change, checked(condition))),
+      delete: (document, key, condition) => run(document, () => edits.remove(document, key, checked(condition))),
     };
     try {
       return edits.checkSynchronous(work(batch), "run a batch");

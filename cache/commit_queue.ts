@@ -2,8 +2,9 @@ import type { StoreChange, StoreNews, StoreSession } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { Draft } from "./draft.ts";
 import type { Edit } from "./edits.ts";
-import type { RecordTable } from "./record_table.ts";
-import type { Watchers } from "./watchers.ts";
+import type { Transition } from "./record_table.ts";
+import type { Listeners } from "../internal/listeners.ts";
+import type { Indexes } from "./stored_view.ts";
 
 interface Write {
   readonly edit: Edit<unknown>;
@@ -21,7 +22,11 @@ export class CommitQueue {
   #refresh: PromiseWithResolvers<void> | undefined;
   #draining: Promise<void> | undefined;
 
-  constructor(readonly session: StoreSession, readonly table: RecordTable, readonly watchers: Watchers) {}
+  constructor(
+    readonly session: StoreSession,
+    readonly indexes: Indexes,
+    readonly watchers: Listeners<readonly Transition[]>,
+  ) {}
 
   /** Resolves once the edit is durable. The signal withdraws it until its commit begins. */
   add<Result>(edit: Edit<Result>, signal?: AbortSignal): Promise<Result> {
@@ -65,9 +70,19 @@ export class CommitQueue {
   }
 
   #absorb({ contents, commits }: StoreNews): void {
-    const { table, watchers } = this;
-    if (contents) watchers.tell(table.load(contents.records, !watchers.isEmpty));
-    for (const changes of commits) watchers.tell(table.apply(changes));
+    const { indexes, indexes: { table } } = this;
+    if (contents && indexes.isEmpty && this.watchers.size === 0) table.load(contents.records);
+    else if (contents) {
+      this.#tell(
+        table.load(contents.records, (type, previous, record) => indexes.existing(type)?.rebind(previous, record)),
+      );
+    }
+    for (const changes of commits) this.#tell(table.apply(changes));
+  }
+
+  #tell(transitions: readonly Transition[], draft?: Draft): void {
+    this.indexes.apply(transitions, draft?.rows);
+    if (transitions.length > 0) this.watchers.emit(transitions);
   }
 
   #take(): Set<Write> {
@@ -76,8 +91,7 @@ export class CommitQueue {
     return writes;
   }
 
-  #judge(writes: Set<Write>): StoreChange[] {
-    const draft = new Draft(this.table);
+  #judge(writes: Set<Write>, draft: Draft): StoreChange[] {
     for (const write of writes) {
       try {
         write.changes = draft.atomically(() => void (write.outcome = write.edit(draft)));
@@ -89,11 +103,12 @@ export class CommitQueue {
   }
 
   async #commit(): Promise<void> {
+    const draft = new Draft(this.indexes);
     let writes: Set<Write> | undefined;
     try {
       await this.session.write((news) => {
         this.#absorb(news);
-        const changes = this.#judge(writes = this.#take());
+        const changes = this.#judge(writes = this.#take(), draft);
         return changes.length > 0 ? { changes } : undefined;
       });
     } catch (error) {
@@ -105,7 +120,7 @@ export class CommitQueue {
       return;
     }
     for (const { changes, outcome, resolve, reject } of writes!) {
-      if (changes) this.watchers.tell(this.table.apply(changes));
+      if (changes) this.#tell(draft.table.apply(changes), draft);
       (changes ? resolve : reject)(outcome as never);
     }
   }

@@ -3,10 +3,10 @@ import { describeByName, type SchemaDescription } from "./catalog.ts";
 import { type Codec, type Decoded, type Decoder, shapeOf } from "./codec/create.ts";
 import { badDeclaration, CodecError } from "./codec/error.ts";
 import { type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
-import { isIndexable, isNumeric } from "./index_values.ts";
 import { quoted } from "../internal/printable.ts";
-import { referenceIn } from "./member_shapes.ts";
+import { isIndexable, isNumeric, referenceIn } from "./member_shapes.ts";
 import { membersOf, type Shape } from "./codec/shape.ts";
+import { checkOptions, is, type Rules } from "../internal/options.ts";
 
 /** An index of a document type. */
 export interface DocumentIndex {
@@ -90,12 +90,37 @@ export interface DocumentRecord<T> extends Decoded<T> {
   readonly storedAt: string;
 }
 
-/** Names a codec as a kind of document. */
+/** What the options of a document may hold, but for `csharp`, which only a codec can have. */
+export const DOCUMENT_RULES: Rules<Omit<DocumentOptions, "csharp">> = {
+  version: is.string,
+  schemaId: is.string,
+  compatibleSchemaIds: is.list(is.string),
+  global: is.either(is.boolean, is.object),
+  nameMember: is.string,
+  indexes: is.object,
+};
+
+/**
+ * Names a codec as a kind of document.
+ *
+ * @example
+ * ```ts
+ * import { c, defineDocument, memoryStore, openCache } from "@cultwire/core";
+ *
+ * const Item = defineDocument("demo.item", c.slots("Item", { sku: c.slot(0, c.string), mass: c.slot(1, c.float32) }), {
+ *   indexes: { sku: { member: "sku", unique: true } },
+ * });
+ * await using cache = await openCache(memoryStore(), { documents: [Item] });
+ * await cache.put(Item, "axe", { sku: "A-1", mass: 4 });
+ * console.log(cache.getByIndex(Item, "sku", "A-1")?.mass); // 4
+ * ```
+ */
 export function defineDocument<T>(
   name: string,
   codec: Codec<T>,
   options: DocumentOptions<NoInfer<keyof T & string>> = {},
 ): DocumentType<T> {
+  checkOptions(options, "define a document", { ...DOCUMENT_RULES, csharp: is.either(is.boolean, is.object) });
   const shape = shapeOf(codec, name);
   if (shape.kind === "nullable") throw badDeclaration(name, "a codec that is never nil", "nullable");
   const shapeOfMember = (member: string) => membersOf(shape).find(({ name }) => name === member)?.shape;
@@ -128,14 +153,18 @@ export function createDocument<T>(
   }
   if (nameMember !== undefined) memberShape(nameMember, isIndexable);
   const indexes = Object.entries(options.indexes ?? {}).map(([alias, index]) => {
-    const { member, unique = false, ...unknown } = typeof index === "string" ? { member: index } : index;
-    const [extra] = Object.keys(unknown);
-    if (extra !== undefined) throw badDeclaration(name, "an index with member and unique", quoted(extra));
+    const declared = typeof index === "string" ? { member: index } : index;
+    checkOptions(declared, `declare the index ${quoted(alias)}`, { member: is.string, unique: is.boolean });
+    const { member, unique = false } = declared;
     const shape = memberShape(member, (shape) => isIndexable(shape) || !unique && referenceIn(shape));
     return { alias, member, unique, numeric: isNumeric(shape) };
   });
   const overrides = typeof csharp === "object" ? csharp : {};
-  for (const member of Object.keys(overrides)) memberShape(member, () => true);
+  for (const [member, override] of Object.entries(overrides)) {
+    memberShape(member, () => true);
+    checkOptions(override, `describe ${quoted(member)} for C#`, { name: is.text, type: is.text, many: is.boolean });
+  }
+  if (typeof global === "object") checkOptions(global, "declare a global", { key: is.string });
 
   const declared = { name, version, nameMember, indexes };
   const derived = csharp ? describeAsCSharp(declared, codec.shape, overrides) : describeByName(name, version);

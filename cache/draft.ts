@@ -2,13 +2,17 @@ import type { StoreChange } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { type CatalogEntry, createEntry, type SchemaDescription } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
-import { KeysByText, lookupsOf, type MemberLookup } from "./columns.ts";
 import { quoted } from "../internal/printable.ts";
 import { type RecordTable, storedTwice } from "./record_table.ts";
 import type { StoredRecord } from "./stored_record.ts";
+import { type Cell, columnsOf, type ValueColumn } from "./columns.ts";
+import type { IndexKey } from "./index_values.ts";
+import { Row } from "./row.ts";
+import type { Indexes } from "./stored_view.ts";
 
 type Holders = readonly StoredRecord[];
-type Holds = (key: string) => unknown;
+/** Where a value must be unique: in an index, or for a global in its type. */
+type Scope = ValueColumn | AnyDocument;
 
 function addChanges(changes: StoreChange[], key: string, before: Holders, after: Holders): void {
   for (const { schemaId } of before) {
@@ -24,10 +28,21 @@ export class Draft {
   /** What those keys held before the atomic write under way. */
   readonly #undo = new Map<string, Holders>();
   /** Keys that may hold a unique value or a global by now. Some no longer do. */
-  readonly #claims = new Map<MemberLookup | AnyDocument, KeysByText>();
+  readonly #claims = new Map<Scope, Map<IndexKey, string[]>>();
   readonly #entries = new Map<string, CatalogEntry>();
+  /** The rows of the records that are not committed yet. The indexes take them over, and so decode nothing again. */
+  readonly rows = new Map<StoredRecord, Row>();
+  readonly table: RecordTable;
 
-  constructor(readonly table: RecordTable) {}
+  constructor(readonly indexes: Indexes) {
+    this.table = indexes.table;
+  }
+
+  /** Notes the cells of a record that a write has had to decode, if an index could ask for them. */
+  learn(document: AnyDocument, record: StoredRecord, cells: readonly Cell[]): void {
+    const isWanted = cells.length > 0 && (this.indexes.existing(document) || columnsOf(document).unique.length > 0);
+    if (isWanted) this.#rowOf(document, record).cells = cells;
+  }
 
   /** The records of every type under a key. */
   holders(key: string): Holders {
@@ -81,7 +96,7 @@ export class Draft {
         const document = before.includes(record) ? undefined : this.table.documentOf(record);
         if (!document) continue;
         if (document.globalKey !== undefined) this.#checkGlobal(document, key);
-        for (const lookup of lookupsOf(document).unique) this.#checkUnique(lookup, record);
+        for (const column of columnsOf(document).unique) this.#checkUnique(column, record);
       }
     }
   }
@@ -101,33 +116,44 @@ export class Draft {
     throw new CacheError("key_conflict", message, { key });
   }
 
+  #rowOf(document: AnyDocument, record: StoredRecord): Row {
+    const index = this.indexes.of(document);
+    const isCommitted = this.table.holders(record.key).includes(record);
+    return isCommitted ? index.rowOf(record) : this.rows.getOrInsertComputed(record, () => new Row(document, record));
+  }
+
   /** Notes a claim, and finds another key, committed or written, that still `holds` the same. */
-  #rival(scope: MemberLookup | AnyDocument, text: string, key: string, committed: string[], holds: Holds) {
-    const claims = this.#claims.getOrInsertComputed(scope, () => new KeysByText());
-    const rival = [...committed, ...claims.get(text)].find((other) => other !== key && holds(other));
-    if (rival === undefined) claims.add(text, key);
+  #rival(
+    scope: Scope,
+    value: IndexKey,
+    key: string,
+    committed: readonly { key: string }[],
+    holds: (key: string) => unknown,
+  ): string | undefined {
+    const claims = this.#claims.getOrInsertComputed(scope, () => new Map()).getOrInsert(value, []);
+    const rival = [...committed.map(({ key }) => key), ...claims].find((other) => other !== key && holds(other));
+    if (rival === undefined && !claims.includes(key)) claims.push(key);
     return rival;
   }
 
   #checkGlobal(document: AnyDocument, key: string): void {
-    const committed = this.table.list(document).map((record) => record.key);
-    const rival = this.#rival(document, "", key, committed, (other) => this.find(document, other));
+    const rival = this.#rival(document, "", key, this.table.list(document), (other) => this.find(document, other));
     if (rival === undefined) return;
     const reason = `it is a global, and its one record is under ${quoted(rival)}`;
     throw new CacheError("key_conflict", `Cannot store ${document.name} ${quoted(key)}: ${reason}`, { key });
   }
 
-  #checkUnique(lookup: MemberLookup, record: StoredRecord): void {
-    const { document, label } = lookup;
+  #checkUnique(column: ValueColumn, record: StoredRecord): void {
+    const { document, alias } = column;
     const { key } = record;
-    for (const text of lookup.textsOf(record)) {
-      const rival = this.#rival(lookup, text, key, this.table.keysUnder(lookup, text), (other) => {
-        const held = this.find(document, other);
-        return held && lookup.textsOf(held).includes(text);
-      });
-      if (rival === undefined) continue;
-      const reason = `${quoted(rival)} has the same ${label}, which is unique`;
-      throw new CacheError("index_conflict", `Cannot store ${document.name} ${quoted(key)}: ${reason}`, { key });
-    }
+    const value = this.#rowOf(document, record).keyIn(column);
+    if (value === undefined) return;
+    const rival = this.#rival(column, value, key, this.indexes.of(document).postings(column).get(value), (other) => {
+      const held = this.find(document, other);
+      return held && this.#rowOf(document, held).keyIn(column) === value;
+    });
+    if (rival === undefined) return;
+    const reason = `${quoted(rival)} has the same ${alias}, which is unique`;
+    throw new CacheError("index_conflict", `Cannot store ${document.name} ${quoted(key)}: ${reason}`, { key });
   }
 }

@@ -2,15 +2,17 @@
 
 import { CacheError } from "./error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
-import { checkOptions, is } from "../internal/options.ts";
+import { is, type Rules } from "../internal/options.ts";
 import { type AnyDocument, checkKey, decodeRecord, type DocumentType, readOnlyError } from "./document.ts";
 import type { Draft } from "./draft.ts";
-import { findDroppedMember } from "./codec/dropped_member.ts";
+import { decodeReplacement } from "./codec/dropped_member.ts";
 import { copyPayload } from "./codec/opaque.ts";
 import { quoted } from "../internal/printable.ts";
 import { sha256 } from "../internal/sha256.ts";
 import { isStamp, nextStamp } from "./stamp.ts";
 import { createRecord, type StoredRecord } from "./stored_record.ts";
+import type { Decoder } from "./codec/create.ts";
+import { cellsOf } from "./columns.ts";
 
 /** Changes a draft. To refuse, it throws. */
 export type Edit<Result = void> = (draft: Draft) => Result;
@@ -26,6 +28,12 @@ export interface RawWriteCondition extends WriteCondition {
   /** The RFC 3339 stamp to store, instead of the time now. */
   readonly storedAt?: string;
 }
+
+/** What a condition may hold. */
+export const CONDITION_RULES: Rules<WriteCondition> = { ifVersion: is.either(is.string, is.oneOf(null)) };
+
+/** What the condition of a raw write may hold. */
+export const RAW_CONDITION_RULES: Rules<RawWriteCondition> = { ...CONDITION_RULES, storedAt: is.string };
 
 /** A change that has been committed elsewhere. */
 export interface ReplicatedChange {
@@ -51,7 +59,13 @@ export function checkSynchronous<T>(result: T, caller: string): T {
 }
 
 /** It is judged on the draft, so a record that a newer build wrote a moment ago is protected too. */
-function findWritable(draft: Draft, document: AnyDocument, key: string, expected: string | null | undefined) {
+function findWritable(
+  draft: Draft,
+  document: AnyDocument,
+  key: string,
+  expected: string | null | undefined,
+  codec: Decoder = document.codec,
+) {
   const stored = draft.find(document, key);
   const actual = expected === undefined ? undefined : versionOf(stored) ?? null;
   if (actual !== expected) {
@@ -59,10 +73,12 @@ function findWritable(draft: Draft, document: AnyDocument, key: string, expected
     const facts = { key, expected, actual };
     throw new CacheError("version_conflict", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, facts);
   }
-  const decoded = stored && decodeRecord(document, stored);
-  const refusal = decoded && readOnlyError(document, decoded);
+  if (!stored) return { stored, value: undefined };
+  const decoded = decodeRecord({ name: document.name, codec }, stored);
+  const refusal = readOnlyError(document, decoded);
   if (refusal) throw refusal;
-  return { stored, value: decoded?.value };
+  draft.learn(document, stored, cellsOf(document, decoded.value));
+  return { stored, value: decoded.value };
 }
 
 function store(
@@ -72,18 +88,14 @@ function store(
   stored: StoredRecord | undefined,
   payload: Uint8Array,
   storedAt: string = nextStamp(stored?.storedAt),
-): void {
+): StoredRecord {
   const record = createRecord({ key, schemaId: description.schemaId, storedAt, payload }, draft.entryFor(description));
   draft.replace(key, stored, record);
+  return record;
 }
 
 function invalidStamp(key: string): CacheError {
   return new CacheError("invalid_stamp", `Cannot store ${quoted(key)}: storedAt is not an RFC 3339 time`, { key });
-}
-
-function versionAskedBy(condition: WriteCondition | undefined): WriteCondition["ifVersion"] {
-  checkOptions(condition, "write", { ifVersion: is.either(is.string, is.oneOf(null)), storedAt: is.string });
-  return condition?.ifVersion;
 }
 
 /** Stores a value. */
@@ -104,7 +116,7 @@ function putUnder<T>(
   value: T,
   condition?: WriteCondition,
 ): Edit {
-  const ifVersion = versionAskedBy(condition);
+  const ifVersion = condition?.ifVersion;
   const payload = document.codec.encode(value);
   return (draft) => {
     const key = keyIn(draft);
@@ -114,15 +126,19 @@ function putUnder<T>(
 
 /** Stores a payload. */
 export function putRaw(document: AnyDocument, key: string, given: Uint8Array, options: RawWriteCondition = {}): Edit {
-  const [ifVersion, storedAt] = [versionAskedBy(options), options.storedAt];
+  const { ifVersion, storedAt } = options;
   checkKey(key);
   if (storedAt !== undefined && !isStamp(storedAt)) throw invalidStamp(key);
-  document.codec.decode(given);
   const payload = copyPayload(given);
+  const { value, against } = decodeReplacement(document.codec, payload);
+  const cells = cellsOf(document, value);
   return (draft) => {
-    const { stored } = findWritable(draft, document, key, ifVersion);
-    const dropped = stored && findDroppedMember(document.codec.shape, stored.payload, payload);
-    if (!dropped) return store(draft, document.description, key, stored, payload, storedAt);
+    let dropped: string | undefined;
+    const decode = (old: Uint8Array) => ({ dropped } = against(old));
+    const { stored } = findWritable(draft, document, key, ifVersion, { shape: document.codec.shape, decode });
+    if (!dropped) {
+      return draft.learn(document, store(draft, document.description, key, stored, payload, storedAt), cells);
+    }
     const reason = `the stored record carries ${dropped}, which this write lacks`;
     throw new CacheError("would_drop_slots", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, { key });
   };
@@ -135,7 +151,7 @@ export function update<T>(
   change: (current: T | undefined) => T,
   condition?: WriteCondition,
 ): Edit<T> {
-  const ifVersion = versionAskedBy(condition);
+  const ifVersion = condition?.ifVersion;
   checkKey(key);
   return (draft) => {
     const next = checkSynchronous(change(findWritable(draft, document, key, ifVersion).value as T), "update");
@@ -147,7 +163,7 @@ export function update<T>(
 
 /** Removes a record, and says whether there was one. */
 export function remove(document: AnyDocument, key: string, condition?: WriteCondition): Edit<boolean> {
-  const ifVersion = versionAskedBy(condition);
+  const ifVersion = condition?.ifVersion;
   return (draft) => {
     const { stored } = findWritable(draft, document, key, ifVersion);
     if (stored) draft.replace(key, stored, undefined);

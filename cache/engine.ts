@@ -24,14 +24,20 @@ import {
 } from "./document.ts";
 import * as edits from "./edits.ts";
 import type { Edit, ReplicatedChange } from "./edits.ts";
-import { lookupsOf, type MemberLookup } from "./columns.ts";
 import { quoted } from "../internal/printable.ts";
-import { RecordTable } from "./record_table.ts";
-import { rolesOf } from "./member_shapes.ts";
+import { RecordTable, type Transition } from "./record_table.ts";
 import type { SchemaResolution } from "./resolution.ts";
 import { Scanner } from "./scanner.ts";
 import type { StoredRecord } from "./stored_record.ts";
-import { type Commit, copyRecord, Watchers } from "./watchers.ts";
+import { type Commit, copyRecord, toCommit } from "./watchers.ts";
+import { Listeners } from "../internal/listeners.ts";
+import { checkOptions, checkValue, is, type Rule } from "../internal/options.ts";
+import { columnsOf, type ValueColumn } from "./columns.ts";
+import { Indexes, type StoredView } from "./stored_view.ts";
+
+const BATCH_RULES = { signal: is.signal };
+const WRITE_RULES = { ...edits.CONDITION_RULES, ...BATCH_RULES };
+const RAW_WRITE_RULES = { ...edits.RAW_CONDITION_RULES, ...BATCH_RULES };
 
 function incompatibility(path: string, { schemaName, differences }: SchemaResolution): CacheError {
   const reasons = differences.map(({ message }) => message).join("; ");
@@ -48,7 +54,8 @@ export class StoreCache implements Cache {
   readonly #store: BackingStore;
   readonly #known: ReadonlySet<AnyDocument>;
   readonly #table: RecordTable;
-  readonly #watchers: Watchers;
+  readonly #indexes: Indexes;
+  readonly #watchers: Listeners<readonly Transition[]>;
   #commits!: CommitQueue;
   #isOpen = false;
   #timer: ReturnType<typeof setInterval> | undefined;
@@ -59,12 +66,13 @@ export class StoreCache implements Cache {
     this.#known = new Set(documents);
     // A failing handler must not stop a commit half-way through being told.
     const report = (error: unknown): void => void Promise.try(onError, error).catch(console.error);
-    this.#watchers = new Watchers(report);
+    this.#watchers = new Listeners(report);
     this.#table = new RecordTable(documents, (schema) => {
       if (this.#isOpen && schema.kind === "incompatible") {
         queueMicrotask(() => report(incompatibility(store.name, schema)));
       }
     });
+    this.#indexes = new Indexes(this.#table, (document) => this.#tableFor(document), report);
   }
 
   /** Starts the session and reads the store. */
@@ -75,7 +83,7 @@ export class StoreCache implements Cache {
       const refresh = this.#commits.refresh();
       if (refresh !== pending) (pending = refresh).catch((error) => this.#isOpen && this.#watchers.onError(error));
     };
-    this.#commits = new CommitQueue(await this.#store.open(wake), this.#table, this.#watchers);
+    this.#commits = new CommitQueue(await this.#store.open(wake), this.#indexes, this.#watchers);
     try {
       await this.#commits.refresh();
       const incompatible = this.#table.schemas().find(({ kind }) => kind === "incompatible");
@@ -86,13 +94,6 @@ export class StoreCache implements Cache {
     }
     this.#isOpen = true;
     if (refreshEveryMs !== undefined) this.#timer = setInterval(wake, refreshEveryMs);
-  }
-
-  /** The table, after checking that the cache is open and has this type. */
-  tableFor(document: AnyDocument): RecordTable {
-    this.#checkOpen();
-    this.#admit(document);
-    return this.#table;
   }
 
   get<T>(document: DocumentType<T>, key: string | null): T | undefined {
@@ -110,23 +111,23 @@ export class StoreCache implements Cache {
   }
 
   getByName<T>(document: DocumentType<T>, name: string): T | undefined {
-    return this.#only(document, this.#lookup(document), name);
+    return this.#only(document, this.#column(document), name);
   }
 
   getByIndex<T>(document: DocumentType<T>, alias: string, value: IndexValue): T | undefined {
-    return this.#only(document, this.#lookup(document, String(alias)), value);
+    return this.#only(document, this.#column(document, String(alias)), value);
   }
 
   findByName<T>(document: DocumentType<T>, name: string): DocumentRecord<T>[] {
-    return this.records(document, this.#keysUnder(this.#lookup(document), name));
+    return this.#find(document, this.#column(document), name);
   }
 
   findByIndex<T>(document: DocumentType<T>, alias: string, value: IndexValue): DocumentRecord<T>[] {
-    return this.records(document, this.#keysUnder(this.#lookup(document, String(alias)), value));
+    return this.#find(document, this.#column(document, String(alias)), value);
   }
 
   record<T>(document: DocumentType<T>, key: string): DocumentRecord<T> | undefined {
-    const stored = this.tableFor(document).find(document, key);
+    const stored = this.#tableFor(document).find(document, key);
     return stored && decodeRecord(document, stored);
   }
 
@@ -149,7 +150,7 @@ export class StoreCache implements Cache {
   }
 
   version(document: AnyDocument, key: string): string | undefined {
-    return edits.versionOf(this.tableFor(document).find(document, key));
+    return edits.versionOf(this.#tableFor(document).find(document, key));
   }
 
   globalKey(document: AnyDocument): string {
@@ -162,9 +163,9 @@ export class StoreCache implements Cache {
   }
 
   referencesFrom(document: AnyDocument, key: string): Reference[] {
-    const record = this.record(document as DocumentType<unknown>, key);
-    return (record ? rolesOf(document) : []).flatMap(({ role, targets, referencesIn }) =>
-      referencesIn(record!.value).map(({ key }) => {
+    const value = this.get(document as DocumentType<Record<string, unknown>>, key);
+    return columnsOf(document).roles.flatMap(({ alias: role, member, targets, cellOf }) =>
+      (cellOf(value?.[member]) ?? []).map((key) => {
         const target = this.documents.find((type) => targets.includes(type.name) && this.#table.find(type, key));
         return { role, key, document: target };
       })
@@ -172,15 +173,12 @@ export class StoreCache implements Cache {
   }
 
   referencesTo(target: AnyDocument, targetKey: string): Reference[] {
-    const table = this.tableFor(target);
-    return (this.documents as DocumentType<unknown>[]).flatMap((document) => {
-      const roles = rolesOf(document).filter(({ targets }) => targets.includes(target.name));
-      const keys = roles.length > 0 ? table.keysUnder(lookupsOf(document).references, targetKey) : [];
-      return this.records(document, keys).flatMap(({ key, value }) =>
-        roles.filter(({ referencesIn }) => referencesIn(value).some(({ key }) => key === targetKey))
-          .map(({ role }) => ({ role, key, document }))
-      );
-    });
+    this.#tableFor(target);
+    return this.documents.flatMap((document) =>
+      columnsOf(document).roles.filter(({ targets }) => targets.includes(target.name)).flatMap((role) =>
+        this.#indexes.of(document).postings(role).get(targetKey).map(({ key }) => ({ role: role.alias, key, document }))
+      )
+    );
   }
 
   readOnlyRecords(only?: AnyDocument): ReadOnlyRecord[] {
@@ -207,7 +205,7 @@ export class StoreCache implements Cache {
   }
 
   putRaw(document: AnyDocument, key: string, payload: Uint8Array, options?: RawWriteOptions): Promise<void> {
-    return this.#write(document, () => edits.putRaw(document, key, payload, options), options);
+    return this.#write(document, () => edits.putRaw(document, key, payload, options), options, RAW_WRITE_RULES);
   }
 
   update<T>(document: DocumentType<T>, key: string, change: (current?: T) => T, options?: WriteOptions): Promise<T> {
@@ -219,16 +217,12 @@ export class StoreCache implements Cache {
   }
 
   batch<Result>(work: (batch: Batch) => Result, options?: BatchOptions): Promise<Result> {
-    return this.#commit(() => {
-      if (options && "ifVersion" in options) {
-        throw new TypeError("Cannot run a batch: give ifVersion to one of its writes");
-      }
-      return batchEdit(work, (document) => this.#admit(document));
-    }, options);
+    return this.#commit(() => batchEdit(work, (document) => this.#admit(document)), options, BATCH_RULES);
   }
 
   async replicate(changes: readonly ReplicatedChange[], options?: BatchOptions): Promise<void> {
     this.#checkOpen();
+    checkOptions(options, "replicate", BATCH_RULES);
     const steps = changes.map((change) => {
       if (typeof change.document !== "string") this.#admit(change.document);
       return edits.replicate(change);
@@ -238,8 +232,13 @@ export class StoreCache implements Cache {
 
   watch(listener: (commit: Commit) => void): Disposable {
     this.#checkOpen();
-    if (typeof listener !== "function") throw new TypeError("Cannot watch the cache: the listener must be a function");
-    return this.#watchers.add(listener);
+    checkValue("listener", listener, is.function);
+    return this.#watchers.add((transitions) => listener(toCommit(transitions)));
+  }
+
+  stored(): StoredView {
+    this.#checkOpen();
+    return this.#indexes;
   }
 
   async refresh(): Promise<void> {
@@ -260,6 +259,13 @@ export class StoreCache implements Cache {
     if (this.#closing) throw new CacheError("closed", "Cannot use the cache: it is closed");
   }
 
+  /** The table, after checking that the cache is open and has this type. */
+  #tableFor(document: AnyDocument): RecordTable {
+    this.#checkOpen();
+    this.#admit(document);
+    return this.#table;
+  }
+
   #admit(document: AnyDocument): void {
     if (this.#known.has(document)) return;
     checkDocument(document);
@@ -267,42 +273,43 @@ export class StoreCache implements Cache {
   }
 
   #select(document: AnyDocument, keys?: readonly string[]): readonly StoredRecord[] {
-    const table = this.tableFor(document);
+    const table = this.#tableFor(document);
     return keys === undefined ? table.list(document) : distinct(keys).flatMap((key) => table.find(document, key) ?? []);
   }
 
-  /** The lookup of an index, or without an alias the one of names. */
-  #lookup(document: AnyDocument, alias?: string): MemberLookup {
-    this.tableFor(document);
-    const { name, indexes } = lookupsOf(document);
-    const lookup = alias === undefined ? name : indexes.get(alias);
-    if (lookup) return lookup;
+  /** An index, or without an alias the names. */
+  #column(document: AnyDocument, alias?: string): ValueColumn {
+    this.#tableFor(document);
+    const { name, indexes } = columnsOf(document);
+    const column = alias === undefined ? name : indexes.get(alias);
+    if (column) return column;
     const lacked = alias === undefined ? "nameMember" : `index ${quoted(alias)}`;
     throw new CacheError("unknown_index", `Cannot look up ${document.name}: it declares no ${lacked}`);
   }
 
-  #keysUnder(lookup: MemberLookup, value: IndexValue): string[] {
-    const text = lookup.textFor(value);
-    return text === undefined ? [] : this.#table.keysUnder(lookup, text);
+  #find<T>(document: DocumentType<T>, column: ValueColumn, value: IndexValue): DocumentRecord<T>[] {
+    return this.#indexes.of(document).postings(column).get(column.cellOf(value)).map((row) =>
+      decodeRecord(document, row.stored)
+    );
   }
 
-  #only<T>(document: DocumentType<T>, lookup: MemberLookup, value: IndexValue): T | undefined {
-    const keys = this.#keysUnder(lookup, value);
-    if (keys.length < 2) return this.get(document, keys[0]);
-    const reason = `${keys.length} records have this ${lookup.label}, such as ${quoted(keys[0])} and ${
-      quoted(keys[1])
-    }`;
+  #only<T>(document: DocumentType<T>, column: ValueColumn, value: IndexValue): T | undefined {
+    const rows = this.#indexes.of(document).postings(column).get(column.cellOf(value));
+    if (rows.length < 2) return rows[0] && decodeRecord(document, rows[0].stored).value;
+    const examples = `${quoted(rows[0].key)} and ${quoted(rows[1].key)}`;
+    const reason = `${rows.length} records have this ${column.alias}, such as ${examples}`;
     throw new CacheError("index_conflict", `Cannot get one ${document.name}: ${reason}`);
   }
 
-  #write<R>(document: AnyDocument, prepare: () => Edit<R>, options: BatchOptions | undefined): Promise<R> {
-    return this.#commit(() => (this.#admit(document), prepare()), options);
+  #write<R>(document: AnyDocument, prepare: () => Edit<R>, options?: BatchOptions, rules = WRITE_RULES): Promise<R> {
+    return this.#commit(() => (this.#admit(document), prepare()), options, rules);
   }
 
   /** It is not async, which would cost each of many concurrent writes two more promises. */
-  #commit<R>(prepare: () => Edit<R>, options: BatchOptions | undefined): Promise<R> {
+  #commit<R>(prepare: () => Edit<R>, options: BatchOptions | undefined, rules: Record<string, Rule>): Promise<R> {
     try {
       this.#checkOpen();
+      checkOptions(options, rules === BATCH_RULES ? "run a batch" : "write", rules);
       const edit = prepare();
       return this.#commits.add((draft) => {
         const result = edit(draft);

@@ -1,48 +1,16 @@
-/** The text that C# files a value under in an index. */
+/** The text that C# files a value under in an index, and how such values are ordered. */
 
 import { Float } from "./codec/any.ts";
+import { type EnumLabels, membersOf, type Shape, withoutNil } from "./codec/shape.ts";
 import type { AnyDocument } from "./document.ts";
 import { numberNamed } from "./enum_names.ts";
-import { referenceIn } from "./member_shapes.ts";
-import { type EnumLabels, membersOf, type Shape, withoutNil } from "./codec/shape.ts";
+import { compareDecimals, exactDecimal, isCanonicalDecimal } from "./exact_decimal.ts";
 
-/** An index over the values of one member. */
-export interface ValueIndex {
-  readonly alias: string;
-  /** Whether its texts are canonical decimal numbers. */
-  readonly numeric: boolean;
-  readonly unique: boolean;
-  /** The names of its values, if it is an enum. */
-  readonly labels: EnumLabels | undefined;
-  /** The text of this member of a document's value. Null, blank text, NaN and infinities have none. */
-  textOf(value: unknown): string | undefined;
-}
-
-const NUMERIC: Shape["kind"][] = ["integer", "long", "float32", "float64", "decimal"];
-const TEXTUAL: Shape["kind"][] = ["string", "char", "literal", "guid", "bool", "ref", "any"];
+/** What an index files a record under: its text, or in a numeric index the `number` that is exactly that text. */
+export type IndexKey = string | number;
 
 /** .NET's white space, which has U+0085 and lacks U+FEFF. */
 const BLANK = /^\p{White_Space}*$/u;
-
-/** Whether a member of this shape can be looked up. */
-export function isIndexable(shape: Shape): boolean {
-  return [...NUMERIC, ...TEXTUAL].includes(withoutNil(shape).kind);
-}
-
-/** Whether a member of this shape can be compared with a number. */
-export function isNumeric(shape: Shape): boolean {
-  return NUMERIC.includes(withoutNil(shape).kind);
-}
-
-function exactDecimal(value: number): string | undefined {
-  if (Number.isSafeInteger(value)) return String(value);
-  if (!Number.isFinite(value)) return undefined;
-  // Doubling is exact, and n / 2^k is n * 5^k / 10^k.
-  let whole = Math.abs(value), places = 0;
-  for (; !Number.isInteger(whole); places++) whole *= 2;
-  const digits = String(BigInt(whole) * 5n ** BigInt(places)).padStart(places + 1, "0");
-  return (value < 0 ? "-" : "") + (places === 0 ? digits : `${digits.slice(0, -places)}.${digits.slice(-places)}`);
-}
 
 function plainText(held: unknown): string | undefined {
   switch (typeof held) {
@@ -59,7 +27,8 @@ function plainText(held: unknown): string | undefined {
   }
 }
 
-function shapeOfMember(document: AnyDocument, member: string): Shape | undefined {
+/** The shape of a member's values that are not nil. */
+export function shapeOfMember(document: AnyDocument, member: string): Shape | undefined {
   const declared = membersOf(document.codec.shape).find(({ name }) => name === member);
   return declared && withoutNil(declared.shape);
 }
@@ -86,26 +55,22 @@ export function memberText(document: AnyDocument, member: string): (held: unknow
   }
 }
 
-/** Gives the text of one member of a document's value. */
-export function textReader(document: AnyDocument, member: string): ValueIndex["textOf"] {
-  const text = memberText(document, member);
-  return (value) => text((value as Record<string, unknown> | null)?.[member]);
+/** The key of a text in a numeric index. */
+export function numericKey(text: string): IndexKey {
+  return isCanonicalDecimal(text) && exactDecimal(Number(text)) === text ? Number(text) : text;
 }
 
-const known = new WeakMap<AnyDocument, ValueIndex[]>();
+/** Orders the keys of a numeric index exactly. Rounding keeps order, so digits are compared only after a tie. */
+export function compareNumeric(a: IndexKey, b: IndexKey): number {
+  if (typeof a === "number" && typeof b === "number") return a - b;
+  return Number(a) - Number(b) || compareDecimals(plainText(a)!, plainText(b)!);
+}
 
-/** A document's indexes. An alias on a collection of references only names a role, and is not among them. */
-export function indexesOf(document: AnyDocument): readonly ValueIndex[] {
-  return known.getOrInsertComputed(document, () =>
-    document.indexes
-      .filter(({ member }) =>
-        !membersOf(document.codec.shape).some(({ name, shape }) => name === member && referenceIn(shape)?.many)
-      )
-      .map(({ alias, member, numeric, unique }) => ({
-        alias,
-        numeric,
-        unique,
-        labels: labelsOf(document, member),
-        textOf: textReader(document, member),
-      })));
+/** Orders text by code point. JavaScript's own order puts U+E000 to U+FFFF after the surrogate pairs. */
+export function compareCodePoints(a: string, b: string): number {
+  const length = Math.min(a.length, b.length);
+  for (let index = 0; index < length; index++) {
+    if (a.charCodeAt(index) !== b.charCodeAt(index)) return a.codePointAt(index)! - b.codePointAt(index)!;
+  }
+  return a.length - b.length;
 }

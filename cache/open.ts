@@ -1,10 +1,12 @@
 import type { BackingStore } from "./stores/port.ts";
 import { badDeclaration } from "./codec/error.ts";
 import { type AnyDocument, checkDocument } from "./document.ts";
-import { type FileStoreOptions, toStore } from "./stores/file.ts";
+import { FILE_STORE_RULES, type FileStoreOptions, toStore } from "./stores/file.ts";
 import { quoted } from "../internal/printable.ts";
 import { StoreCache } from "./engine.ts";
 import type { Cache } from "./api.ts";
+import { checkOptions, checkValue, is, type Rules } from "../internal/options.ts";
+import { MAX_TIMER_MS } from "../internal/timers.ts";
 
 /** Options of {@linkcode openCache}. Those of a file store apply when it is given a path. */
 export interface CacheOptions extends FileStoreOptions {
@@ -20,16 +22,32 @@ export interface CacheOptions extends FileStoreOptions {
   readonly onError?: (error: unknown) => void;
 }
 
-const MAX_TIMER_MS = 2 ** 31 - 1;
+const DOCUMENTS = { ...is.list(is.anything), must: "an array of document types" };
+const CACHE_RULES: Rules<CacheOptions> = {
+  ...FILE_STORE_RULES,
+  documents: DOCUMENTS,
+  refreshEveryMs: is.whole(1, MAX_TIMER_MS),
+  onError: is.function,
+};
 
-/** Opens a store, or the `.cc` file at a path. A missing file is an empty store, and is created by the first write. */
+/**
+ * Opens a store, or the `.cc` file at a path. A missing file is an empty store, and is created by the first write.
+ *
+ * @example
+ * ```ts
+ * import { c, defineDocument, openCache } from "@cultwire/core";
+ *
+ * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
+ * await using cache = await openCache("scores.cc", { documents: [Score] });
+ * await cache.put(Score, "ada", { points: 1 });
+ * await cache.update(Score, "ada", (score) => ({ points: score!.points + 2 }));
+ * console.log(cache.get(Score, "ada")?.points); // 3
+ * ```
+ */
 export async function openCache(store: string | URL | BackingStore, options: CacheOptions): Promise<Cache> {
-  const backing = toStore(store, options ?? {});
-  const { documents, refreshEveryMs, onError = console.error } = options ?? {};
-  if (!Array.isArray(documents)) {
-    throw new TypeError("Cannot open a cache: documents must be an array of document types");
-  }
-  documents.forEach(checkDocument);
+  checkOptions(options, "open a cache", CACHE_RULES);
+  checkValue("documents", options?.documents, DOCUMENTS).forEach(checkDocument);
+  const { documents, refreshEveryMs, onError = console.error } = options;
   const claimed = new Set<string>();
   for (const { schemaId, compatibleSchemaIds } of documents) {
     for (const id of new Set([schemaId, ...compatibleSchemaIds])) {
@@ -37,10 +55,7 @@ export async function openCache(store: string | URL | BackingStore, options: Cac
       claimed.add(id);
     }
   }
-  if (refreshEveryMs !== undefined && !(refreshEveryMs >= 1 && refreshEveryMs <= MAX_TIMER_MS)) {
-    throw new RangeError(`Cannot open a cache: refreshEveryMs (${refreshEveryMs}) is not from 1 to ${MAX_TIMER_MS}`);
-  }
-  const cache = new StoreCache(backing, Object.freeze([...documents]), onError);
+  const cache = new StoreCache(toStore(store, options), Object.freeze([...documents]), onError);
   await cache.open(refreshEveryMs);
   return cache;
 }

@@ -2,12 +2,11 @@ import type { StoreChange } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import type { CatalogEntry } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
-import { KeysByText, type Lookup } from "./columns.ts";
 import { quoted } from "../internal/printable.ts";
 import { resolveSchema, type SchemaResolution } from "./resolution.ts";
 import { isSameRecord, type StoredRecord } from "./stored_record.ts";
 
-/** What became of the record under one key and schema id. At least one side is set. */
+/** What became of one record. At least one of `previous` and `record` is set. */
 export interface Transition {
   readonly document: AnyDocument | undefined;
   readonly key: string;
@@ -15,9 +14,11 @@ export interface Transition {
   readonly record: StoredRecord | undefined;
 }
 
+type OnUnchanged = (document: AnyDocument | undefined, previous: StoredRecord, record: StoredRecord) => void;
+
 /** The records under one schema id. */
 class Shelf {
-  /** As they were loaded. Hashing every key costs more than parsing does, so it waits until a key is asked for. */
+  /** The records until `byKey` is first used. Hashing the keys costs more than parsing, and a scan needs no hash. */
   loaded: StoredRecord[] = [];
   #byKey: Map<string, StoredRecord> | undefined;
 
@@ -46,12 +47,25 @@ export function storedTwice({ name }: AnyDocument, first: StoredRecord, { key, s
   return new CacheError("key_conflict", `Cannot use ${name} ${quoted(key)}: ${reason}`, { key });
 }
 
+/** A record that is written under a new id of its type leaves the old id. That is one update. */
+function joinMoves(transitions: readonly Transition[]): readonly Transition[] {
+  const removals = transitions.filter(({ document, record }) => document && !record);
+  if (removals.length === 0) return transitions;
+  const removalsByKey = Map.groupBy(removals, ({ key }) => key);
+  const joined = new Set<Transition>();
+  return transitions.map((transition) => {
+    const { document, key, previous } = transition;
+    const removal = !previous && removalsByKey.get(key)?.find((removal) => removal.document === document);
+    if (!removal) return transition;
+    joined.add(removal);
+    return { ...transition, previous: removal.previous };
+  }).filter((transition) => !joined.has(transition));
+}
+
 /** The committed records in memory. */
 export class RecordTable {
   #shelves = new Map<string, Shelf>();
   #byDocument = new Map<AnyDocument | undefined, Shelf[]>();
-  /** Each is built when it is first used, and kept up to date from then on. */
-  readonly #filed = new Map<Lookup, KeysByText>();
 
   /** `onSchema` hears of each schema id when it gets its first record. */
   constructor(readonly documents: readonly AnyDocument[], readonly onSchema: (resolution: SchemaResolution) => void) {}
@@ -67,7 +81,7 @@ export class RecordTable {
     return found;
   }
 
-  /** The records of every type under a key. Only older writers made more than one. */
+  /** The records under a key, of any type. There are several only in a store whose writer allowed that. */
   holders(key: string): StoredRecord[] {
     const holders: StoredRecord[] = [];
     for (const shelf of this.#shelves.values()) {
@@ -88,7 +102,7 @@ export class RecordTable {
     return [...this.#shelves.values()].map(({ resolution, size }) => ({ ...resolution, recordCount: size }));
   }
 
-  /** The stored entry that records with this id must go on using. */
+  /** The catalog entry that is stored for this id. New records reuse it, since it describes the old ones too. */
   entryFor(schemaId: string): CatalogEntry | undefined {
     return (this.#shelves.get(schemaId) ?? this.#shelves.values().find(({ entry }) => entry.schemaId === schemaId))
       ?.entry;
@@ -99,19 +113,8 @@ export class RecordTable {
     return (this.#shelves.get(schemaId)?.resolution ?? resolveSchema(this.documents, schemaId, entry)).document;
   }
 
-  /** The keys of the records that a lookup files under a text. */
-  keysUnder(lookup: Lookup, text: string): string[] {
-    return this.#filed.getOrInsertComputed(lookup, () => {
-      const keys = new KeysByText();
-      for (const record of this.list(lookup.document)) {
-        for (const text of lookup.textsOf(record)) keys.add(text, record.key);
-      }
-      return keys;
-    }).get(text);
-  }
-
-  /** Applies one commit. */
-  apply(changes: readonly StoreChange[]): Transition[] {
+  /** Applies one commit, and says what it changed. */
+  apply(changes: readonly StoreChange[]): readonly Transition[] {
     const transitions: Transition[] = [];
     for (const { key, schemaId, record } of changes) {
       const shelf = record ? this.#shelfFor(record) : this.#shelves.get(schemaId);
@@ -124,12 +127,14 @@ export class RecordTable {
         this.#group();
       }
     }
-    this.#refile(transitions);
-    return transitions;
+    return joinMoves(transitions);
   }
 
-  /** Replaces every record, even the unchanged ones, so that the file which held those can be freed. */
-  load(records: readonly StoredRecord[], isWatched: boolean): Transition[] {
+  /**
+   * Takes the whole contents of the store anew. Unchanged records are exchanged too, so that the old file can be freed.
+   * With `onUnchanged` it compares old and new, tells of each such exchange, and says what changed.
+   */
+  load(records: readonly StoredRecord[], onUnchanged?: OnUnchanged): readonly Transition[] {
     const before = this.#shelves;
     this.#shelves = new Map();
     let shelf: Shelf | undefined;
@@ -138,13 +143,11 @@ export class RecordTable {
       shelf.loaded.push(record);
     }
     this.#group();
-    const transitions = isWatched || this.#filed.size > 0 ? this.#differencesFrom(before) : [];
-    this.#refile(transitions);
-    return transitions;
+    return onUnchanged ? joinMoves(this.#differencesFrom(before, onUnchanged)) : [];
   }
 
-  /** It uses up `before`. */
-  #differencesFrom(before: Map<string, Shelf>): Transition[] {
+  /** Each record that is still stored is deleted from `before`, so that those left there are the removed ones. */
+  #differencesFrom(before: Map<string, Shelf>, onUnchanged: OnUnchanged): Transition[] {
     const transitions: Transition[] = [];
     for (const [schemaId, { resolution: { document }, loaded }] of this.#shelves) {
       const shelf = before.get(schemaId);
@@ -153,7 +156,8 @@ export class RecordTable {
         const { key } = record;
         const previous = unmatched?.get(key);
         unmatched?.delete(key);
-        if (!previous || !isSameRecord(previous, record)) transitions.push({ document, key, previous, record });
+        if (previous && isSameRecord(previous, record)) onUnchanged(document, previous, record);
+        else transitions.push({ document, key, previous, record });
       }
     }
     const removals = [...before.values()].flatMap((shelf) =>
@@ -164,6 +168,7 @@ export class RecordTable {
     return [...removals, ...transitions];
   }
 
+  /** `before` is given during a load, which groups the shelves once at its end and tells of no schema twice. */
   #shelfFor({ schemaId, entry }: StoredRecord, before?: Map<string, Shelf>): Shelf {
     let shelf = this.#shelves.get(schemaId);
     if (shelf) return shelf;
@@ -176,16 +181,5 @@ export class RecordTable {
 
   #group(): void {
     this.#byDocument = Map.groupBy(this.#shelves.values(), (shelf) => shelf.resolution.document);
-  }
-
-  #refile(transitions: readonly Transition[]): void {
-    for (const [lookup, keys] of this.#filed) {
-      const own = transitions.filter(({ document }) => document === lookup.document);
-      // A record that moves to another id is added and removed, in either order.
-      for (const { key, previous } of own) {
-        for (const text of previous ? lookup.textsOf(previous) : []) keys.delete(text, key);
-      }
-      for (const { key, record } of own) for (const text of record ? lookup.textsOf(record) : []) keys.add(text, key);
-    }
   }
 }

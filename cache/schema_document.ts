@@ -5,12 +5,13 @@ import { type AnyObject, Float, isAnyObject, readAny, writeAny } from "./codec/a
 import type { Codec } from "./codec/create.ts";
 import { badDeclaration, Fault, prependPath } from "./codec/error.ts";
 import { checkDepth } from "./codec/depth.ts";
-import { createDocument, type DocumentOptions, type DocumentType } from "./document.ts";
+import { createDocument, DOCUMENT_RULES, type DocumentOptions, type DocumentType } from "./document.ts";
 import { any, bytes, float64 } from "./codec/leaves.ts";
 import { printable } from "../internal/printable.ts";
 import { type Read, readWhole } from "./codec/reader.ts";
 import type { Shape } from "./codec/shape.ts";
 import { type Write, writeWhole } from "./codec/writer.ts";
+import { checkOptions } from "../internal/options.ts";
 
 interface JsonSchema {
   readonly $schema?: string;
@@ -82,12 +83,21 @@ function shapeOfProperty({ properties }: JsonSchema, member: string): Shape | un
 /**
  * Names a JSON Schema as a kind of document. Values are checked on the way in and on the way out, by Ajv, which the
  * first call loads. The schema is of draft 2020-12 unless its `$schema` says 2019-09 or draft-07.
+ *
+ * @example
+ * ```ts
+ * import { defineSchemaDocument } from "@cultwire/core";
+ *
+ * const Profile = await defineSchemaDocument("demo.profile", { type: "object", required: ["name"] });
+ * console.log(Profile.codec.decode(Profile.codec.encode({ name: "Ada" })).value.name); // Ada
+ * ```
  */
 export async function defineSchemaDocument<T = AnyObject>(
   name: string,
   schema: object,
   options: Omit<DocumentOptions<NoInfer<keyof T & string>>, "csharp"> = {},
 ): Promise<DocumentType<T>> {
+  checkOptions(options, "define a document", DOCUMENT_RULES);
   const validate = await compile(name, schema);
   const read: Read<T> = (reader, depth) => checkStored(validate, toPlain(readAny(reader, depth), depth)) as T;
   const write: Write<T> = (writer, value, depth) => writeAny(writer, check(validate, toPlain(value, depth)), depth);

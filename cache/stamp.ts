@@ -25,17 +25,33 @@ export function isStamp(text: string): boolean {
   return typeof text === "string" && parseStamp(text) !== undefined;
 }
 
+/** Ten years ahead. Ticks that are counted back from it fit a `number` for any recent stamp. */
+const HORIZON_MS = Date.now() + 10 * 365 * 86_400_000;
+
+/** A number below 0 that sorts stamps by time. Text that is no stamp comes first. */
+export function stampOrder(text: string): number {
+  const { ms, ticks } = parseStamp(text) ?? { ms: FIRST_MS, ticks: 0 };
+  return Math.min((ms - HORIZON_MS) * TICKS_PER_MS + ticks, -1);
+}
+
 let formatted = { ms: NaN, text: "" };
+const latest = { ms: NaN, ticks: 0 };
 
 function formatStamp(ms: number, ticks: number): string {
+  if (ticks >= TICKS_PER_MS) return formatStamp(ms + 1, ticks - TICKS_PER_MS);
   if (ms !== formatted.ms) formatted = { ms, text: new Date(ms).toISOString().slice(0, -1) };
   return `${formatted.text}${String(ticks).padStart(4, "0")}+00:00`;
 }
 
-/** The time now as C# stamps it. It is later than `previous`, since older writers spot changes by the stamp. */
+/**
+ * The time now as C# stamps it. Stamps within one millisecond count up, so that they keep the order of the writes. It
+ * is later than `previous`, since older writers spot changes by the stamp.
+ */
 export function nextStamp(previous?: string): string {
   const now = Date.now();
+  latest.ticks = now === latest.ms ? latest.ticks + 1 : 0;
+  latest.ms = now;
   const last = previous ? parseStamp(previous) : undefined;
-  if (!last || last.ms < now || last.ms === LAST_MS) return formatStamp(now, 0);
-  return last.ticks + 1 < TICKS_PER_MS ? formatStamp(last.ms, last.ticks + 1) : formatStamp(last.ms + 1, 0);
+  const isPast = !last || last.ms === LAST_MS || (last.ms - now) * TICKS_PER_MS + last.ticks < latest.ticks;
+  return isPast ? formatStamp(now, latest.ticks) : formatStamp(last.ms, last.ticks + 1);
 }

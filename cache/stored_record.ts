@@ -129,3 +129,9 @@ export function createRecord({ key, schemaId, storedAt, payload }: RawRecord, en
 export function isSameRecord(a: StoredRecord, b: StoredRecord): boolean {
   return a === b || Buffer.compare(a.encoded, b.encoded) === 0;
 }
+
+/** The same record in memory of its own. */
+export function detached(record: StoredRecord): StoredRecord {
+  const { source, start, end, entry } = record;
+  return source.length === end - start ? record : StoredRecord.decode(new Uint8Array(record.encoded), entry);
+}

@@ -22,7 +22,20 @@ export async function readStore(store: string | URL | BackingStore): Promise<Sto
   return await inSession(toStore(store), async (session) => (await session.read()).contents!);
 }
 
-/** Copies every record and its catalog entry, byte for byte, into an empty store, and says how many there were. */
+/**
+ * Copies every record and its catalog entry, byte for byte, into an empty store, and says how many there were.
+ *
+ * @example
+ * ```ts
+ * import { c, copyStore, defineDocument, openCache, readStore } from "@cultwire/core";
+ *
+ * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
+ * await using cache = await openCache("scores.cc", { documents: [Score] });
+ * await cache.put(Score, "ada", { points: 3 });
+ * console.log(await copyStore("scores.cc", "backup.cc")); // 1
+ * console.log((await readStore("backup.cc")).records[0].key); // ada
+ * ```
+ */
 export async function copyStore(from: string | URL | BackingStore, to: string | URL | BackingStore): Promise<number> {
   const [source, target] = [toStore(from), toStore(to)];
   // A missing file reads as an empty store, so a mistyped path would pass for a finished move.

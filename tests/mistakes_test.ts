@@ -5,7 +5,6 @@ import { test } from "node:test";
 import {
   createMemoryPair,
   DateTimeOffset,
-  defineDocument,
   listen,
   memoryStore,
   openCache,
@@ -13,21 +12,6 @@ import {
   serve,
   stayConnected,
 } from "../mod.ts";
-import { Counter } from "./support/notes.ts";
-
-test("a condition that is misplaced or misspelt is refused, and nothing is written", async () => {
-  await using cache = await openCache(memoryStore(), { documents: [Counter] });
-  await assert.rejects(cache.put(Counter, "k", { count: 1 }, "abc" as never), /options must be an object/);
-  await assert.rejects(
-    cache.update(Counter, "k", () => ({ count: 1 }), { ifversion: "abc" } as never),
-    /mean ifVersion/,
-  );
-  const write = cache.batch((batch) => batch.put(Counter, "k", { count: 1 }), { ifVersion: "abc" } as never);
-  await assert.rejects(write, /one of its writes/);
-  assert.deepEqual(cache.rawRecords(), []);
-  const indexes = { count: { member: "count", uniqe: true } } as const;
-  assert.throws(() => defineDocument("demo.typo", Counter.codec, { indexes }), /"uniqe"/);
-});
 
 test("a misspelt guard is refused before anything listens", async () => {
   await using cache = await openCache(memoryStore(), { documents: [] });

@@ -1,10 +1,10 @@
 /** Tells a replacement that an older build wrote. A build writes every member that it knows, so a lack gives it away. */
 
 import { createReaderCompiler } from "./compile_reader.ts";
-import { createCodec, type Decoded, type Decoder, isCompiled } from "./create.ts";
+import { type Decoded, type Decoder, isCompiled } from "./create.ts";
 import { opaque, slotCountOf } from "./opaque.ts";
 import { readWhole } from "./reader.ts";
-import type { Member, Shape } from "./shape.ts";
+import type { Member } from "./shape.ts";
 
 /** A decoded payload that is to replace another. */
 export interface Replacement<T> extends Decoded<T> {
@@ -44,9 +44,4 @@ export function decodeReplacement<T>(codec: Decoder<T>, payload: Uint8Array): Re
     return { value, readOnly, dropped };
   }
   return { value, readOnly, against };
-}
-
-/** Names a member that `stored` carries and `replacement` lacks. */
-export function findDroppedMember(shape: Shape, stored: Uint8Array, replacement: Uint8Array): string | undefined {
-  return decodeReplacement(shape === opaque.shape ? opaque : createCodec(shape), replacement).against(stored).dropped;
 }

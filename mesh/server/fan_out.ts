@@ -1,5 +1,5 @@
 import { OutgoingChange } from "./outgoing_change.ts";
-import type { ServedChange } from "./shard_log.ts";
+import type { RowChange } from "../../cache/stored_view.ts";
 
 /** What hears of commits. */
 export interface Subscriber {
@@ -33,7 +33,7 @@ export class FanOut {
   }
 
   /** Passes on a commit. */
-  publish(changes: readonly ServedChange[]): void {
+  publish(changes: readonly RowChange[]): void {
     if (this.#subscribers.size === 0) return;
     this.#waiting.push(changes.map((change) => new OutgoingChange(change, `change-${++this.#changeCount}`)));
     if (this.#pause === undefined) this.#sendAndPause();

@@ -1,17 +1,19 @@
 /** Cursors, which hold all of their own state and are signed, so that a server keeps nothing for one. */
 
+import { Buffer } from "node:buffer";
 import { nodeCrypto } from "../../internal/sha256.ts";
 import { type Selection, SelectionCodec } from "../../contracts/messages/selection.ts";
 import { cursorInvalid } from "../../error/refusals.ts";
 import type { ReadAccess } from "./read_access.ts";
 import { Refused } from "../../error/refused.ts";
+import type { Place } from "../../cache/row.ts";
 
 /** Where a page ended, and what its first page saw. */
 export interface Cursor {
   /** The index's `now` at the first page. */
   readonly moment: number;
-  /** The order of the last row that has been given. */
-  readonly after: number;
+  /** The last row that has been given. */
+  readonly after: Place;
   readonly matched: number;
   readonly asOf: number;
   /** The shard's place in the server's list. */
@@ -25,8 +27,9 @@ export class Cursors {
   readonly #secret = crypto.randomUUID();
 
   /** The text of a cursor into a selection. */
-  write(selection: Selection, { moment, after, matched, asOf, shard, action }: Cursor): string {
-    const body = [action, moment, after, matched, asOf, shard].join("_");
+  write(selection: Selection, cursor: Cursor): string {
+    const { order, schemaId, key } = cursor.after;
+    const body = Buffer.from(JSON.stringify({ ...cursor, after: { order, schemaId, key } })).toString("base64url");
     return `${body}.${this.#digest(selection, body)}`;
   }
 
@@ -37,9 +40,7 @@ export class Cursors {
     if (extra !== undefined || digest !== this.#digest(selection, body)) {
       throw new Refused("The cursor is not one that this server gave for this selection", cursorInvalid());
     }
-    const [action, ...numbers] = body.split("_");
-    const [moment, after, matched, asOf, shard] = numbers.map(Number);
-    return { moment, after, matched, asOf, shard, action: action as Cursor["action"] };
+    return JSON.parse(Buffer.from(body, "base64url").toString());
   }
 
   #digest(selection: Selection, body: string): string {

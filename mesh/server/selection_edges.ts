@@ -5,16 +5,17 @@ import type { SelectionEdge } from "../../contracts/messages/selection.ts";
 import { referenceOutsideTarget } from "../../error/refusals.ts";
 import type { ReadAccess, RecordName } from "./read_access.ts";
 import { Refused } from "../../error/refused.ts";
-import { isTarget, liveRows, type SelectionIndex } from "./selection_index.ts";
-import type { HeldRole, Query } from "./selection_query.ts";
-import { compareCodePoints, type Row } from "./selection_row.ts";
+import { isTarget, type SelectionIndex } from "./selection_index.ts";
+import type { Query } from "./selection_query.ts";
+import type { Role } from "../../cache/columns.ts";
+import { compareCodePoints } from "../../cache/index_values.ts";
+import type { Row } from "../../cache/row.ts";
 
 /** A reference between two records that both exist. */
 export interface Edge {
-  readonly from: RecordName;
-  readonly role: string;
+  readonly from: Row;
+  readonly role: Role;
   readonly to: RecordName;
-  readonly payload: Uint8Array | undefined;
 }
 
 /** A row with the references that the selection asks about. */
@@ -24,11 +25,6 @@ export interface LinkedRow {
   incoming: Edge[];
 }
 
-function edgesBetween(from: Row, { position, role }: HeldRole, to: RecordName): Edge[] {
-  const held = from.references[position]?.find(({ key }) => key === to.key);
-  return held ? [{ from, role, to, payload: held.payload }] : [];
-}
-
 /** Finds the edges of each row. It refuses if a role that is asked about points outside its targets anywhere. */
 export function linkRows(
   index: SelectionIndex,
@@ -36,22 +32,24 @@ export function linkRows(
   rows: readonly Row[],
 ): LinkedRow[] {
   const citing = cites?.roles.filter(({ document }) => conditions.has(document)) ?? [];
-  for (const { document, position, role } of [...citing, ...cited?.roles ?? []]) {
-    if (index.table(document).strays[position].size === 0) continue;
-    const text = `A reference of ${document.name} in the role ${quoted(role)} names a record outside its targets`;
+  const stray = [...citing, ...cited?.roles ?? []].find((role) => index.hasStray(role));
+  if (stray) {
+    const text = `A reference of ${stray.document.name} in the role ${
+      quoted(stray.alias)
+    } names a record outside its targets`;
     throw new Refused(text, referenceOutsideTarget());
   }
-  const targets = cites?.targets.filter((document) => index.has(document, cites.key)) ?? [];
+  const targets = cites?.targets.filter((document) => index.stored.find(document, cites.key))
+    .map((document) => ({ document, key: cites.key })) ?? [];
   return rows.map((row) => ({
     row,
-    outgoing: citing.filter(({ document }) => document === row.document).flatMap((role) =>
-      targets.filter((document) => isTarget(document, role.targets))
-        .flatMap((document) => edgesBetween(row, role, { document, key: cites!.key }))
+    outgoing: citing.filter((role) => role.document === row.document).flatMap((role) =>
+      targets.filter(({ document, key }) => isTarget(document, role) && row.targetsIn(role).includes(key))
+        .map((to) => ({ from: row, role, to }))
     ),
     incoming:
-      cited?.roles.filter(({ targets }) => isTarget(row.document, targets)).flatMap((role) =>
-        liveRows(index.table(role.document).byTarget[role.position].listsOf([row.key]))
-          .flatMap((from) => edgesBetween(from, role, row))
+      cited?.roles.filter((role) => isTarget(row.document, role)).flatMap((role) =>
+        index.stored.index(role.document).postings(role, true).get(row.key).map((from) => ({ from, role, to: row }))
       ) ?? [],
   }));
 }
@@ -78,15 +76,24 @@ function compareNames(a: RecordName, b: RecordName): number {
   return compareCodePoints(a.document.schemaId, b.document.schemaId) || compareCodePoints(a.key, b.key);
 }
 
-/** One row's edges as a page lists them. */
-export function wireEdges({ outgoing, incoming }: LinkedRow, withPayloads: boolean): SelectionEdge[] {
-  return [...outgoing, ...incoming]
-    .sort((a, b) => compareNames(a.from, b.from) || compareCodePoints(a.role, b.role) || compareNames(a.to, b.to))
-    .map(({ from, role, to, payload }) => ({
-      from: { schemaId: from.document.schemaId, recordKey: from.key },
-      role,
-      to: { schemaId: to.document.schemaId, recordKey: to.key },
-      payloadEncoding: withPayloads && payload ? "messagepack" : null,
-      payload: withPayloads && payload || null,
+/** The edges of a page's rows, as it lists them. */
+export function wireEdges(linked: readonly LinkedRow[], withPayloads: boolean): SelectionEdge[] {
+  const values = new Map<Row, Record<string, Map<string, unknown>>>();
+  function payloadOf({ from, role: { member, encodeEntry }, to }: Edge): Uint8Array | null {
+    if (!withPayloads || !encodeEntry) return null;
+    const value = values.getOrInsertComputed(from, () => from.document.codec.decode(from.payload).value as never);
+    return encodeEntry(value[member].get(to.key));
+  }
+  return linked.flatMap(({ outgoing, incoming }) =>
+    [...outgoing, ...incoming].sort((a, b) =>
+      compareNames(a.from, b.from) || compareCodePoints(a.role.alias, b.role.alias) || compareNames(a.to, b.to)
+    )
+  ).map((edge) => {
+    const [from, to] = [edge.from, edge.to].map(({ document, key }) => ({
+      schemaId: document.schemaId,
+      recordKey: key,
     }));
+    const payload = payloadOf(edge);
+    return { from, role: edge.role.alias, to, payloadEncoding: payload && "messagepack", payload };
+  });
 }

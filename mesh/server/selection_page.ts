@@ -9,18 +9,13 @@ import { cursorStale } from "../../error/refusals.ts";
 import { Refused } from "../../error/refused.ts";
 import type { Cursor } from "./selection_cursor.ts";
 import { hasWantedEdges, hideEdges, type LinkedRow, linkRows, wireEdges } from "./selection_edges.ts";
-import { countRows, listOf } from "./selection_index.ts";
+import { countRows } from "./selection_index.ts";
 import { compileSelection, invalidSelection, type Query } from "./selection_query.ts";
-import { firstWhere, type Row, type RowList } from "./selection_row.ts";
 import type { ReadContext } from "./reads.ts";
 import type { Shard } from "./shards.ts";
 import { toWire } from "../wire_documents.ts";
-
-/** Lists that hold some rows, among others that `isMatch` fails. */
-interface Source {
-  readonly lists: readonly RowList[];
-  readonly isMatch: (row: Row) => boolean;
-}
+import type { Row } from "../../cache/row.ts";
+import { FirstRows } from "./selection_first_rows.ts";
 
 /** A page, with one more row if there is another page. */
 interface Found {
@@ -30,37 +25,8 @@ interface Found {
   readonly links?: ReadonlyMap<Row, LinkedRow>;
 }
 
-/** The first `count` matches after an order. Each list is read only until it has nothing better to offer. */
-function firstRows({ lists, isMatch }: Source, descending: boolean, after: number | undefined, count: number): Row[] {
-  const step = descending ? -1 : 1;
-  let best: Row[] = [];
-  let worstKept = Infinity;
-  const trim = (): void => {
-    best = best.sort((a, b) => step * (a.order - b.order)).slice(0, count);
-    if (best.length === count) worstKept = step * best[count - 1].order;
-  };
-  const start = after ?? -step * Infinity;
-  for (const { rows } of lists) {
-    let at = descending
-      ? firstWhere(rows, (row) => row.order >= start) - 1
-      : firstWhere(rows, (row) => row.order > start);
-    for (let taken = 0; taken < count && at >= 0 && at < rows.length && step * rows[at].order < worstKept; at += step) {
-      if (!isMatch(rows[at])) continue;
-      best.push(rows[at]);
-      taken++;
-    }
-    if (best.length >= 2 * count) trim();
-  }
-  trim();
-  return best;
-}
-
 function limitOf({ selection }: Query): number {
   return Math.min(Math.max(selection.limit ?? MAX_PAGE, 1), MAX_PAGE);
-}
-
-function pageOf(source: Source, query: Query, after: number | undefined): Row[] {
-  return firstRows(source, query.selection.descending, after, limitOf(query) + 1);
 }
 
 function stale({ state }: ReadContext, { asOf, shard }: Cursor): Refused {
@@ -76,10 +42,14 @@ function findInIndex(
 ): Found | undefined {
   const shard = shards.soleOwner(query.documents);
   if (!access.seesAll || !shard || (asked ?? shard) !== shard) return undefined;
-  const { lists, isExact } = index.candidates(query);
-  const isMatch = (row: Row): boolean => row.isLive && (isExact || query.matches(row));
-  const matched = isExact ? countRows(lists) : lists.reduce((sum, { rows }) => sum + rows.filter(isMatch).length, 0);
-  return { rows: pageOf({ lists, isMatch }, query, undefined), matched, shard };
+  const matched = query.isSimple
+    ? countRows(query.documents.flatMap((document) => index.candidates(query, document)))
+    : index.matching(query).length;
+  return {
+    rows: new FirstRows(query, limitOf(query) + 1, undefined, query.matches).search(index).rows,
+    matched,
+    shard,
+  };
 }
 
 /** A later page. The cursor has counted the matches, so only those near it are looked at. */
@@ -87,18 +57,16 @@ async function findAfter(context: ReadContext, query: Query, cursor: Cursor, ask
   const { state: { index, shards }, access } = context;
   const { moment, matched } = cursor;
   const isMatch = (row: Row): boolean =>
-    row.isLive && row.order <= moment && query.matches(row) &&
+    row.order <= moment && query.matches(row) &&
     (!asked || shards.owner(row.document, row.key) === asked);
   const rows: Row[] = [];
   for (let after = cursor.after; rows.length <= limitOf(query);) {
     const replaced = index.replacedSince(moment);
     if (!replaced) throw stale(context, cursor);
-    // A list may not have swept out its replaced rows yet, so these are given again as copies.
-    const revived = listOf(replaced.filter(query.matches).map((row) => ({ ...row, isLive: true })));
-    const next = pageOf({ lists: [...index.listsToPage(query, matched), revived], isMatch }, query, after);
+    const next = new FirstRows(query, limitOf(query) + 1, after, isMatch).add(replaced).search(index).rows;
     rows.push(...access.seesAll ? next : await access.filter(next));
     if (next.length <= limitOf(query)) break;
-    after = next.at(-1)!.order;
+    after = next.at(-1)!;
   }
   return { rows, matched, shard: shards.all[cursor.shard] };
 }
@@ -123,7 +91,7 @@ async function findAmongAll(context: ReadContext, query: Query, asked?: Shard, c
   const owners = new Set(sole ? [] : rows.map(({ document, key }) => shards.owner(document, key)));
   if (owners.size > 1) throw invalidSelection("asOf", null, "The matches are in several shards, so name one");
   const shard = asked ?? sole ?? [...owners][0] ?? shards.all[0];
-  const page = pageOf({ lists: [listOf(rows)], isMatch: () => true }, query, cursor?.after);
+  const page = new FirstRows(query, limitOf(query) + 1, cursor?.after, () => true).add(rows).rows;
   return { rows: page, matched: rows.length, shard, links };
 }
 
@@ -140,7 +108,7 @@ function respond(
   asOf: number,
   rows: readonly Row[],
 ): SelectionResponseMessage {
-  const records = rows.map(({ document, record }) => toWire(document, record));
+  const records = rows.map((row) => toWire(row.document, row));
   const withPayloads = query.selection.projection === "document";
   return {
     schemaVersion: "cultnet.snapshot_response_raw.v1",
@@ -179,15 +147,16 @@ export async function selectPage(
   const { rows: found, matched, links, shard: owner } = await find({ ...context, access }, query, asked, cursor);
   const limit = limitOf(query);
   const withPayloads = selection.projection === "document";
-  const rows = found.slice(0, withPayloads ? Math.min(limit, bounds.countFitting(found)) : limit);
+  const sized = withPayloads && found.map((record) => ({ document: record.document, key: record.key, record }));
+  const rows = found.slice(0, sized ? Math.min(limit, bounds.countFitting(sized)) : limit);
   const shard = shards.all.indexOf(owner);
   const asOf = cursor?.asOf ?? sequences[shard];
-  const next = { moment, after: rows.at(-1)?.order ?? 0, matched, asOf, shard, action: access.action };
+  const next = { moment, after: rows.at(-1)!, matched, asOf, shard, action: access.action };
   return bounds.encode({
     ...respond(messageId, query, owner, asOf, rows),
     matched,
     next: rows.length < found.length ? cursors.write(selection, next) : null,
-    edges: links ? rows.flatMap((row) => wireEdges(links.get(row)!, withPayloads)) : null,
+    edges: links ? wireEdges(rows.map((row) => links.get(row)!), withPayloads) : null,
   });
 }
 

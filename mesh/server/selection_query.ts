@@ -2,33 +2,23 @@
 
 import type { AnyDocument } from "../../cache/document.ts";
 import { numberNamed } from "../../cache/enum_names.ts";
-import { indexesOf } from "../../cache/index_values.ts";
 import { quoted } from "../../internal/printable.ts";
-import { rolesOf } from "../../cache/member_shapes.ts";
 import type { CitesPredicate, FieldPredicate, Selection } from "../../contracts/messages/selection.ts";
 import { selectionInvalid } from "../../error/refusals.ts";
-import { compareDecimals, isCanonicalDecimal } from "../../cache/exact_decimal.ts";
+import { isCanonicalDecimal } from "../../cache/exact_decimal.ts";
 import { Refused } from "../../error/refused.ts";
-import type { RecordFacts } from "./selection_row.ts";
 import type { DocumentNames } from "../wire_documents.ts";
+import { columnsOf, type Role, type ValueColumn } from "../../cache/columns.ts";
+import { compareNumeric, type IndexKey, numericKey } from "../../cache/index_values.ts";
+import type { Row } from "../../cache/row.ts";
 
 /** All that a selection asks of one index. */
 export interface Condition {
-  /** The index's place in `indexesOf`. */
-  readonly position: number;
-  /** The texts that pass, if they are listed. */
-  readonly values: ReadonlySet<string> | undefined;
-  readonly isBelow: (text: string) => boolean;
-  readonly isAbove: (text: string) => boolean;
-}
-
-/** One type's references in one role. */
-export interface HeldRole {
-  readonly document: AnyDocument;
-  /** The role's place in `rolesOf`. */
-  readonly position: number;
-  readonly role: string;
-  readonly targets: readonly string[];
+  readonly column: ValueColumn;
+  /** The keys that pass, if they are listed. */
+  readonly values: ReadonlySet<IndexKey> | undefined;
+  readonly isBelow: (key: IndexKey) => boolean;
+  readonly isAbove: (key: IndexKey) => boolean;
 }
 
 /** A selection that has been checked. */
@@ -38,14 +28,14 @@ export interface Query {
   readonly documents: readonly AnyDocument[];
   readonly keys: ReadonlySet<string> | undefined;
   readonly conditions: ReadonlyMap<AnyDocument, readonly Condition[]>;
-  /** How many indexes are tested. */
-  readonly conditionCount: number;
+  /** Whether at most one index or list of keys is tested, so that the candidates for it are the matches. */
+  readonly isSimple: boolean;
   /** Tests the values of a record of one of `documents`. It is unset if none is tested. */
-  readonly test: ((facts: RecordFacts) => boolean) | undefined;
+  readonly test: ((row: Row) => boolean) | undefined;
   /** Tests any record's type, key and values. */
-  readonly matches: (facts: RecordFacts) => boolean;
-  readonly cites: { roles: HeldRole[]; targets: readonly AnyDocument[]; key: string } | undefined;
-  readonly cited: { roles: HeldRole[]; exists: boolean } | undefined;
+  readonly matches: (row: Row) => boolean;
+  readonly cites: { roles: Role[]; targets: readonly AnyDocument[]; key: string } | undefined;
+  readonly cited: { roles: Role[]; exists: boolean } | undefined;
   /** What keeping it costs. */
   readonly sizeInBytes: number;
 }
@@ -88,45 +78,45 @@ function checkPredicate(
       throw invalidSelection(`${at}.number`, number, "A comparison needs a decimal with no exponent or spare zero");
     }
   } else throw invalidSelection(`${at}.op`, op, "The operator is not any_of, lt, le, ge or gt");
-  const declared = reachable.flatMap(indexesOf).filter(({ alias }) => alias === index);
+  const declared = reachable.flatMap((document) => columnsOf(document).indexes.get(index) ?? []);
   if (declared.length === 0) throw invalidSelection(`${at}.index`, index, "No selected schema has this index");
   if (op !== "any_of" && !declared.every(({ numeric }) => numeric)) {
     throw invalidSelection(`${at}.index`, index, "The index is not numeric, so it cannot be compared");
   }
 }
 
-function combine(predicates: readonly FieldPredicate[]): Omit<Condition, "position"> {
-  const lists = predicates.flatMap(({ values }) => values ? [new Set(values)] : []);
-  const beyond = (strict: string, inclusive: string, side: number): (text: string) => boolean => {
-    const bounds = predicates.filter(({ op }) => op === strict || op === inclusive);
-    return (text) =>
-      bounds.some(({ op, number }) => {
-        const distance = side * compareDecimals(text, number!);
-        return distance > 0 || (distance === 0 && op === strict);
-      });
-  };
-  return {
-    values: lists.length > 0 ? lists.reduce((both, list) => both.intersection(list)) : undefined,
-    isBelow: beyond("gt", "ge", -1),
-    isAbove: beyond("lt", "le", 1),
-  };
+/** Tests for the keys that lie beyond the tightest bound on one side of a range: -1 for below it, 1 for above. */
+function beyond(predicates: readonly FieldPredicate[], side: number): (key: IndexKey) => boolean {
+  const [tightest] = predicates.filter(({ op }) => op[0] === (side < 0 ? "g" : "l"))
+    .map(({ op, number }) => ({ bound: numericKey(number!), isStrict: op[1] === "t" }))
+    .sort((a, b) => side * compareNumeric(a.bound, b.bound) || Number(b.isStrict) - Number(a.isStrict));
+  if (!tightest) return () => false;
+  const { bound, isStrict } = tightest;
+  return isStrict ? (key) => side * compareNumeric(key, bound) >= 0 : (key) => side * compareNumeric(key, bound) > 0;
 }
 
-/** A condition as it applies to one type. Its position is -1 if the type lacks the index. */
-function conditionOn(document: AnyDocument, asked: Omit<Condition, "position"> & { alias: string }): Condition {
-  const indexes = indexesOf(document);
-  const position = indexes.findIndex(({ alias }) => alias === asked.alias);
-  const labels = indexes[position]?.labels;
-  const values = labels && asked.values && new Set([...asked.values].map((text) => numberNamed(labels, text)));
-  return { ...asked, position, values: values ?? asked.values };
+function conditionOn(column: ValueColumn, predicates: readonly FieldPredicate[]): Condition {
+  const { numeric, labels } = column;
+  const [isBelow, isAbove] = [beyond(predicates, -1), beyond(predicates, 1)];
+  const keyOf = (text: string): IndexKey => numeric ? numericKey(labels ? numberNamed(labels, text) : text) : text;
+  const lists = predicates.flatMap(({ values }) =>
+    values ? [new Set(values.map(keyOf).filter((key) => !isBelow(key) && !isAbove(key)))] : []
+  );
+  const values = lists.length > 0 ? lists.reduce((both, list) => both.intersection(list)) : undefined;
+  return { column, values, isBelow, isAbove };
 }
 
-function declaredRoles(names: DocumentNames, name: string | null, field: string): HeldRole[] {
-  const roles = names.all
-    .flatMap((document) =>
-      rolesOf(document).map(({ role, targets }, position) => ({ document, position, role, targets }))
-    )
-    .filter(({ role }) => name === null || role === name);
+function passes(row: Row, conditions: readonly Condition[]): boolean {
+  for (const { column, values, isBelow, isAbove } of conditions) {
+    const key = row.keyIn(column);
+    if (key === undefined || (values ? !values.has(key) : isBelow(key) || isAbove(key))) return false;
+  }
+  return true;
+}
+
+function declaredRoles(names: DocumentNames, name: string | null, field: string): Role[] {
+  const roles = names.all.flatMap((document) => columnsOf(document).roles)
+    .filter(({ alias }) => name === null || alias === name);
   if (name !== null && roles.length === 0) {
     throw invalidSelection(field, name, "No schema has a reference in this role");
   }
@@ -161,26 +151,26 @@ export function compileSelection(selection: Selection, names: DocumentNames): Qu
   const reachable = names.among(schemas);
   fields.forEach((predicate, index) => checkPredicate(predicate, `fields[${index}]`, reachable));
 
-  const byAlias = [...Map.groupBy(fields, ({ index }) => index)].map(([alias, all]) => ({ alias, ...combine(all) }));
+  const byAlias = [...Map.groupBy(fields, ({ index }) => index)];
   const conditions = new Map<AnyDocument, Condition[]>();
   for (const document of reachable) {
-    const own = byAlias.map((condition) => conditionOn(document, condition));
-    if (own.every(({ position }) => position >= 0)) conditions.set(document, own);
+    const { indexes } = columnsOf(document);
+    if (!byAlias.every(([alias]) => indexes.has(alias))) continue;
+    conditions.set(document, byAlias.map(([alias, predicates]) => conditionOn(indexes.get(alias)!, predicates)));
   }
   const keys = selection.keys ? new Set(selection.keys) : undefined;
-  const test = ({ document, texts }: RecordFacts): boolean =>
-    conditions.get(document)?.every(({ position, values, isBelow, isAbove }) => {
-      const text = texts[position];
-      return text !== undefined && values?.has(text) !== false && !isBelow(text) && !isAbove(text);
-    }) ?? false;
+  function test(row: Row): boolean {
+    const own = conditions.get(row.document);
+    return own !== undefined && passes(row, own);
+  }
   return {
     selection,
     documents: [...conditions.keys()],
     keys,
     conditions,
-    conditionCount: byAlias.length,
+    isSimple: byAlias.length + Number(keys !== undefined) <= 1,
     test: byAlias.length > 0 ? test : undefined,
-    matches: (facts) => keys?.has(facts.key) !== false && test(facts),
+    matches: (row) => keys?.has(row.key) !== false && test(row),
     cites: cites ? compileCites(cites, names) : undefined,
     cited: cited ? { roles: declaredRoles(names, cited.role, "cited.role"), exists: cited.exists } : undefined,
     sizeInBytes: [schemas, selection.keys, ...fields.map(({ values, number }) => values ?? [number!])]

@@ -1,18 +1,9 @@
-import type { AnyDocument, RawRecord } from "../../cache/document.ts";
-import type { ChangeKind } from "../../contracts/messages/subscription.ts";
+import type { RawRecord } from "../../cache/document.ts";
 import { RecentList } from "./recent_list.ts";
-
-/** A change to a record of a type that is served. */
-export interface ServedChange {
-  readonly kind: ChangeKind;
-  readonly document: AnyDocument;
-  readonly key: string;
-  readonly record: RawRecord | undefined;
-  readonly previous: RawRecord | undefined;
-}
+import type { RowChange } from "../../cache/stored_view.ts";
 
 /** A change in a shard's log. */
-export interface LoggedChange extends Omit<ServedChange, "previous"> {
+export interface LoggedChange extends Omit<RowChange, "previous"> {
   readonly committedAtMs: number;
 }
 
@@ -47,10 +38,8 @@ export class ShardLog {
   }
 
   /** Adds a write. */
-  append({ kind, document, key, record }: ServedChange, committedAtMs: number): void {
-    // A small payload shares its buffer with whatever was encoded around it, and would keep all of that in memory.
-    const kept = record && { ...record, payload: record.payload.slice() };
-    this.#changes.push({ kind, document, key, record: kept, committedAtMs }, sizeOf(key, record));
+  append({ kind, document, key, record }: RowChange, committedAtMs: number): void {
+    this.#changes.push({ kind, document, key, record, committedAtMs }, sizeOf(key, record));
     highest = Math.max(highest, this.latest);
   }
 

@@ -1,7 +1,5 @@
 import type { Cache } from "../../cache/api.ts";
 import type { AnyDocument, RawRecord } from "../../cache/document.ts";
-import { storedRecord, storedRecords } from "../../cache/stored_access.ts";
-import type { Commit } from "../../cache/watchers.ts";
 import { resolveDialOptions } from "../client/options.ts";
 import { FanOut } from "./fan_out.ts";
 import { FORWARDER_ROLE } from "../identity.ts";
@@ -9,9 +7,9 @@ import { LinkKeeper } from "../client/link_keeper.ts";
 import { Cursors } from "./selection_cursor.ts";
 import { SelectionIndex } from "./selection_index.ts";
 import type { ServerSettings } from "./options.ts";
-import type { ServedChange } from "./shard_log.ts";
 import { type Shard, Shards } from "./shards.ts";
 import { DocumentNames } from "../wire_documents.ts";
+import type { RowChange, StoredView } from "../../cache/stored_view.ts";
 
 /** A stored record with its type. */
 export interface ServedRecord {
@@ -22,6 +20,7 @@ export interface ServedRecord {
 
 /** What a server's connections share. It follows the cache, so a write counts whoever made it. */
 export class ServerState {
+  readonly stored: StoredView;
   readonly names: DocumentNames;
   readonly shards: Shards;
   readonly index: SelectionIndex;
@@ -35,7 +34,8 @@ export class ServerState {
     const { shards = [{ shardId: "primary" }], runtimeId, maxHistoryBytes, onError } = settings;
     this.names = new DocumentNames(cache.documents);
     this.shards = new Shards(shards, this.names, runtimeId, maxHistoryBytes);
-    this.index = new SelectionIndex(cache, maxHistoryBytes);
+    this.stored = cache.stored();
+    this.index = new SelectionIndex(this.stored, cache.documents, maxHistoryBytes);
     for (const shard of this.shards.all) {
       const { follow, forward, dial } = shard.options;
       if (!follow && !forward) continue;
@@ -44,7 +44,7 @@ export class ServerState {
       const options = { runtimeId, onError, reconnect, ...dial, hello: { ...dial?.hello, role: FORWARDER_ROLE } };
       this.primaries.set(shard, new LinkKeeper(shard.descriptor.primaryEndpoints, resolveDialOptions(options)));
     }
-    this.#watch = cache.watch((commit) => this.#committed(commit));
+    this.#watch = this.stored.watch((changes) => this.#committed(changes));
   }
 
   /** The records of some types as they are now: all of them, or those under `keys`. */
@@ -53,11 +53,11 @@ export class ServerState {
     const distinctKeys = keys && keys.length > 1 ? new Set(keys) : keys;
     for (const document of documents) {
       if (!distinctKeys) {
-        for (const record of storedRecords(this.cache, document)) found.push({ document, key: record.key, record });
+        for (const record of this.stored.list(document)) found.push({ document, key: record.key, record });
         continue;
       }
       for (const key of distinctKeys) {
-        const record = storedRecord(this.cache, document, key);
+        const record = this.stored.find(document, key);
         if (record) found.push({ document, key, record });
       }
     }
@@ -71,11 +71,10 @@ export class ServerState {
     await Promise.all([...this.primaries.values()].map((keeper) => keeper.close()));
   }
 
-  #committed(commit: Commit): void {
-    const changes = commit.changes.filter(({ document }) => document) as ServedChange[];
+  #committed(changes: readonly RowChange[]): void {
     const now = Date.now();
     for (const change of changes) this.shards.owner(change.document, change.key)?.log.append(change, now);
-    this.subscribers.publish(changes);
     this.index.apply(changes);
+    this.subscribers.publish(changes);
   }
 }

@@ -6,15 +6,15 @@ import type { OutgoingChange } from "./outgoing_change.ts";
 import type { PeerSubscriptions } from "./peer_subscriptions.ts";
 import type { RecordName } from "./read_access.ts";
 import { Refused } from "../../error/refused.ts";
-import type { RecordFacts } from "./selection_row.ts";
 import { sizeOf } from "./shard_log.ts";
+import type { Row } from "../../cache/row.ts";
 
 /** Which records a subscription selects. */
 export interface Filter {
   readonly documents: readonly AnyDocument[];
   readonly keys: ReadonlySet<string> | undefined;
   /** Set if it depends on the records' values. */
-  readonly test?: ((facts: RecordFacts) => boolean) | undefined;
+  readonly test?: ((row: Row) => boolean) | undefined;
 }
 
 /** A change to a record that a subscription selects, or selected until now. */
@@ -98,8 +98,8 @@ export class ServerSubscription implements Subscriber {
     for (const outgoing of commit) {
       const { document, key, record, previous } = outgoing.change;
       if (!documents.includes(document) || keys?.has(key) === false) continue;
-      const wasSelected = previous !== undefined && (!test || test(outgoing.previousFacts!));
-      const isSelected = record !== undefined && (!test || test(outgoing.facts!));
+      const wasSelected = previous !== undefined && (!test || test(previous));
+      const isSelected = record !== undefined && (!test || test(record));
       if (wasSelected || isSelected) relevant.push({ outgoing, wasSelected, isSelected });
     }
     return relevant;

@@ -1,10 +1,9 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { indexesOf } from "../../cache/index_values.ts";
-import { rolesOf } from "../../cache/member_shapes.ts";
+import { memberText } from "../../cache/index_values.ts";
 import { c, type Cache, type Codec, defineDocument, memoryStore, openCache } from "../../mod.ts";
-import { fromHex, temporaryFolder, toHex } from "../support/files.ts";
+import { fromHex, temporaryFolder } from "../support/files.ts";
 import { Counter } from "../support/notes.ts";
 
 const Item = defineDocument(
@@ -154,13 +153,11 @@ test("references are followed both ways, and an unset or dangling one leads nowh
   assert.deepEqual([roles(), cache.referencesTo(Counter, "axe")], [["r.Tools", "r.parts"], []]);
   await cache.put(Recipe, "r", { ...recipe, tools: [] });
   assert.deepEqual(roles(), ["r.parts"]);
-  assert.equal(toHex(rolesOf(Recipe)[2].referencesIn(recipe)[0].payload!), "ca40000000");
-  assert.deepEqual(indexesOf(Recipe).map(({ alias }) => alias), ["product"]);
+  assert.throws(() => cache.findByIndex(Recipe, "Tools", "axe"), { code: "unknown_index" });
 });
 
 function indexOver<T>(codec: Codec<T>) {
-  const [index] = indexesOf(defineDocument("x", c.slots("X", { x: c.slot(0, codec) }), { indexes: { x: "x" } }));
-  return (x: T) => index.textOf({ x });
+  return memberText(defineDocument("x", c.slots("X", { x: c.slot(0, codec) }), { indexes: { x: "x" } }), "x");
 }
 
 test("index text is C#'s", () => {

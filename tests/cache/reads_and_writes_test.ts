@@ -176,7 +176,7 @@ test("misuse is refused with a typed error and stores nothing", async () => {
   await assert.rejects(cache.put(Note, "k", note("x")), { code: "unknown_document" });
   assert.throws(() => cache.getAll(undefined as never), { code: "unknown_document" });
   await assert.rejects(openCache(folder.path, { documents }), { code: "io", message: /not a file/ });
-  await assert.rejects(openCache(folder.file(), { documents, refreshEveryMs: 0 }), RangeError);
+  await assert.rejects(openCache(folder.file(), { documents, refreshEveryMs: 0 }), { code: "invalid_option" });
   assert.throws(() => cache.records(Counter, "k" as never), { code: "invalid_key" });
   await assert.rejects(openCache(folder.file(), { documents: [Counter.codec as never] }), /defineDocument/);
   const stop = new AbortController();
@@ -188,6 +188,24 @@ test("misuse is refused with a typed error and stores nothing", async () => {
   assert.throws(() => readFileSync(folder.file()), { code: "ENOENT" });
   await assert.rejects(openCache(folder.file(), { documents: [Note, NewerNote] }), /"demo.note" twice/);
   assert.throws(() => defineDocument("demo.nil", c.nullable(Counter.codec)), { code: "bad_declaration" });
+});
+
+test("a condition that is misplaced or misspelt is refused, and nothing is written", async () => {
+  await using cache = await openCache(memoryStore(), { documents: [Counter] });
+  await assert.rejects(cache.put(Counter, "k", { count: 1 }, "abc" as never), /options must be an object/);
+  await assert.rejects(
+    cache.update(Counter, "k", () => ({ count: 1 }), { ifversion: "abc" } as never),
+    /mean ifVersion/,
+  );
+  const write = cache.batch((batch) => batch.put(Counter, "k", { count: 1 }), { ifVersion: "abc" } as never);
+  await assert.rejects(write, { code: "unknown_option", option: "ifVersion" });
+  const inner = cache.batch((batch) => batch.delete(Counter, "k", { ifVersion: 3 } as never));
+  await assert.rejects(inner, { code: "invalid_option", option: "ifVersion" });
+  await assert.rejects(openCache(memoryStore(), { documents, refreshEvery: 5 } as never), /mean refreshEveryMs/);
+  assert.throws(() => defineDocument("demo.typo", Counter.codec, { index: {} } as never), /mean indexes/);
+  assert.deepEqual(cache.rawRecords(), []);
+  const indexes = { count: { member: "count", uniqe: true } } as const;
+  assert.throws(() => defineDocument("demo.typo", Counter.codec, { indexes }), /"uniqe"/);
 });
 
 test("a store that is removed under an open cache is not started again from nothing", async () => {

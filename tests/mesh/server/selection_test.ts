@@ -74,16 +74,23 @@ test("upstream's selections give upstream's pages", { skip: vectors.skip }, asyn
   assert.equal((await raw.ask(select({ schemas: [schemas.leaf_a.hashAlias] }))).matched, 0);
 });
 
-test("records from before the server come first, by schema id and then key in code points", async () => {
+test("records from before the server come first, by their stamps, then schema id, then key in code points", async () => {
   await using cache = await openCache(memoryStore(), { documents: [Other, Item] });
-  const value = { sort: "s", mass: 1 };
-  for (const key of ["😂", "\ue000", "b", "a"]) await cache.put(Item, key, value);
-  await cache.put(Other, "0", value);
+  const payload = Thing.encode({ sort: "s", mass: 1 });
+  const storedAt = "2020-01-01T12:00:00Z";
+  for (const key of ["😂", "\ue000", "b", "a"]) await cache.putRaw(Item, key, payload, { storedAt });
+  await cache.putRaw(Other, "0", payload, { storedAt });
+  await cache.putRaw(Other, "early", payload, { storedAt: "2020-01-01T13:00:00+02:00" });
+  await cache.batch((batch) => ["9", "10", "1"].forEach((key) => batch.putRaw(Item, key, payload)));
+  assert.equal(cache.findByIndex(Item, "sort", "s").length, 7);
   await using server = await serve(cache);
-  await cache.put(Item, "a", { ...value, mass: 2 });
+  await cache.putRaw(Item, "a", payload, { storedAt });
   await using raw = await dialRaw(server.urls[0]);
-  const { headers } = await raw.ask(select({}));
-  assert.deepEqual(headers.map(({ recordKey }: { recordKey: string }) => recordKey), ["b", "\ue000", "😂", "0", "a"]);
+  const keys = async (selection: object) =>
+    (await raw.ask(select(selection))).headers.map(({ recordKey }: { recordKey: string }) => recordKey);
+  const expected = ["early", "b", "\ue000", "😂", "0", "9", "10", "1", "a"];
+  assert.deepEqual(await keys({}), expected);
+  assert.deepEqual(await keys({ fields: [{ index: "mass", op: "any_of", values: ["1", "s"] }] }), expected);
 });
 
 test("pages agree with a plain filter of the records at the first page, whatever is written meanwhile", {

@@ -1,0 +1,107 @@
+/** The one way from a cache to a server, and the indexes behind it. */
+
+import { Listeners } from "../internal/listeners.ts";
+import type { AnyDocument, RawRecord } from "./document.ts";
+import type { RecordTable, Transition } from "./record_table.ts";
+import { Row } from "./row.ts";
+import { detached, type StoredRecord } from "./stored_record.ts";
+import { TypeIndex } from "./type_index.ts";
+import { type Change, kindOf } from "./watchers.ts";
+
+/** What became of one record of a type that the cache has. Its rows can be kept, and hold no file in memory. */
+export interface RowChange extends Change {
+  readonly document: AnyDocument;
+  readonly record: Row | undefined;
+  readonly previous: Row | undefined;
+}
+
+/**
+ * A cache's records as they are stored. Nothing is copied, so no payload may be changed.
+ *
+ * @internal
+ */
+export interface StoredView {
+  /** The `order` of the latest change. */
+  readonly sequence: number;
+  /** The record of a type under a key. It holds the whole file that it came from, so do not keep it. */
+  find(document: AnyDocument, key: string): RawRecord | undefined;
+  /** The same for all the records that a type has now. Later commits leave the list as it is. */
+  list(document: AnyDocument): readonly RawRecord[];
+  /** The index of a type. */
+  index(document: AnyDocument): TypeIndex;
+  /** Tells a listener of each commit, at the moment when reads begin to see it. */
+  watch(listener: (changes: readonly RowChange[]) => void): Disposable;
+}
+
+/** The indexes of one cache. A type has one once it is looked up, or once the cache is served. */
+export class Indexes implements StoredView {
+  readonly #byType = new Map<AnyDocument, TypeIndex>();
+  readonly #listeners: Listeners<readonly RowChange[]>;
+  #isServed = false;
+  sequence = 0;
+
+  /** `admit` refuses a type that the cache lacks, and any once the cache is closed. */
+  constructor(
+    readonly table: RecordTable,
+    readonly admit: (document: AnyDocument) => void,
+    onError: (error: unknown) => void,
+  ) {
+    this.#listeners = new Listeners(onError);
+  }
+
+  /** Whether no type has an index. */
+  get isEmpty(): boolean {
+    return this.#byType.size === 0;
+  }
+
+  find(document: AnyDocument, key: string): StoredRecord | undefined {
+    this.admit(document);
+    return this.table.find(document, key);
+  }
+
+  list(document: AnyDocument): readonly StoredRecord[] {
+    this.admit(document);
+    return this.table.list(document);
+  }
+
+  index(document: AnyDocument): TypeIndex {
+    this.admit(document);
+    return this.of(document);
+  }
+
+  watch(listener: (changes: readonly RowChange[]) => void): Disposable {
+    this.#isServed = true;
+    for (const document of this.table.documents) this.of(document);
+    return this.#listeners.add(listener);
+  }
+
+  /** The index of a type, for the writes that finish while the cache closes. */
+  of(document: AnyDocument): TypeIndex {
+    return this.#byType.get(document) ?? this.#byType.getOrInsert(document, new TypeIndex(document, this.table));
+  }
+
+  /** The index of a type, if it has one. */
+  existing(document: AnyDocument | undefined): TypeIndex | undefined {
+    return this.#byType.get(document!);
+  }
+
+  /** Takes in a commit that the table already shows. `drafted` has the rows that were made while it was judged. */
+  apply(transitions: readonly Transition[], drafted?: ReadonlyMap<StoredRecord, Row>): void {
+    const changes: RowChange[] = [];
+    for (const transition of transitions) {
+      const index = this.existing(transition.document);
+      if (!index) continue;
+      const { document } = index;
+      const previous = transition.previous && index.rowOf(transition.previous);
+      const record = transition.record && (drafted?.get(transition.record) ?? new Row(document, transition.record));
+      if (this.#isServed) {
+        this.sequence++;
+        if (record) record.order = this.sequence;
+        changes.push({ kind: kindOf(transition), document, key: transition.key, record, previous });
+      }
+      index.replace(previous, record);
+      if (previous && this.#isServed) previous.stored = detached(previous.stored);
+    }
+    if (changes.length > 0) this.#listeners.emit(changes);
+  }
+}
