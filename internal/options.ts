@@ -93,7 +93,7 @@ export function checkOptions<Options extends object>(
   if (!is.object.accepts(options) || Symbol.iterator in options || options instanceof AbortSignal) {
     throw new OptionError("invalid_option", "options", `Cannot ${action}: its options must be an object`);
   }
-  for (const key in options) {
+  for (const key of Object.keys(options) as (keyof Options & string)[]) {
     if (!Object.hasOwn(rules, key)) {
       const message = `Cannot ${action}: it has no option ${quoted(key)}${suggestion(key, Object.keys(rules))}`;
       throw new OptionError("unknown_option", key, message);

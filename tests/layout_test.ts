@@ -1,44 +1,58 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { posix } from "node:path";
 import { test } from "node:test";
-import { projectPath } from "./support/files.ts";
+import { entryPoints, importsOf, LAYERS, loadedBy, readText, sourceFiles } from "./support/source.ts";
 
-const FOLDERS = ["cache", "contracts", "error", "transport", "mesh", "cli"];
-const read = (path: string) => readFileSync(projectPath(path), "utf8");
+const outside = (paths: string[]) => paths.filter((path) => !sourceFiles.includes(path));
 
-function importsOf(folder: string) {
-  return readdirSync(projectPath(folder)).filter((name) => name.endsWith(".ts")).flatMap((name) => {
-    const code = read(`${folder}/${name}`).replace(/\/\*[^]*?\*\//g, "");
-    return [...code.matchAll(/(?:\bfrom |\bimport\(?\s*)"([^"]+)"/g)].map((match) => match[1]);
-  });
-}
+test("a layer imports only from those before it", () => {
+  const rank = (file: string) => file === "mod.ts" ? LAYERS.length : LAYERS.indexOf(file.split("/")[0]);
+  for (const file of sourceFiles) {
+    assert.deepEqual(importsOf(file).filter(({ path }) => rank(path) > rank(file)), [], file);
+  }
+});
 
-test("each source folder is flat and imports only from those before it", () => {
-  for (const [index, folder] of FOLDERS.entries()) {
-    assert.ok(readdirSync(projectPath(folder), { withFileTypes: true }).every((entry) => entry.isFile()));
-    const others = importsOf(folder).filter((path) => path.startsWith("../")).map((path) => path.split("/")[1]);
-    assert.deepEqual(others.filter((other) => !FOLDERS.slice(0, index).includes(other)), [], folder);
+test("no import cycle holds a value", () => {
+  const waiting = new Map(sourceFiles.map((file) => [file, importsOf(file).filter(({ kind }) => kind !== "type")]));
+  for (let size = Infinity; waiting.size < size;) {
+    size = waiting.size;
+    const wanted = new Set([...waiting.values()].flat().map(({ path }) => path));
+    for (const [file, imports] of waiting) {
+      if (!wanted.has(file) || !imports.some(({ path }) => waiting.has(path))) waiting.delete(file);
+    }
+  }
+  assert.deepEqual([...waiting.keys()], []);
+});
+
+test("folders are shallow and small, and a file's name does not repeat its folder's", () => {
+  for (const [folder, files] of Map.groupBy(sourceFiles, posix.dirname)) {
+    assert.ok(folder.split("/").length <= 2 && files.length <= 38, `${folder} has ${files.length} files`);
+    const word = posix.basename(folder).replace(/s$/, "");
+    assert.deepEqual(files.filter((file) => posix.basename(file, ".ts").split("_").includes(word)), []);
   }
 });
 
 test("the cache loads no socket code and no package", () => {
-  const loaded = new Set(["./mod.ts"]);
-  for (const path of loaded) {
-    if (!path.startsWith("./")) continue;
-    for (const [, next] of read(`cache/${path}`).matchAll(/^(?:import|export)(?! type)[^;(=]* from "([^"]+)"/gm)) {
-      loaded.add(next);
-    }
-  }
-  assert.ok(loaded.has("./cache.ts") && loaded.has("node:buffer"));
-  assert.deepEqual([...loaded].filter((path) => !/^(\.\/|node:(?!net|dgram|tls|http|dns))/.test(path)), []);
+  const loaded = loadedBy(entryPoints["@cultwire/core/cache"]);
+  assert.ok(loaded.includes("cache/stores/file.ts"));
+  assert.deepEqual(outside(loaded).filter((path) => !/^node:(?!net|dgram|tls|http|dns)/.test(path)), []);
 });
 
-test("both manifests export the root and every source folder, at one version", () => {
-  const [deno, npm] = ["deno.json", "package.json"].map((name) => JSON.parse(read(name)));
-  const expected = {
-    ".": "./mod.ts",
-    ...Object.fromEntries(FOLDERS.map((folder) => [`./${folder}`, `./${folder}/mod.ts`])),
-    "./postgres": "./cache/postgres.ts",
-  };
-  assert.deepEqual([deno.exports, npm.exports, npm.version], [expected, expected, deno.version]);
+test("the codecs load nothing from the runtime", () => {
+  const loaded = loadedBy(entryPoints["@cultwire/core/codec"]);
+  assert.ok(loaded.includes("cache/codec/reader.ts"));
+  assert.deepEqual(outside(loaded), []);
+});
+
+test("the root names each of its exports, and has fewer than 200", () => {
+  const code = readText("mod.ts");
+  const names = [...code.matchAll(/^export (?:type )?\{([^}]*)\}/gm)].flatMap(([, list]) => list.match(/\w[^,]*/g)!);
+  assert.doesNotMatch(code, /export \* from/);
+  assert.ok(names.includes("serve") && names.length < 200, `${names.length} names`);
+});
+
+test("both manifests have the same exports and version, and npm's ships every layer", () => {
+  const [deno, npm] = ["deno.json", "package.json"].map((name) => JSON.parse(readText(name)));
+  assert.deepEqual([npm.exports, npm.version], [deno.exports, deno.version]);
+  assert.deepEqual(LAYERS.filter((layer) => !npm.files.includes(layer)), []);
 });

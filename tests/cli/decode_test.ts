@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { c, encodeCultNetMessage, encodeRudpPacket, type RudpPacket } from "../../mod.ts";
+import { c, encodeCultNetMessage, encodeRudpPacket } from "../../mod.ts";
+import type { RudpPacket } from "../../transport/mod.ts";
 import { createPacket } from "../../transport/rudp/packet.ts";
 import { cli, fails, jsonOf, SLOW, STAMP } from "../support/cli.ts";
 import { toHex } from "../support/files.ts";

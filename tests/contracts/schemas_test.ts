@@ -7,15 +7,13 @@ import { decode, encode } from "@msgpack/msgpack";
 import * as fc from "fast-check";
 import type { Shape } from "../../cache/codec/shape.ts";
 import { MESSAGE_CODECS } from "../../contracts/messages/union.ts";
+import { documentDescriptor, messageSchemas, wireDescriptors } from "../../contracts/mod.ts";
 import {
   CodecError,
   type CultNetMessage,
-  documentDescriptor,
   encodeCultNetMessage,
-  messageSchemas,
   parseCultNetMessage,
   validateCultNetMessage,
-  wireDescriptors,
 } from "../../mod.ts";
 import { upstreamFile } from "../support/files.ts";
 import { Note } from "../support/notes.ts";

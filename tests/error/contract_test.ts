@@ -3,15 +3,14 @@ import { Buffer } from "node:buffer";
 import { readdirSync, readFileSync } from "node:fs";
 import { test } from "node:test";
 import { encode } from "@msgpack/msgpack";
+import { messageSchemas, sharedSchemas } from "../../contracts/mod.ts";
 import {
   createCultNetError,
   type CultNetErrorMessage,
   CultNetPeerError,
   encodeCultNetMessage,
-  messageSchemas,
   parseCultNetMessage,
   refusals,
-  sharedSchemas,
   validateCultNetMessage,
 } from "../../mod.ts";
 import { fromHex, projectPath, readVector, toHex, upstreamFile } from "../support/files.ts";

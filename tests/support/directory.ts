@@ -1,4 +1,5 @@
-import type { AuthorityLease, ObservationInit, VerseInit } from "../../mod.ts";
+import type { ObservationInit, VerseInit } from "../../mesh/mod.ts";
+import type { AuthorityLease } from "../../mod.ts";
 
 /** A Verse with only what is required, and whatever `more` changes. */
 export function verse(verseId: string, more: Partial<VerseInit["compatibility"]> = {}): VerseInit {

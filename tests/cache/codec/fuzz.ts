@@ -2,7 +2,8 @@
 
 import process from "node:process";
 import * as fc from "fast-check";
-import { c, CodecError, type Decoder } from "../../../mod.ts";
+import type { Decoder } from "../../../cache/codec/mod.ts";
+import { c, CodecError } from "../../../mod.ts";
 import { bind } from "../../support/csharp_types.ts";
 import { fromHex, readVector, toHex } from "../../support/files.ts";
 import { GameItem, readCorpus } from "../../support/game_item.ts";

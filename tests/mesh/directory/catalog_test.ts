@@ -1,15 +1,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { acceptsTransfer, type CatalogChange, type Pulled, type StreamDeclaration } from "../../../mesh/mod.ts";
 import {
-  acceptsTransfer,
-  type CatalogChange,
   type CultNetPeerError,
   hashParts,
   type PeerCard,
   PeerCatalog,
-  type Pulled,
   StreamCatalog,
-  type StreamDeclaration,
   VerseCatalog,
 } from "../../../mod.ts";
 import { card, verse } from "../../support/directory.ts";

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
-import { Consensus, type ConsensusOptions, type CultNetPeerError, dial, reportObservation } from "../../../mod.ts";
+import type { ConsensusOptions } from "../../../mesh/mod.ts";
+import { Consensus, type CultNetPeerError, dial, reportObservation } from "../../../mod.ts";
 import { saw } from "../../support/directory.ts";
 import { dialRaw, startMesh } from "../../support/mesh.ts";
 

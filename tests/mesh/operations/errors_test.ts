@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import type { ProtocolCode } from "../../../error/mod.ts";
 import {
   c,
   createCultNetError,
@@ -10,7 +11,6 @@ import {
   operationClient,
   OperationError,
   partial,
-  type ProtocolCode,
   refusals,
   RequestTimeoutError,
   toOperationError,

@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import type { ProtocolCode } from "../../../error/mod.ts";
 import {
   type AnyValue,
   c,
@@ -11,7 +12,6 @@ import {
   type OperationClient,
   type OutputOf,
   partial,
-  type ProtocolCode,
 } from "../../../mod.ts";
 import { Count, startService } from "../../support/operations.ts";
 
