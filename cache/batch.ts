@@ -2,7 +2,7 @@ import { CacheError } from "./error.ts";
 import { type AnyDocument, decodeRecord, type DocumentType } from "./document.ts";
 import type { Draft } from "./draft.ts";
 import * as edits from "./edits.ts";
-import type { Edit, RawWriteCondition, WriteCondition } from "./edits.ts";
+import { type Edit, RAW_CONDITION_RULES, type RawWriteCondition, type WriteCondition } from "./edits.ts";
 import { checkOptions, checkValue, is } from "../internal/options.ts";
 
 /** Reads and writes that are committed together or not at all. Reads see the latest store, and the batch's own writes. */
@@ -36,13 +36,10 @@ export function batchEdit<R>(work: (batch: Batch) => R, admit: (document: AnyDoc
       admit(document);
       return draft;
     }
-    function checked<Condition extends WriteCondition>(condition?: Condition, rules = edits.CONDITION_RULES) {
-      checkOptions(condition, "write in a batch", rules);
-      return condition;
-    }
-    function run<Result>(document: AnyDocument, prepare: () => Edit<Result>): Result {
+    function run<T>(document: AnyDocument, edit: () => Edit<T>, condition?: object, rules = edits.CONDITION_RULES): T {
       const draft = draftFor(document);
-      return prepare()(draft);
+      checkOptions(condition, "write in a batch", rules);
+      return edit()(draft);
     }
     const batch: Batch = {
       get(document, key) {
@@ -50,13 +47,10 @@ export function batchEdit<R>(work: (batch: Batch) => R, admit: (document: AnyDoc
         return stored && decodeRecord(document, stored).value;
       },
       version: (document, key) => edits.versionOf(draftFor(document).find(document, key)),
-      put: (document, key, value, condition) =>
-        run(document, () => edits.put(document, key, value, checked(condition))),
-      putRaw: (document, key, payload, condition) =>
-        run(document, () => edits.putRaw(document, key, payload, checked(condition, edits.RAW_CONDITION_RULES))),
-      update: (document, key, change, condition) =>
-        run(document, () => edits.update(document, key, change, checked(condition))),
-      delete: (document, key, condition) => run(document, () => edits.remove(document, key, checked(condition))),
+      put: (document, ...rest) => run(document, () => edits.put(document, ...rest), rest[2]),
+      putRaw: (document, ...rest) => run(document, () => edits.putRaw(document, ...rest), rest[2], RAW_CONDITION_RULES),
+      update: (document, ...rest) => run(document, () => edits.update(document, ...rest), rest[2]),
+      delete: (document, ...rest) => run(document, () => edits.remove(document, ...rest), rest[1]),
     };
     try {
       return edits.checkSynchronous(work(batch), "run a batch");

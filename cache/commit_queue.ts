@@ -2,9 +2,9 @@ import type { StoreChange, StoreNews, StoreSession } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { Draft } from "./draft.ts";
 import type { Edit } from "./edits.ts";
-import type { Transition } from "./record_table.ts";
+import type { OnUnchanged, Transition } from "./record_table.ts";
 import type { Listeners } from "../internal/listeners.ts";
-import type { Indexes } from "./stored_view.ts";
+import type { StoredView } from "./stored_view.ts";
 
 interface Write {
   readonly edit: Edit<unknown>;
@@ -24,7 +24,7 @@ export class CommitQueue {
 
   constructor(
     readonly session: StoreSession,
-    readonly indexes: Indexes,
+    readonly view: StoredView,
     readonly watchers: Listeners<readonly Transition[]>,
   ) {}
 
@@ -70,18 +70,16 @@ export class CommitQueue {
   }
 
   #absorb({ contents, commits }: StoreNews): void {
-    const { indexes, indexes: { table } } = this;
-    if (contents && indexes.isEmpty && this.watchers.size === 0) table.load(contents.records);
-    else if (contents) {
-      this.#tell(
-        table.load(contents.records, (type, previous, record) => indexes.existing(type)?.rebind(previous, record)),
-      );
+    const { view, view: { table } } = this;
+    const rebind: OnUnchanged = (type, previous, record) => view.byType.get(type!)?.rebind(previous, record);
+    if (contents) {
+      this.#tell(table.load(contents.records, view.byType.size + this.watchers.size > 0 ? rebind : undefined));
     }
     for (const changes of commits) this.#tell(table.apply(changes));
   }
 
   #tell(transitions: readonly Transition[], draft?: Draft): void {
-    this.indexes.apply(transitions, draft?.rows);
+    this.view.apply(transitions, draft?.rows);
     if (transitions.length > 0) this.watchers.emit(transitions);
   }
 
@@ -103,7 +101,7 @@ export class CommitQueue {
   }
 
   async #commit(): Promise<void> {
-    const draft = new Draft(this.indexes);
+    const draft = new Draft(this.view);
     let writes: Set<Write> | undefined;
     try {
       await this.session.write((news) => {

@@ -220,12 +220,6 @@ export function checkDocument(document: AnyDocument): void {
   throw new CacheError("unknown_document", "Cannot use this as a document type: make one with defineDocument");
 }
 
-/** Refuses one key given in place of a list, which would otherwise be taken letter by letter. */
-export function checkKeyList(keys: readonly string[] | undefined): void {
-  if (keys === undefined || Array.isArray(keys)) return;
-  throw new CacheError("invalid_key", "Cannot use these keys: they must be an array of strings");
-}
-
 /** Refuses a key that would not come back unchanged in every runtime. */
 export function checkKey(key: string): void {
   if (typeof key === "string" && key !== "" && key.isWellFormed()) return;

@@ -8,7 +8,7 @@ import type { StoredRecord } from "./stored_record.ts";
 import { type Cell, columnsOf, type ValueColumn } from "./columns.ts";
 import type { IndexKey } from "./index_values.ts";
 import { Row } from "./row.ts";
-import type { Indexes } from "./stored_view.ts";
+import type { StoredView } from "./stored_view.ts";
 
 type Holders = readonly StoredRecord[];
 /** Where a value must be unique: in an index, or for a global in its type. */
@@ -34,13 +34,13 @@ export class Draft {
   readonly rows = new Map<StoredRecord, Row>();
   readonly table: RecordTable;
 
-  constructor(readonly indexes: Indexes) {
-    this.table = indexes.table;
+  constructor(readonly view: StoredView) {
+    this.table = view.table;
   }
 
   /** Notes the cells of a record that a write has had to decode, if an index could ask for them. */
   learn(document: AnyDocument, record: StoredRecord, cells: readonly Cell[]): void {
-    const isWanted = cells.length > 0 && (this.indexes.existing(document) || columnsOf(document).unique.length > 0);
+    const isWanted = cells.length > 0 && (this.view.byType.has(document) || columnsOf(document).unique.length > 0);
     if (isWanted) this.#rowOf(document, record).cells = cells;
   }
 
@@ -117,7 +117,7 @@ export class Draft {
   }
 
   #rowOf(document: AnyDocument, record: StoredRecord): Row {
-    const index = this.indexes.of(document);
+    const index = this.view.index(document);
     const isCommitted = this.table.holders(record.key).includes(record);
     return isCommitted ? index.rowOf(record) : this.rows.getOrInsertComputed(record, () => new Row(document, record));
   }
@@ -148,7 +148,7 @@ export class Draft {
     const { key } = record;
     const value = this.#rowOf(document, record).keyIn(column);
     if (value === undefined) return;
-    const rival = this.#rival(column, value, key, this.indexes.of(document).postings(column).get(value), (other) => {
+    const rival = this.#rival(column, value, key, this.view.index(document).postings(column).get(value), (other) => {
       const held = this.find(document, other);
       return held && this.#rowOf(document, held).keyIn(column) === value;
     });

@@ -98,28 +98,19 @@ function invalidStamp(key: string): CacheError {
   return new CacheError("invalid_stamp", `Cannot store ${quoted(key)}: storedAt is not an RFC 3339 time`, { key });
 }
 
-/** Stores a value. */
-export function put<T>(document: DocumentType<T>, key: string, value: T, condition?: WriteCondition): Edit {
-  checkKey(key);
-  return putUnder(document, () => key, value, condition);
-}
-
-/** Stores the one value of a global type, under the key that its record has by then, or else under `newKey`. */
-export function putGlobal<T>(document: DocumentType<T>, newKey: string, value: T, condition?: WriteCondition): Edit {
-  const keyIn = (draft: Draft): string => draft.table.list(document)[0]?.key ?? newKey;
-  return putUnder(document, keyIn, value, condition);
-}
-
-function putUnder<T>(
+/** Stores a value. If it `followsGlobal`, it goes under the key that the type's one record has by then, if any. */
+export function put<T>(
   document: DocumentType<T>,
-  keyIn: (draft: Draft) => string,
+  given: string,
   value: T,
   condition?: WriteCondition,
+  followsGlobal = false,
 ): Edit {
+  checkKey(given);
   const ifVersion = condition?.ifVersion;
   const payload = document.codec.encode(value);
   return (draft) => {
-    const key = keyIn(draft);
+    const key = followsGlobal && draft.table.list(document)[0]?.key || given;
     store(draft, document.description, key, findWritable(draft, document, key, ifVersion).stored, payload);
   };
 }

@@ -15,7 +15,6 @@ import { CommitQueue } from "./commit_queue.ts";
 import {
   type AnyDocument,
   checkDocument,
-  checkKeyList,
   decodeRecord,
   type DocumentRecord,
   type DocumentType,
@@ -32,8 +31,8 @@ import type { StoredRecord } from "./stored_record.ts";
 import { type Commit, copyRecord, toCommit } from "./watchers.ts";
 import { Listeners } from "../internal/listeners.ts";
 import { checkOptions, checkValue, is, type Rule } from "../internal/options.ts";
-import { columnsOf, type ValueColumn } from "./columns.ts";
-import { Indexes, type StoredView } from "./stored_view.ts";
+import { columnsOf } from "./columns.ts";
+import { StoredView } from "./stored_view.ts";
 
 const BATCH_RULES = { signal: is.signal };
 const WRITE_RULES = { ...edits.CONDITION_RULES, ...BATCH_RULES };
@@ -44,9 +43,17 @@ function incompatibility(path: string, { schemaName, differences }: SchemaResolu
   return new CacheError("incompatible_schema", `Cannot read ${quoted(schemaName)} in ${path}: ${reasons}`, { path });
 }
 
+/** One key in place of a list would otherwise be taken letter by letter. */
 function distinct(keys: readonly string[]): string[] {
-  checkKeyList(keys);
-  return [...new Set(keys)];
+  if (Array.isArray(keys)) return [...new Set(keys)];
+  throw new CacheError("invalid_key", "Cannot use these keys: they must be an array of strings");
+}
+
+function onlyValue<T>(found: readonly DocumentRecord<T>[], { name }: AnyDocument, alias: string): T | undefined {
+  if (found.length < 2) return found[0]?.value;
+  const examples = `${quoted(found[0].key)} and ${quoted(found[1].key)}`;
+  const reason = `${found.length} records have this ${alias}, such as ${examples}`;
+  throw new CacheError("index_conflict", `Cannot get one ${name}: ${reason}`);
 }
 
 /** The cache that `openCache` gives. */
@@ -54,7 +61,7 @@ export class StoreCache implements Cache {
   readonly #store: BackingStore;
   readonly #known: ReadonlySet<AnyDocument>;
   readonly #table: RecordTable;
-  readonly #indexes: Indexes;
+  readonly #view: StoredView;
   readonly #watchers: Listeners<readonly Transition[]>;
   #commits!: CommitQueue;
   #isOpen = false;
@@ -72,7 +79,7 @@ export class StoreCache implements Cache {
         queueMicrotask(() => report(incompatibility(store.name, schema)));
       }
     });
-    this.#indexes = new Indexes(this.#table, (document) => this.#tableFor(document), report);
+    this.#view = new StoredView(this.#table, (document) => this.#tableFor(document), report);
   }
 
   /** Starts the session and reads the store. */
@@ -83,7 +90,7 @@ export class StoreCache implements Cache {
       const refresh = this.#commits.refresh();
       if (refresh !== pending) (pending = refresh).catch((error) => this.#isOpen && this.#watchers.onError(error));
     };
-    this.#commits = new CommitQueue(await this.#store.open(wake), this.#indexes, this.#watchers);
+    this.#commits = new CommitQueue(await this.#store.open(wake), this.#view, this.#watchers);
     try {
       await this.#commits.refresh();
       const incompatible = this.#table.schemas().find(({ kind }) => kind === "incompatible");
@@ -111,19 +118,19 @@ export class StoreCache implements Cache {
   }
 
   getByName<T>(document: DocumentType<T>, name: string): T | undefined {
-    return this.#only(document, this.#column(document), name);
+    return onlyValue(this.findByName(document, name), document, "name");
   }
 
   getByIndex<T>(document: DocumentType<T>, alias: string, value: IndexValue): T | undefined {
-    return this.#only(document, this.#column(document, String(alias)), value);
+    return onlyValue(this.findByIndex(document, alias, value), document, alias);
   }
 
   findByName<T>(document: DocumentType<T>, name: string): DocumentRecord<T>[] {
-    return this.#find(document, this.#column(document), name);
+    return this.#find(document, undefined, name);
   }
 
   findByIndex<T>(document: DocumentType<T>, alias: string, value: IndexValue): DocumentRecord<T>[] {
-    return this.#find(document, this.#column(document, String(alias)), value);
+    return this.#find(document, String(alias), value);
   }
 
   record<T>(document: DocumentType<T>, key: string): DocumentRecord<T> | undefined {
@@ -176,7 +183,7 @@ export class StoreCache implements Cache {
     this.#tableFor(target);
     return this.documents.flatMap((document) =>
       columnsOf(document).roles.filter(({ targets }) => targets.includes(target.name)).flatMap((role) =>
-        this.#indexes.of(document).postings(role).get(targetKey).map(({ key }) => ({ role: role.alias, key, document }))
+        this.#view.index(document).postings(role).get(targetKey).map(({ key }) => ({ role: role.alias, key, document }))
       )
     );
   }
@@ -201,7 +208,7 @@ export class StoreCache implements Cache {
   }
 
   putGlobal<T>(document: DocumentType<T>, value: T, options?: WriteOptions): Promise<void> {
-    return this.#write(document, () => edits.putGlobal(document, this.globalKey(document), value, options), options);
+    return this.#write(document, () => edits.put(document, this.globalKey(document), value, options, true), options);
   }
 
   putRaw(document: AnyDocument, key: string, payload: Uint8Array, options?: RawWriteOptions): Promise<void> {
@@ -238,7 +245,7 @@ export class StoreCache implements Cache {
 
   stored(): StoredView {
     this.#checkOpen();
-    return this.#indexes;
+    return this.#view;
   }
 
   async refresh(): Promise<void> {
@@ -277,28 +284,17 @@ export class StoreCache implements Cache {
     return keys === undefined ? table.list(document) : distinct(keys).flatMap((key) => table.find(document, key) ?? []);
   }
 
-  /** An index, or without an alias the names. */
-  #column(document: AnyDocument, alias?: string): ValueColumn {
+  /** The records that an index has under a value, or without an alias those that have it as their name. */
+  #find<T>(document: DocumentType<T>, alias: string | undefined, value: IndexValue): DocumentRecord<T>[] {
     this.#tableFor(document);
     const { name, indexes } = columnsOf(document);
     const column = alias === undefined ? name : indexes.get(alias);
-    if (column) return column;
-    const lacked = alias === undefined ? "nameMember" : `index ${quoted(alias)}`;
-    throw new CacheError("unknown_index", `Cannot look up ${document.name}: it declares no ${lacked}`);
-  }
-
-  #find<T>(document: DocumentType<T>, column: ValueColumn, value: IndexValue): DocumentRecord<T>[] {
-    return this.#indexes.of(document).postings(column).get(column.cellOf(value)).map((row) =>
-      decodeRecord(document, row.stored)
-    );
-  }
-
-  #only<T>(document: DocumentType<T>, column: ValueColumn, value: IndexValue): T | undefined {
-    const rows = this.#indexes.of(document).postings(column).get(column.cellOf(value));
-    if (rows.length < 2) return rows[0] && decodeRecord(document, rows[0].stored).value;
-    const examples = `${quoted(rows[0].key)} and ${quoted(rows[1].key)}`;
-    const reason = `${rows.length} records have this ${column.alias}, such as ${examples}`;
-    throw new CacheError("index_conflict", `Cannot get one ${document.name}: ${reason}`);
+    if (!column) {
+      const lacked = alias === undefined ? "nameMember" : `index ${quoted(alias)}`;
+      throw new CacheError("unknown_index", `Cannot look up ${document.name}: it declares no ${lacked}`);
+    }
+    const rows = this.#view.index(document).postings(column).get(column.cellOf(value));
+    return rows.map((row) => decodeRecord(document, row.stored));
   }
 
   #write<R>(document: AnyDocument, prepare: () => Edit<R>, options?: BatchOptions, rules = WRITE_RULES): Promise<R> {

@@ -14,7 +14,8 @@ export interface Transition {
   readonly record: StoredRecord | undefined;
 }
 
-type OnUnchanged = (document: AnyDocument | undefined, previous: StoredRecord, record: StoredRecord) => void;
+/** Hears of a record that was read again, unchanged. */
+export type OnUnchanged = (document: AnyDocument | undefined, previous: StoredRecord, record: StoredRecord) => void;
 
 /** The records under one schema id. */
 class Shelf {

@@ -1,7 +1,7 @@
-/** The one way from a cache to a server, and the indexes behind it. */
+/** The one way from a cache to a server. */
 
 import { Listeners } from "../internal/listeners.ts";
-import type { AnyDocument, RawRecord } from "./document.ts";
+import type { AnyDocument } from "./document.ts";
 import type { RecordTable, Transition } from "./record_table.ts";
 import { Row } from "./row.ts";
 import { detached, type StoredRecord } from "./stored_record.ts";
@@ -16,28 +16,16 @@ export interface RowChange extends Change {
 }
 
 /**
- * A cache's records as they are stored. Nothing is copied, so no payload may be changed.
+ * A cache's records as they are stored, with their indexes. Nothing is copied, so no payload may be changed.
  *
  * @internal
  */
-export interface StoredView {
-  /** The `order` of the latest change. */
-  readonly sequence: number;
-  /** The record of a type under a key. It holds the whole file that it came from, so do not keep it. */
-  find(document: AnyDocument, key: string): RawRecord | undefined;
-  /** The same for all the records that a type has now. Later commits leave the list as it is. */
-  list(document: AnyDocument): readonly RawRecord[];
-  /** The index of a type. */
-  index(document: AnyDocument): TypeIndex;
-  /** Tells a listener of each commit, at the moment when reads begin to see it. */
-  watch(listener: (changes: readonly RowChange[]) => void): Disposable;
-}
-
-/** The indexes of one cache. A type has one once it is looked up, or once the cache is served. */
-export class Indexes implements StoredView {
-  readonly #byType = new Map<AnyDocument, TypeIndex>();
+export class StoredView {
+  /** A type has an index once it is looked up, or once the cache is served. */
+  readonly byType: Map<AnyDocument, TypeIndex> = new Map();
   readonly #listeners: Listeners<readonly RowChange[]>;
   #isServed = false;
+  /** The `order` of the latest change. */
   sequence = 0;
 
   /** `admit` refuses a type that the cache lacks, and any once the cache is closed. */
@@ -49,47 +37,35 @@ export class Indexes implements StoredView {
     this.#listeners = new Listeners(onError);
   }
 
-  /** Whether no type has an index. */
-  get isEmpty(): boolean {
-    return this.#byType.size === 0;
-  }
-
+  /** The record of a type under a key. It holds the whole file that it came from, so do not keep it. */
   find(document: AnyDocument, key: string): StoredRecord | undefined {
     this.admit(document);
     return this.table.find(document, key);
   }
 
+  /** The same for all the records that a type has now. Later commits leave the list as it is. */
   list(document: AnyDocument): readonly StoredRecord[] {
     this.admit(document);
     return this.table.list(document);
   }
 
+  /** The index of a type. */
   index(document: AnyDocument): TypeIndex {
-    this.admit(document);
-    return this.of(document);
+    return this.byType.get(document) ?? this.byType.getOrInsert(document, new TypeIndex(document, this.table));
   }
 
+  /** Tells a listener of each commit, at the moment when reads begin to see it. */
   watch(listener: (changes: readonly RowChange[]) => void): Disposable {
     this.#isServed = true;
-    for (const document of this.table.documents) this.of(document);
+    for (const document of this.table.documents) this.index(document);
     return this.#listeners.add(listener);
-  }
-
-  /** The index of a type, for the writes that finish while the cache closes. */
-  of(document: AnyDocument): TypeIndex {
-    return this.#byType.get(document) ?? this.#byType.getOrInsert(document, new TypeIndex(document, this.table));
-  }
-
-  /** The index of a type, if it has one. */
-  existing(document: AnyDocument | undefined): TypeIndex | undefined {
-    return this.#byType.get(document!);
   }
 
   /** Takes in a commit that the table already shows. `drafted` has the rows that were made while it was judged. */
   apply(transitions: readonly Transition[], drafted?: ReadonlyMap<StoredRecord, Row>): void {
     const changes: RowChange[] = [];
     for (const transition of transitions) {
-      const index = this.existing(transition.document);
+      const index = this.byType.get(transition.document!);
       if (!index) continue;
       const { document } = index;
       const previous = transition.previous && index.rowOf(transition.previous);

@@ -11,13 +11,11 @@ export class FirstRows {
   /** The last of `count` rows. No row after it is wanted. */
   #limit: Row | undefined;
   readonly #compare: (a: Place, b: Place) => number;
+  /** A page, and one row more to tell whether there is another. */
+  readonly count: number;
 
-  constructor(
-    readonly query: Query,
-    readonly count: number,
-    readonly after: Place | undefined,
-    readonly isMatch: (row: Row) => boolean,
-  ) {
+  constructor(readonly query: Query, readonly after?: Place, readonly isMatch: (row: Row) => boolean = query.matches) {
+    this.count = query.limit + 1;
     this.#compare = query.selection.descending ? (a, b) => byWrite(b, a) : byWrite;
   }
 

@@ -95,6 +95,7 @@ export class SelectionIndex {
 
   /** The fewest rows of a type that hold all its matches. With one condition or none, they hold nothing else. */
   candidates({ keys, cites, conditions }: Query, document: AnyDocument): Span[] {
+    this.stored.admit(document);
     const index = this.stored.index(document);
     this.#selected.add(document);
     const offers = conditions.get(document)!.map((condition) => this.#passing(condition));
@@ -109,6 +110,14 @@ export class SelectionIndex {
   /** The rows whose types, keys and values match, in no order. References are not looked at. */
   matching(query: Query): Row[] {
     return rowsIn(query.documents.flatMap((document) => this.candidates(query, document))).filter(query.matches);
+  }
+
+  /** How many those are. Under one condition or none, it looks at no row. */
+  count(query: Query): number {
+    const isSimple = query.conditions.values().every(({ length }) => length + Number(query.keys !== undefined) <= 1);
+    return isSimple
+      ? countRows(query.documents.flatMap((document) => this.candidates(query, document)))
+      : this.matching(query).length;
   }
 
   #passing({ column, values, isBelow, isAbove }: Condition): Span[] {

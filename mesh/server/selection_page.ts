@@ -1,15 +1,10 @@
 /** One page of a selection. Every page of one selection shows the records as they were at its first. */
 
-import {
-  MAX_PAGE,
-  type SelectionRequestMessage,
-  type SelectionResponseMessage,
-} from "../../contracts/messages/selection.ts";
+import type { SelectionRequestMessage, SelectionResponseMessage } from "../../contracts/messages/selection.ts";
 import { cursorStale } from "../../error/refusals.ts";
 import { Refused } from "../../error/refused.ts";
 import type { Cursor } from "./selection_cursor.ts";
 import { hasWantedEdges, hideEdges, type LinkedRow, linkRows, wireEdges } from "./selection_edges.ts";
-import { countRows } from "./selection_index.ts";
 import { compileSelection, invalidSelection, type Query } from "./selection_query.ts";
 import type { ReadContext } from "./reads.ts";
 import type { Shard } from "./shards.ts";
@@ -25,31 +20,9 @@ interface Found {
   readonly links?: ReadonlyMap<Row, LinkedRow>;
 }
 
-function limitOf({ selection }: Query): number {
-  return Math.min(Math.max(selection.limit ?? MAX_PAGE, 1), MAX_PAGE);
-}
-
 function stale({ state }: ReadContext, { asOf, shard }: Cursor): Refused {
   const details = { asOf: BigInt(asOf), current: BigInt(state.shards.all[shard].log.latest) };
   return new Refused("The cursor is too old: start the selection again", cursorStale(details));
-}
-
-/** The first page without looking at each match, if the index can count them. */
-function findInIndex(
-  { state: { index, shards }, access }: ReadContext,
-  query: Query,
-  asked?: Shard,
-): Found | undefined {
-  const shard = shards.soleOwner(query.documents);
-  if (!access.seesAll || !shard || (asked ?? shard) !== shard) return undefined;
-  const matched = query.isSimple
-    ? countRows(query.documents.flatMap((document) => index.candidates(query, document)))
-    : index.matching(query).length;
-  return {
-    rows: new FirstRows(query, limitOf(query) + 1, undefined, query.matches).search(index).rows,
-    matched,
-    shard,
-  };
 }
 
 /** A later page. The cursor has counted the matches, so only those near it are looked at. */
@@ -60,12 +33,12 @@ async function findAfter(context: ReadContext, query: Query, cursor: Cursor, ask
     row.order <= moment && query.matches(row) &&
     (!asked || shards.owner(row.document, row.key) === asked);
   const rows: Row[] = [];
-  for (let after = cursor.after; rows.length <= limitOf(query);) {
+  for (let after = cursor.after; rows.length <= query.limit;) {
     const replaced = index.replacedSince(moment);
     if (!replaced) throw stale(context, cursor);
-    const next = new FirstRows(query, limitOf(query) + 1, after, isMatch).add(replaced).search(index).rows;
+    const next = new FirstRows(query, after, isMatch).add(replaced).search(index).rows;
     rows.push(...access.seesAll ? next : await access.filter(next));
-    if (next.length <= limitOf(query)) break;
+    if (next.length <= query.limit) break;
     after = next.at(-1)!;
   }
   return { rows, matched, shard: shards.all[cursor.shard] };
@@ -91,14 +64,17 @@ async function findAmongAll(context: ReadContext, query: Query, asked?: Shard, c
   const owners = new Set(sole ? [] : rows.map(({ document, key }) => shards.owner(document, key)));
   if (owners.size > 1) throw invalidSelection("asOf", null, "The matches are in several shards, so name one");
   const shard = asked ?? sole ?? [...owners][0] ?? shards.all[0];
-  const page = new FirstRows(query, limitOf(query) + 1, cursor?.after, () => true).add(rows).rows;
+  const page = new FirstRows(query, cursor?.after).add(rows).rows;
   return { rows: page, matched: rows.length, shard, links };
 }
 
 function find(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor): Found | Promise<Found> {
   if (query.cites || query.cited) return findAmongAll(context, query, asked, cursor);
   if (cursor) return findAfter(context, query, cursor, asked);
-  return findInIndex(context, query, asked) ?? findAmongAll(context, query, asked);
+  const { state: { index, shards }, access } = context;
+  const shard = shards.soleOwner(query.documents);
+  if (!access.seesAll || !shard || (asked ?? shard) !== shard) return findAmongAll(context, query, asked);
+  return { rows: new FirstRows(query).search(index).rows, matched: index.count(query), shard };
 }
 
 function respond(
@@ -139,13 +115,12 @@ export async function selectPage(
   asked?: Shard,
 ): Promise<Uint8Array> {
   const { state: { index, shards, cursors }, bounds } = context;
-  const { selection } = query;
+  const { selection, limit } = query;
   const cursor = cursors.read(selection);
   const access = cursor ? context.access.for(cursor.action) : context.access;
   const moment = cursor?.moment ?? index.now;
   const sequences = shards.all.map(({ log }) => log.latest);
   const { rows: found, matched, links, shard: owner } = await find({ ...context, access }, query, asked, cursor);
-  const limit = limitOf(query);
   const withPayloads = selection.projection === "document";
   const sized = withPayloads && found.map((record) => ({ document: record.document, key: record.key, record }));
   const rows = found.slice(0, sized ? Math.min(limit, bounds.countFitting(sized)) : limit);

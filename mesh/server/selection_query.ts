@@ -3,7 +3,12 @@
 import type { AnyDocument } from "../../cache/document.ts";
 import { numberNamed } from "../../cache/enum_names.ts";
 import { quoted } from "../../internal/printable.ts";
-import type { CitesPredicate, FieldPredicate, Selection } from "../../contracts/messages/selection.ts";
+import {
+  type CitesPredicate,
+  type FieldPredicate,
+  MAX_PAGE,
+  type Selection,
+} from "../../contracts/messages/selection.ts";
 import { selectionInvalid } from "../../error/refusals.ts";
 import { isCanonicalDecimal } from "../../cache/exact_decimal.ts";
 import { Refused } from "../../error/refused.ts";
@@ -24,12 +29,11 @@ export interface Condition {
 /** A selection that has been checked. */
 export interface Query {
   readonly selection: Selection;
+  readonly limit: number;
   /** The types that pass `schemas` and have every index that is tested. */
   readonly documents: readonly AnyDocument[];
   readonly keys: ReadonlySet<string> | undefined;
   readonly conditions: ReadonlyMap<AnyDocument, readonly Condition[]>;
-  /** Whether at most one index or list of keys is tested, so that the candidates for it are the matches. */
-  readonly isSimple: boolean;
   /** Tests the values of a record of one of `documents`. It is unset if none is tested. */
   readonly test: ((row: Row) => boolean) | undefined;
   /** Tests any record's type, key and values. */
@@ -165,10 +169,10 @@ export function compileSelection(selection: Selection, names: DocumentNames): Qu
   }
   return {
     selection,
+    limit: Math.min(Math.max(selection.limit ?? MAX_PAGE, 1), MAX_PAGE),
     documents: [...conditions.keys()],
     keys,
     conditions,
-    isSimple: byAlias.length + Number(keys !== undefined) <= 1,
     test: byAlias.length > 0 ? test : undefined,
     matches: (row) => keys?.has(row.key) !== false && test(row),
     cites: cites ? compileCites(cites, names) : undefined,
