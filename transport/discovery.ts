@@ -1,7 +1,10 @@
+import { once } from "node:events";
+import { promisify } from "node:util";
 import type { DiscoveryAnnounceMessage } from "../contracts/messages/discovery.ts";
 import { type CultNetMessage, encodeCultNetMessage, parseCultNetMessage } from "../contracts/message.ts";
 import { TransportError } from "../error/transport.ts";
-import { openMulticastSocket } from "./multicast_socket.ts";
+import { requireNetAccess } from "./net_permission.ts";
+import type { UdpAddress } from "./rudp/udp_socket.ts";
 import { checkOptions, checkValue, is, rule, type Rules } from "../internal/options.ts";
 import { MAX_TIMER_MS, sleep } from "../internal/timers.ts";
 
@@ -61,7 +64,7 @@ const PROBE_RULES: Rules<ProbeOptions> = { ...GROUP_RULES, timeoutMs: is.whole(1
  * @throws {CodecError} If the announcement does not fit its contract.
  */
 export async function answerProbes(announcement: Announcement, where: DiscoveryGroup): Promise<Announcer> {
-  const { group, port, interfaceAddress } = checkGroup(where, "answer probes");
+  const { group, port } = checkGroup(where, "answer probes");
   const answerTo = (messageId: string): Uint8Array =>
     encodeCultNetMessage({ ...announcement, schemaVersion: "cultnet.discovery_announce.v0", messageId });
   const size = answerTo(crypto.randomUUID()).length;
@@ -71,30 +74,19 @@ export async function answerProbes(announcement: Announcement, where: DiscoveryG
   }
 
   await using sockets = new AsyncDisposableStack();
-  const replies = sockets.use(
-    await openMulticastSocket({ local: { address: ANY_ADDRESS, port: 0 }, interfaceAddress }),
-  );
+  const replies = sockets.use(await openSocket(where, () => {}));
   let second = 0, answers = 0;
+  function answer(probe: CultNetMessage, from: UdpAddress): void {
+    if (probe.schemaVersion !== "cultnet.discovery_probe.v0") return;
+    const now = Math.floor(performance.now() / 1000);
+    if (now !== second) [second, answers] = [now, 0];
+    if (++answers > MAX_ANSWERS_PER_SECOND) return;
+    // If the prober's id or address is unusable, there is no way to tell it so.
+    Promise.try(() => replies.send(answerTo(probe.messageId), from)).catch(() => {});
+  }
   // Bound to the group, the socket hears no unicast, which could come from anywhere. Windows does not allow that.
   const address = globalThis.process.platform === "win32" ? ANY_ADDRESS : group;
-  sockets.use(
-    await openMulticastSocket({
-      local: { address, port },
-      joins: group,
-      interfaceAddress,
-      async onDatagram(datagram, from): Promise<void> {
-        const probe = parseOrSkip(datagram), now = Math.floor(performance.now() / 1000);
-        if (probe?.schemaVersion !== "cultnet.discovery_probe.v0") return;
-        if (now !== second) [second, answers] = [now, 0];
-        if (++answers > MAX_ANSWERS_PER_SECOND) return;
-        try {
-          await replies.send(answerTo(probe.messageId), from);
-        } catch {
-          // The prober's id or address was unusable, and there is no way to tell it so.
-        }
-      },
-    }),
-  );
+  sockets.use(await openSocket(where, answer, { address, port }, group));
   const open = sockets.move();
   const close = (): Promise<void> => open.disposeAsync();
   return { close, [Symbol.asyncDispose]: close };
@@ -110,19 +102,14 @@ export async function probePeers(
   requesterRuntimeId: string,
   options: ProbeOptions,
 ): Promise<DiscoveryAnnounceMessage[]> {
-  const { group, port, interfaceAddress } = checkGroup(options, "probe", PROBE_RULES);
+  const { group, port } = checkGroup(options, "probe", PROBE_RULES);
   options.signal?.throwIfAborted();
   const messageId = crypto.randomUUID();
   const probe = encodeCultNetMessage({ schemaVersion: "cultnet.discovery_probe.v0", messageId, requesterRuntimeId });
   const peers = new Map<string, DiscoveryAnnounceMessage>();
-  await using socket = await openMulticastSocket({
-    local: { address: ANY_ADDRESS, port: 0 },
-    interfaceAddress,
-    onDatagram(datagram): void {
-      const answer = parseOrSkip(datagram);
-      if (answer?.schemaVersion !== "cultnet.discovery_announce.v0" || answer.messageId !== messageId) return;
-      if (peers.size < MAX_PEERS && !peers.has(answer.runtimeId)) peers.set(answer.runtimeId, answer);
-    },
+  await using socket = await openSocket(options, (answer) => {
+    if (answer.schemaVersion !== "cultnet.discovery_announce.v0" || answer.messageId !== messageId) return;
+    if (peers.size < MAX_PEERS && !peers.has(answer.runtimeId)) peers.set(answer.runtimeId, answer);
   });
   await socket.send(probe, { address: group, port });
   await sleep(options.timeoutMs ?? 1500, options.signal);
@@ -135,11 +122,47 @@ function checkGroup(where: DiscoveryGroup, action: string, rules: Rules<Discover
   return where;
 }
 
-/** Other programs may use the same group, so what does not parse is nobody's fault. */
-function parseOrSkip(datagram: Uint8Array): CultNetMessage | undefined {
+/**
+ * Opens an IPv4 socket whose multicasts reach this machine and its own network, and no further. One that `joins` a
+ * group shares its port. `node:dgram` is the one multicast API that both runtimes have without a flag.
+ */
+async function openSocket(
+  { interfaceAddress }: DiscoveryGroup,
+  onMessage: (message: CultNetMessage, from: UdpAddress) => void,
+  local: UdpAddress = { address: ANY_ADDRESS, port: 0 },
+  joins?: string,
+): Promise<AsyncDisposable & { send(datagram: Uint8Array, to: UdpAddress): Promise<void> }> {
+  const { createSocket } = await import("node:dgram");
+  const socket = createSocket({ type: "udp4", reuseAddr: joins !== undefined }).on("error", () => {});
+  const close = (): Promise<void> => new Promise((resolve) => socket.close(resolve));
   try {
-    return parseCultNetMessage(datagram);
-  } catch {
-    return undefined;
+    requireNetAccess();
+    await once(socket.bind(local.port, local.address), "listening");
+    socket.setMulticastTTL(1);
+    socket.setMulticastLoopback(true);
+    if (interfaceAddress) socket.setMulticastInterface(interfaceAddress);
+    if (joins) socket.addMembership(joins, interfaceAddress);
+  } catch (cause) {
+    await close();
+    throw new TransportError("bind_failed", `Cannot open a socket for discovery: ${(cause as Error).message}`, {
+      cause,
+    });
   }
+  socket.on("message", (datagram, from) => {
+    // Other programs may use the same group, so what does not parse is nobody's fault.
+    Promise.try(parseCultNetMessage, datagram).then((message) => onMessage(message, from), () => {});
+  });
+  const send = promisify<Uint8Array, number, string, number>(socket.send.bind(socket));
+  return {
+    async send(datagram, { address, port }): Promise<void> {
+      try {
+        // On Bun, the ICMP error for an earlier datagram fails the next send, whoever that is to.
+        await send(datagram, port, address).catch(() => send(datagram, port, address));
+      } catch (cause) {
+        const message = `Cannot send to ${address} port ${port}: ${(cause as Error).message}`;
+        throw new TransportError("socket_failed", message, { cause });
+      }
+    },
+    [Symbol.asyncDispose]: close,
+  };
 }

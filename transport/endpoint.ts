@@ -30,13 +30,8 @@ export function parseEndpoint(url: string): Endpoint {
   if (!parsed?.hostname) throw invalidUrl(url, "it must look like rudp://host:port");
   const host = parsed.hostname.replace(/^\[(.*)\]$/, "$1");
   const scheme = parsed.protocol.slice(0, -1);
-  return {
-    url,
-    scheme,
-    host,
-    port: parsed.port ? Number(parsed.port) : IMPLIED_PORTS.get(scheme),
-    path: parsed.pathname,
-  };
+  const port = parsed.port ? Number(parsed.port) : IMPLIED_PORTS.get(scheme);
+  return { url, scheme, host, port, path: parsed.pathname };
 }
 
 /** Whether an IP address is of version 6. `node:net` could say, but takes longer to load than all of RUDP. */

@@ -1,15 +1,6 @@
 /**
  * Connections that carry frames on named channels, over CultNet's reliable UDP, TCP, WebSocket or memory.
  *
- * ```ts
- * import { connect, listen } from "@cultwire/core/transport";
- *
- * await using listener = await listen("rudp://127.0.0.1:0");
- * await using connection = await connect(listener.url);
- * await connection.send("schema", Uint8Array.of(1, 2, 3));
- * await connection.flush();
- * ```
- *
  * @module
  */
 

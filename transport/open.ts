@@ -12,22 +12,13 @@ interface Transport {
   connect(endpoint: Endpoint, options: ConnectOptions): Connection | Promise<Connection>;
 }
 
-// These two are loaded when they are first used, since `node:net` is slow to load and RUDP does without it.
-const tcp: Transport = {
-  listen: async (...given) => (await import("./stream/tcp.ts")).listenTcp(...given),
-  connect: async (...given) => (await import("./stream/tcp.ts")).connectTcp(...given),
-};
-const webSocket: Transport = {
-  listen: async (...given) => (await import("./stream/websocket.ts")).listenWebSocket(...given),
-  connect: async (...given) => (await import("./stream/websocket.ts")).connectWebSocket(...given),
-};
-
-const TRANSPORTS = new Map<string, Transport>([
-  ["rudp", { listen: listenRudp, connect: connectRudp }],
-  ["cultnet+tcp", tcp],
-  ["ws", webSocket],
-  ["wss", webSocket],
-  ["memory", { listen: listenMemory, connect: connectMemory }],
+// Streams are loaded when they are first used, since `node:net` is slow to load and RUDP does without it.
+const TRANSPORTS = new Map<string, () => Transport | Promise<Transport>>([
+  ["rudp", () => ({ listen: listenRudp, connect: connectRudp })],
+  ["cultnet+tcp", () => import("./stream/tcp.ts")],
+  ["ws", () => import("./stream/websocket.ts")],
+  ["wss", () => import("./stream/websocket.ts")],
+  ["memory", () => ({ listen: listenMemory, connect: connectMemory })],
 ]);
 
 /**
@@ -51,7 +42,7 @@ const TRANSPORTS = new Map<string, Transport>([
 export async function listen(url: string, options: ListenOptions = {}): Promise<Listener> {
   checkOptions(options, "listen", LISTEN_RULES);
   const endpoint = parseEndpoint(url);
-  return await transportOf(endpoint).listen(endpoint, options);
+  return await (await transportOf(endpoint)).listen(endpoint, options);
 }
 
 /**
@@ -73,12 +64,12 @@ export async function listen(url: string, options: ListenOptions = {}): Promise<
 export async function connect(url: string, options: ConnectOptions = {}): Promise<Connection> {
   checkOptions(options, "connect", CONNECT_RULES);
   const endpoint = parseEndpoint(url);
-  return await transportOf(endpoint).connect(endpoint, options);
+  return await (await transportOf(endpoint)).connect(endpoint, options);
 }
 
-function transportOf({ url, scheme }: Endpoint): Transport {
+function transportOf({ url, scheme }: Endpoint): Transport | Promise<Transport> {
   const transport = TRANSPORTS.get(scheme);
-  if (transport) return transport;
+  if (transport) return transport();
   const why = scheme === "cultnet" ? "cultnet:// is LiteNetLib, which only C# speaks" : `${scheme}:// is not supported`;
   const known = [...TRANSPORTS.keys()].map((name) => `${name}://`).join(", ");
   throw new TransportError("unsupported_scheme", `Cannot use ${JSON.stringify(url)}: ${why}; use ${known}`, { url });

@@ -1,4 +1,4 @@
-import { checkValue, is, rule, type Rules } from "../internal/options.ts";
+import { is, rule, type Rules } from "../internal/options.ts";
 
 /** The limits of one connection. Each number is whole; the two ends need not agree, except on `connectionId`. */
 export interface LinkOptions {
@@ -205,10 +205,8 @@ export const CONNECT_RULES: Rules<ConnectOptions> = {
 
 /** Fills in the defaults. Keys that are not limits are passed over. */
 export function resolveLimits(options: Partial<Limits>): Limits {
-  const rules = { ...LINK_RULES, maxPeers: POSITIVE, connectTimeoutMs: POSITIVE };
-  const names = Object.keys(DEFAULTS) as (keyof Limits)[];
-  const entries = names.map((name) => [name, checkValue(name, options[name] ?? DEFAULTS[name], rules[name])]);
-  return Object.fromEntries(entries);
+  const limits = Object.entries(DEFAULTS).map(([name, usual]) => [name, options[name as keyof Limits] ?? usual]);
+  return Object.fromEntries(limits);
 }
 
 /** The key's bytes, if there is one. */

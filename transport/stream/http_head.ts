@@ -38,8 +38,8 @@ export async function readHead(socket: Socket): Promise<HttpHead> {
 }
 
 /** The bytes of a head. `Headers` refuses a name or value that could add a line. */
-export function formatHead(firstLine: string, headers: Headers): Uint8Array {
-  const lines = [...headers].map(([name, value]) => `${name}: ${value}`);
+export function formatHead(firstLine: string, headers: HeadersInit): Uint8Array {
+  const lines = [...new Headers(headers)].map(([name, value]) => `${name}: ${value}`);
   return Buffer.from([firstLine, ...lines].join("\r\n") + BLANK_LINE, "latin1");
 }
 

@@ -25,10 +25,8 @@ export async function listenStream(
     requireNetAccess({ address: host, port });
     await once(server.listen({ host, port }), "listening");
   } catch (cause) {
-    throw new TransportError("bind_failed", `Cannot open a socket for ${url}: ${(cause as Error).message}`, {
-      url,
-      cause,
-    });
+    const message = `Cannot open a socket for ${url}: ${(cause as Error).message}`;
+    throw new TransportError("bind_failed", message, { url, cause });
   }
   const listener = new StreamListener(server, scheme, path, limits, handshake);
   if (!options.signal?.aborted) return listener;

@@ -9,12 +9,12 @@ import { listenStream } from "./listener.ts";
 const PREFIX_BYTES = 4;
 
 /** Binds a listener for framed TCP. */
-export function listenTcp(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
+export function listen(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
   return listenStream(endpoint, options, "", (socket, limit) => ({ socket, framing: new TcpFraming(limit) }));
 }
 
 /** Opens a framed TCP connection. */
-export function connectTcp(endpoint: Endpoint, options: ConnectOptions): Promise<Connection> {
+export function connect(endpoint: Endpoint, options: ConnectOptions): Promise<Connection> {
   return connectStream(endpoint, options, (socket, limit) => ({ socket, framing: new TcpFraming(limit) }));
 }
 

@@ -16,9 +16,10 @@ import { WebSocketFraming } from "./websocket_framing.ts";
 const ACCEPT_SUFFIX = "258EAFA5-E914-47DA-95CA-C5AB0DC85B11";
 const VERSION = "13";
 const UPGRADE = { connection: "Upgrade", upgrade: "websocket" };
+const REFUSAL = { ...UPGRADE, connection: "close", "sec-websocket-version": VERSION, "content-length": "0" };
 
 /** Binds a WebSocket listener. One whose URL has no path serves every path. */
-export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
+export async function listen(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
   const { path } = endpoint;
   const origins = new Set(options.allowedOrigins?.map(parseOrigin));
   const secure = endpoint.scheme === "wss" ? await prepareServerTls(options.tls) : undefined;
@@ -45,26 +46,18 @@ export async function listenWebSocket(endpoint: Endpoint, options: ListenOptions
     const head = await readHead(socket);
     const refusal = await refusalOf(head, tcp);
     if (refusal) {
-      const headers = new Headers({
-        "sec-websocket-version": VERSION,
-        upgrade: "websocket",
-        connection: "close",
-        "content-length": "0",
-      });
-      await new Promise((resolve) => socket.write(formatHead(`HTTP/1.1 ${refusal}`, headers), resolve));
+      await new Promise((resolve) => socket.write(formatHead(`HTTP/1.1 ${refusal}`, REFUSAL), resolve));
       throw new Error(refusal);
     }
     const accept = await acceptOf(head.headers.get("sec-websocket-key")!);
-    socket.write(
-      formatHead("HTTP/1.1 101 Switching Protocols", new Headers({ ...UPGRADE, "sec-websocket-accept": accept })),
-    );
+    socket.write(formatHead("HTTP/1.1 101 Switching Protocols", { ...UPGRADE, "sec-websocket-accept": accept }));
     const framing = new WebSocketFraming("server", maxFrameBytes, head.headers.has("origin"));
     return { socket, framing, head: head.rest };
   });
 }
 
 /** Opens a WebSocket connection. */
-export async function connectWebSocket(endpoint: Endpoint, options: ConnectOptions): Promise<Connection> {
+export async function connect(endpoint: Endpoint, options: ConnectOptions): Promise<Connection> {
   const { url } = endpoint, { host, pathname, search, username, password } = new URL(url);
   if (username || password) throw invalidUrl(url.replace(/\/\/.*@/, "//…@"), "pass credentials in the headers option");
   const key = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString("base64");

@@ -75,11 +75,8 @@ export class WriteBuffer implements CountingSink {
   /** Frees both buffers, with whatever they hold. */
   clear(): void {
     this.#filling = this.#draining = EMPTY;
-    this.#filled =
-      this.#drainAt =
-      this.#drainEnd =
-      this.queuedBytes =
-        0;
+    this.#filled = this.queuedBytes = 0;
+    this.#drainAt = this.#drainEnd = 0;
   }
 
   #reserve(count: number): number {
