@@ -13,25 +13,7 @@ export interface ServiceSession {
   send(message: CultNetMessage): void;
 }
 
-/**
- * Answers messages on a server's connections, ahead of the document service.
- *
- * @example
- * ```ts
- * import { dial, memoryStore, type MessageService, openCache, Refused, serve } from "@cultwire/core";
- *
- * const closed: MessageService = {
- *   versions: ["cultnet.shard_catalog_request.v0"],
- *   handle() {
- *     throw new Refused("Ask the lobby");
- *   },
- * };
- * await using cache = await openCache(memoryStore(), { documents: [] });
- * await using server = await serve(cache, { services: [closed] });
- * await using client = await dial(server.urls[0]);
- * console.log(await client.shards().catch((error) => error.message)); // Ask the lobby
- * ```
- */
+/** Answers messages on a server's connections, ahead of the document service. */
 export interface MessageService {
   /** The `schemaVersion`s that it answers. The server lists them in hello. */
   readonly versions: readonly string[];

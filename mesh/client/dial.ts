@@ -70,7 +70,7 @@ class DocumentClient implements Client {
   readonly #keeper: LinkKeeper;
   readonly #writes: WriteRouter;
   readonly #readOnly = new ReadOnlyKeys();
-  readonly #gets = new GetBatcher((document, keys) => this.#fetch(requestIds(document), keys, this.#begin("get")));
+  readonly #gets = new GetBatcher((document, keys) => this.#fetch(this.#begin("get"), requestIds(document), keys));
 
   constructor(keeper: LinkKeeper) {
     this.#keeper = keeper;
@@ -113,7 +113,7 @@ class DocumentClient implements Client {
     const { schemaIds, keys } = options;
     // Upstream's servers disagree about what an empty filter means.
     if (schemaIds?.length === 0 || keys?.length === 0) return [];
-    return await this.#fetch(schemaIds?.slice(), keys?.slice(), deadline);
+    return await this.#fetch(deadline, schemaIds?.slice(), keys?.slice());
   }
 
   async select<T>(document: DocumentType<T>, options: SelectOptions = {}): Promise<Page<T>> {
@@ -212,16 +212,12 @@ class DocumentClient implements Client {
     return startDeadline(options?.timeoutMs ?? this.#keeper.settings.timeoutMs, options?.signal);
   }
 
-  async #fetch(
-    ids: string[] | undefined,
-    keys: string[] | undefined,
-    deadline: Deadline,
-  ): Promise<RawDocumentRecord[]> {
-    return recordsIn(await this.#keeper.read(snapshotRequest(ids, keys), deadline));
+  async #fetch(deadline: Deadline, schemaIds?: string[], keys?: string[]): Promise<RawDocumentRecord[]> {
+    return recordsIn(await this.#keeper.read(snapshotRequest(schemaIds, keys), deadline));
   }
 
   async #fetchOne(document: AnyDocument, key: string, deadline: Deadline): Promise<RawDocumentRecord | undefined> {
-    return (await this.#fetch(requestIds(document), [key], deadline)).find(({ recordKey }) => recordKey === key);
+    return (await this.#fetch(deadline, requestIds(document), [key])).find(({ recordKey }) => recordKey === key);
   }
 
   #decode<T>(document: DocumentType<T>, raw: RawDocumentRecord): DocumentRecord<T> {

@@ -37,11 +37,7 @@ export class GetBatcher {
     const { document, keys, found } = this.#batch;
     this.#batch = undefined;
     this.fetch(document, keys).then(
-      (records) => {
-        const byKey: Found = new Map();
-        for (const record of records) byKey.set(record.recordKey, record);
-        found.resolve(byKey);
-      },
+      (records) => found.resolve(records.reduce((byKey: Found, each) => byKey.set(each.recordKey, each), new Map())),
       (error) => keys.length > 1 && error instanceof CultNetPeerError ? found.resolve(undefined) : found.reject(error),
     );
   }

@@ -42,6 +42,8 @@ export class ClientLink {
   /** By subscription id, which is also the id of the request that made it. */
   readonly subscriptions = new Map<string, SubscriptionListener>();
   readonly #hello = Promise.withResolvers<HelloMessage>();
+  /** The peer's hello, which some never send. */
+  readonly hello: Promise<HelloMessage> = this.#hello.promise;
   readonly #receiving: Promise<void>;
   readonly openedAt: number = performance.now();
   subscriptionCount = 0;
@@ -57,11 +59,6 @@ export class ClientLink {
   ) {
     this.#hello.promise.catch(() => {});
     this.#receiving = this.#receive();
-  }
-
-  /** The peer's hello, which some never send. */
-  get hello(): Promise<HelloMessage> {
-    return this.#hello.promise;
   }
 
   /** Sends a request that changes nothing, and gives its answer. */

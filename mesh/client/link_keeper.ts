@@ -31,7 +31,8 @@ export class LinkKeeper {
   #redialling: Redialling | undefined;
   #nextUrl = 0;
   #lastFailure: unknown;
-  #closed: TransportError | undefined;
+  /** What every call fails with, once `close` has been called. */
+  closed: TransportError | undefined;
 
   constructor(readonly urls: readonly string[], readonly settings: ClientSettings) {
     this.listeners = new Listeners(settings.onError);
@@ -44,7 +45,7 @@ export class LinkKeeper {
 
   /** Whether a lost link is made again. */
   get reconnects(): boolean {
-    return this.settings.reconnect !== false && !this.#closed;
+    return this.settings.reconnect !== false && !this.closed;
   }
 
   /** Tries each URL once, starting after the last one used, and throws the last failure if none accepts. */
@@ -85,20 +86,15 @@ export class LinkKeeper {
     }
   }
 
-  /** Whether `close` has been called. */
-  get isClosed(): boolean {
-    return this.#closed !== undefined;
-  }
-
   /** Closes the link, and makes no other. */
   async close(): Promise<void> {
-    this.#closed ??= new TransportError("closed", "The client is closed");
-    this.#redialling?.stop.abort(this.#closed);
+    this.closed ??= new TransportError("closed", "The client is closed");
+    this.#redialling?.stop.abort(this.closed);
     await this.#link?.close();
   }
 
   async #useNext<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>): Promise<T> {
-    if (this.#closed) throw this.#closed;
+    if (this.closed) throw this.closed;
     if (this.#link?.ending && !this.reconnects) throw this.#link.ending;
     const { stop, waiters, outcome } = this.#redialling ??= this.#redial();
     const waiter = { order: deadline.order, ...Promise.withResolvers<ClientLink>() };

@@ -1,7 +1,5 @@
-import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
+import type { ChangeMessage, RawDocumentRecord, Selection } from "../../contracts/mod.ts";
 import { CultNetMessageError } from "../../contracts/message.ts";
-import type { Selection } from "../../contracts/messages/selection.ts";
-import type { ChangeMessage } from "../../contracts/messages/subscription.ts";
 import { messageInvalid } from "../../error/refusals.ts";
 import { CultNetPeerError } from "../../error/request.ts";
 import { Fifo } from "../../internal/fifo.ts";

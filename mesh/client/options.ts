@@ -1,6 +1,5 @@
-import type { HelloMessage } from "../../contracts/messages/hello.ts";
+import type { HelloMessage, ReconnectPolicy } from "../../contracts/mod.ts";
 import { encodeCultNetMessage } from "../../contracts/message.ts";
-import type { ReconnectPolicy } from "../../contracts/messages/profile.ts";
 import { checkOptions, is, type Rules } from "../../internal/options.ts";
 import { CONNECT_RULES, type ConnectOptions } from "../../transport/options.ts";
 import { createReconnectPolicy } from "../../transport/reconnect.ts";

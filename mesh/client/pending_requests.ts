@@ -1,8 +1,7 @@
 /** Matches a peer's answers to the requests that wait for them. */
 
 import { invalidOption } from "../../internal/options.ts";
-import type { CultNetErrorMessage } from "../../contracts/messages/error.ts";
-import type { CultNetMessage } from "../../contracts/message.ts";
+import type { CultNetErrorMessage, CultNetMessage } from "../../contracts/mod.ts";
 import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
 import { timerDelay } from "../../internal/timers.ts";
 import type { Deadline } from "../deadline.ts";

@@ -20,7 +20,7 @@ export class ReadOnlyKeys {
     if (!refusal) return undefined;
     if (this.#bytes + size > MAX_BYTES) this.overflowed = true;
     else {
-      this.#refusals.set(document, (this.#refusals.get(document) ?? new Map()).set(key, refusal));
+      this.#refusals.getOrInsert(document, new Map()).set(key, refusal);
       this.#bytes += size;
     }
     return refusal;

@@ -1,8 +1,7 @@
 /** A subscription as its user sees it: a snapshot, then changes, and a new snapshot after any gap. */
 
 import type { DocumentRecord } from "../../cache/document.ts";
-import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
-import type { ChangeMessage } from "../../contracts/messages/subscription.ts";
+import type { ChangeMessage, RawDocumentRecord } from "../../contracts/mod.ts";
 import { Fifo } from "../../internal/fifo.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import type { RecordFilter } from "./selection.ts";
@@ -150,7 +149,7 @@ export class ClientSubscription<T> implements Subscription<T> {
   #resume({ gap, hasSnapshot }: LinkSubscription): void {
     const { keeper } = this.source;
     const { kind, cause } = gap!;
-    if (keeper.isClosed) return this.close();
+    if (keeper.closed) return this.close();
     this.#failedStarts = hasSnapshot ? 0 : this.#failedStarts + 1;
     if (kind === "failed" || (kind === "lost" && !keeper.reconnects) || this.#failedStarts === MAX_FAILED_STARTS) {
       return this.#end({ error: cause });

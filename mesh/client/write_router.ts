@@ -44,7 +44,7 @@ export class WriteRouter {
         }
         const shard = error instanceof CultNetPeerError ? error.response.routingHint?.shard : null;
         const urls = shard && hintsFollowed++ < MAX_HINTS_FOLLOWED ? this.#urlsToFollow(link, write, shard) : [];
-        if (urls.length === 0 || this.home.isClosed) throw error;
+        if (urls.length === 0 || this.home.closed) throw error;
         keeper = this.#keeperFor(urls);
         write = { ...write, shardId: shard!.shardId, shardEpoch: shard!.epoch };
       }

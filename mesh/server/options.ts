@@ -1,6 +1,5 @@
 import type { AnyDocument } from "../../cache/document.ts";
-import type { CultNetErrorMessage } from "../../contracts/messages/error.ts";
-import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
+import type { CultNetErrorMessage, SchemaDescriptor } from "../../contracts/mod.ts";
 import { checkOptions, is, rule, type Rules } from "../../internal/options.ts";
 import { LISTEN_RULES, type ListenOptions } from "../../transport/options.ts";
 import type { TransportProfileOptions } from "../../transport/profile.ts";
@@ -135,7 +134,9 @@ const SERVE_RULES: Rules<ServeOptions> = {
   ...LISTEN_RULES,
 };
 
-const DEFAULT_BOUNDS = {
+const DEFAULTS = {
+  listen: ["rudp://127.0.0.1:0"],
+  onError: (error: unknown): void => console.error(error),
   maxSnapshotBytes: 32 * 2 ** 20,
   maxSnapshotDocuments: 1_000_000,
   maxSubscriberBytes: 16 * 2 ** 20,
@@ -146,20 +147,15 @@ const DEFAULT_BOUNDS = {
 /** {@linkcode ServeOptions} with the defaults filled in. */
 export type ServerSettings =
   & ServeOptions
-  & Required<Pick<ServeOptions, "listen" | "runtimeId" | "services" | "onError" | keyof typeof DEFAULT_BOUNDS>>;
+  & Required<Pick<ServeOptions, "runtimeId" | "services" | keyof typeof DEFAULTS>>;
 
 /** Fills in the defaults, and throws for an option that cannot work. */
 export function resolveServeOptions(options: ServeOptions): ServerSettings {
   checkOptions(options, "serve", SERVE_RULES);
-  const { listen = ["rudp://127.0.0.1:0"], onError = console.error } = options;
-  const bounds = { ...DEFAULT_BOUNDS };
-  for (const name of Object.keys(bounds) as (keyof typeof bounds)[]) {
-    bounds[name] = options[name] ?? bounds[name];
-  }
+  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
   const services = [...options.services ?? []];
   if (services.some(({ versions }) => versions.includes("cultnet.operation_request.v0"))) {
     services.push({ ...unregisteredOperations, guarded: true });
   }
-  const runtimeId = options.runtimeId || randomRuntimeId();
-  return { ...options, ...bounds, listen, runtimeId, services, onError };
+  return { ...DEFAULTS, ...given, runtimeId: options.runtimeId || randomRuntimeId(), services };
 }

@@ -1,6 +1,6 @@
 import { type CultNetMessage, encodeCultNetMessage } from "../../contracts/message.ts";
 import { createCultNetError } from "../../error/create.ts";
-import { TransportError } from "../../error/transport.ts";
+import { frameTooLarge } from "../../transport/connection_end.ts";
 import type { Connection } from "../../transport/mod.ts";
 import { Refused } from "../../error/refused.ts";
 import type { Peer } from "../peer.ts";
@@ -17,12 +17,9 @@ export class PeerSender {
 
   /** Sends a frame. It throws if that is too large, and not if the peer has gone, which the session finds by itself. */
   sendFrame(frame: Uint8Array): void {
-    const [size, limit] = [frame.length, this.connection.maxFrameBytes];
-    if (size > limit) {
-      const message = `Cannot send frame: ${size} bytes exceeds maxFrameBytes (${limit})`;
-      throw new TransportError("frame_too_large", message, { size, limit });
-    }
-    this.queued = this.connection.send("schema", frame).catch(ignore);
+    const { maxFrameBytes } = this.connection;
+    if (frame.length > maxFrameBytes) throw frameTooLarge("send", frame.length, maxFrameBytes);
+    this.queued = this.connection.send("schema", frame).catch(() => {});
   }
 
   /** Sends a message. */
@@ -46,5 +43,3 @@ export class PeerSender {
     }
   }
 }
-
-function ignore(): void {}
