@@ -137,9 +137,5 @@ async function renamePatiently(from: string, to: string): Promise<void> {
 export async function syncFolderOf(path: string): Promise<void> {
   if (WINDOWS) return;
   const folder = fs.openSync(dirname(path), "r");
-  try {
-    await sync(folder);
-  } finally {
-    fs.closeSync(folder);
-  }
+  await sync(folder).finally(() => fs.closeSync(folder));
 }

@@ -16,11 +16,9 @@ interface LockFile {
   close(): void;
 }
 
-interface BunFfi {
-  dlopen(library: string, symbols: object): { symbols: { flock(descriptor: number, operation: number): number } };
-}
-
-let flock: ReturnType<BunFfi["dlopen"]>["symbols"]["flock"] | undefined;
+type Flock = (descriptor: number, operation: number) => number;
+type BunFfi = { dlopen(library: string, symbols: object): { symbols: { flock: Flock } } };
+let flock: Flock | undefined;
 
 function openLockFile(path: string): LockFile {
   if ("Deno" in globalThis) {
@@ -53,20 +51,12 @@ export class StoreLock {
     const isSameTurn = performance.now() - this.#releasedAt < PAUSE_MS;
     const mustPause = isSameTurn && performance.now() - this.#turnStartedAt > TURN_MS;
     if (mustPause) await sleep(PAUSE_MS);
-    const file = openLockFile(`${path}.lock`);
-    try {
-      const hasWaited = await this.#wait(file, path);
-      if (!isSameTurn || mustPause || hasWaited) this.#turnStartedAt = performance.now();
-    } catch (error) {
-      file.close();
-      throw error;
-    }
-    return {
-      [Symbol.dispose]: () => {
-        this.#releasedAt = performance.now();
-        file.close();
-      },
-    };
+    using held = new DisposableStack();
+    const file = held.adopt(openLockFile(`${path}.lock`), (file) => file.close());
+    const hasWaited = await this.#wait(file, path);
+    if (!isSameTurn || mustPause || hasWaited) this.#turnStartedAt = performance.now();
+    held.defer(() => this.#releasedAt = performance.now());
+    return held.move();
   }
 
   /** Says whether another writer had the lock. */

@@ -35,10 +35,8 @@ const NIL = 0xc0;
 
 function checkSize({ key, start, end }: StoredRecord): void {
   if (end - start <= MAX_RECORD_BYTES) return;
-  throw new CacheError(
-    "io",
-    `the record ${quoted(key)} has ${end - start} bytes, and the limit is ${MAX_RECORD_BYTES}`,
-  );
+  const reason = `the record ${quoted(key)} has ${end - start} bytes, and the limit is ${MAX_RECORD_BYTES}`;
+  throw new CacheError("io", reason);
 }
 
 /** Encodes a commit, and brings `known` up to date with it. No changes make one empty piece. */

@@ -2,20 +2,13 @@ import postgres, { PostgresError, type Sql } from "postgres";
 import type { StoreNews, StoreSession, StoreWrite } from "./port.ts";
 import { CacheError, type CacheErrorCode } from "../error.ts";
 import { CodecError } from "../codec/error.ts";
+import type { PostgresStoreOptions } from "./postgres.ts";
 import { type Head, Tables } from "./postgres_tables.ts";
 import { printable } from "../../internal/printable.ts";
 import { backoffMs } from "../../internal/timers.ts";
 
 /** The options of `postgresStore`, checked and with the defaults filled in. */
-export interface PostgresSettings {
-  readonly url: string;
-  readonly name: string;
-  readonly schema: string;
-  readonly create: boolean;
-  readonly lockTimeoutMs: number;
-  readonly stallTimeoutMs: number;
-  readonly maxLogBytes: number;
-}
+export type PostgresSettings = Required<PostgresStoreOptions> & { readonly url: string; readonly name: string };
 
 /** A link that dies silently brings no notification and no error, so an idle session asks this often per stall. */
 const HEARTBEATS = 4;
