@@ -20,10 +20,11 @@ type Version = CultNetMessage["schemaVersion"];
 /** Sends a request, and refuses an answer of any version but `expected`. */
 export async function ask<V extends Version>(
   client: Client,
-  build: (messageId: string) => CultNetMessage,
+  request: { readonly schemaVersion: Version },
   expected: V,
   { signal, timeoutMs }: RequestOptions,
 ): Promise<MessageOf<V>> {
+  const build = (messageId: string): CultNetMessage => ({ ...request, messageId }) as CultNetMessage;
   return expectAnswer(await client.request(build, { signal, timeoutMs }), expected);
 }
 

@@ -179,11 +179,8 @@ export class Consensus {
       canObserve === true ? {} : { canAsk: ({ peer, request: { observation } }) => canObserve({ peer, observation }) },
       ({ messageId, observation }) => {
         try {
-          return {
-            schemaVersion: "cultnet.simulation_consensus_candidate.v0",
-            messageId,
-            ...this.observe(observation),
-          };
+          const candidate = this.observe(observation);
+          return { schemaVersion: "cultnet.simulation_consensus_candidate.v0", messageId, ...candidate };
         } catch (error) {
           if (!(error instanceof DirectoryError)) throw error;
           const field = `observation.${error.field}`;
@@ -220,24 +217,11 @@ export class Consensus {
         : best
     );
     const { shardId, shardEpoch, frame, subjectId, claimKind, claimHash, claimSummary } = first;
+    const claim = { shardId, shardEpoch, frame, subjectId, claimKind, claimHash, ...claimSummary && { claimSummary } };
     const { minWitnesses, minWeight, minConfidence } = this.#settings;
     const confidence = weight / totalWeight;
     const hasQuorum = count >= minWitnesses && weight >= minWeight && confidence >= minConfidence;
-    const candidate: ConsensusCandidate = {
-      shardId,
-      shardEpoch,
-      frame,
-      subjectId,
-      claimKind,
-      claimHash,
-      witnessCount: count,
-      supportWeight: weight,
-      totalWeight,
-      hasQuorum,
-      confidence,
-    };
-    if (claimSummary) candidate.claimSummary = claimSummary;
-    return Object.freeze(candidate);
+    return Object.freeze({ ...claim, witnessCount: count, supportWeight: weight, totalWeight, hasQuorum, confidence });
   }
 }
 
@@ -248,15 +232,8 @@ export async function reportObservation(
   options: RequestOptions = {},
 ): Promise<ConsensusCandidate> {
   checkOptions(options, "report the observation", REQUEST_RULES);
-  const { schemaVersion: _version, messageId: _id, ...candidate } = await ask(
-    client,
-    (messageId) => ({
-      schemaVersion: "cultnet.simulation_observation.v0",
-      messageId,
-      observation: complete(observation),
-    }),
-    "cultnet.simulation_consensus_candidate.v0",
-    options,
-  );
+  const report = { schemaVersion: "cultnet.simulation_observation.v0", observation: complete(observation) } as const;
+  const answer = await ask(client, report, "cultnet.simulation_consensus_candidate.v0", options);
+  const { schemaVersion: _version, messageId: _id, ...candidate } = answer;
   return candidate;
 }

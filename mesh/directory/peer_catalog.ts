@@ -3,7 +3,6 @@
 import { isStamp, stampMs } from "../../cache/stamp.ts";
 import { Card, type PeerCard, type PeerExchangeRequestMessage } from "../../contracts/messages/verse.ts";
 import { isText } from "../../contracts/write_rules.ts";
-import { refusals } from "../../error/mod.ts";
 import type { Client } from "../client/api.ts";
 import { REQUEST_RULES, type RequestOptions } from "../deadline.ts";
 import { checkOptions, is, pickOptions, type Rules } from "../../internal/options.ts";
@@ -11,7 +10,7 @@ import { invalidEntry } from "../../error/directory.ts";
 import { answering, ask, type CatalogServiceOptions } from "./ask_and_answer.ts";
 import { type Pulled, SharedCatalog, type SharedCatalogOptions, unwanted } from "./shared_catalog.ts";
 import type { MessageService } from "../message_service.ts";
-import { Refused } from "../../error/refused.ts";
+import { invalidField } from "../../error/refused.ts";
 
 /** A card whose lists may be left out. */
 export type PeerCardInit = Partial<PeerCard> & Pick<PeerCard, "peerId" | "verseId">;
@@ -73,12 +72,8 @@ export class PeerCatalog extends SharedCatalog<PeerCard> {
   async pull(client: Client, options: PeerFilter & RequestOptions): Promise<Pulled<PeerCard>> {
     checkOptions(options, "pull", { ...FILTER_RULES, ...REQUEST_RULES });
     const filter = pickOptions<PeerFilter>(options, FILTER_RULES);
-    const { peers } = await ask(
-      client,
-      (messageId) => ({ schemaVersion: "cultmesh.peer_exchange_request.v0", messageId, ...filter }),
-      "cultmesh.peer_exchange_response.v0",
-      options,
-    );
+    const request = { schemaVersion: "cultmesh.peer_exchange_request.v0", ...filter } as const;
+    const { peers } = await ask(client, request, "cultmesh.peer_exchange_response.v0", options);
     const [wanted, now] = [matcher(filter), Date.now()];
     for (const card of this.list()) if (this.isLearned(card.peerId) && isStale(card, now)) this.delete(card.peerId);
     return this.learn(peers, (card) => {
@@ -88,18 +83,10 @@ export class PeerCatalog extends SharedCatalog<PeerCard> {
 
   /** Answers peer exchange requests. Give it to `serve` among `services`. */
   service(options: CatalogServiceOptions<PeerExchangeRequestMessage> = {}): MessageService {
-    return answering(
-      "cultmesh.peer_exchange_request.v0",
-      options,
-      (request) => {
-        const { messageId, verseId } = request;
-        if (!isText(verseId)) throw new Refused("verseId is blank", refusals.messageInvalid({ field: "verseId" }));
-        return {
-          schemaVersion: "cultmesh.peer_exchange_response.v0",
-          messageId,
-          peers: this.find(pickOptions<PeerFilter>(request, FILTER_RULES)),
-        };
-      },
-    );
+    return answering("cultmesh.peer_exchange_request.v0", options, (request) => {
+      if (!isText(request.verseId)) throw invalidField("verseId", "verseId is blank");
+      const peers = this.find(pickOptions<PeerFilter>(request, FILTER_RULES));
+      return { schemaVersion: "cultmesh.peer_exchange_response.v0", messageId: request.messageId, peers };
+    });
   }
 }

@@ -79,12 +79,8 @@ export class VerseCatalog extends SharedCatalog<VerseDescriptor> {
   async pull(client: Client, options: VerseFilter & RequestOptions = {}): Promise<Pulled<VerseDescriptor>> {
     checkOptions(options, "pull", { ...FILTER_RULES, ...REQUEST_RULES });
     const { verseIds, transportVersion } = options;
-    const { verses } = await ask(
-      client,
-      (messageId) => ({ schemaVersion: "cultmesh.verse_catalog_request.v0", messageId, verseIds, transportVersion }),
-      "cultmesh.verse_catalog_response.v0",
-      options,
-    );
+    const request = { schemaVersion: "cultmesh.verse_catalog_request.v0", verseIds, transportVersion } as const;
+    const { verses } = await ask(client, request, "cultmesh.verse_catalog_response.v0", options);
     const wanted = matcher(options);
     return this.learn(verses, (verse) => {
       if (!wanted(verse)) throw unwanted(verse.verseId, "it was not asked for");
@@ -93,14 +89,9 @@ export class VerseCatalog extends SharedCatalog<VerseDescriptor> {
 
   /** Answers Verse catalog requests. Give it to `serve` among `services`. */
   service(options: CatalogServiceOptions<VerseCatalogRequestMessage> = {}): MessageService {
-    return answering(
-      "cultmesh.verse_catalog_request.v0",
-      options,
-      (request) => ({
-        schemaVersion: "cultmesh.verse_catalog_response.v0",
-        messageId: request.messageId,
-        verses: this.find(pickOptions<VerseFilter>(request, FILTER_RULES)),
-      }),
-    );
+    return answering("cultmesh.verse_catalog_request.v0", options, (request) => {
+      const verses = this.find(pickOptions<VerseFilter>(request, FILTER_RULES));
+      return { schemaVersion: "cultmesh.verse_catalog_response.v0", messageId: request.messageId, verses };
+    });
   }
 }

@@ -2,7 +2,7 @@
 
 import * as c from "../../cache/codec/c.ts";
 import { quoted } from "../../internal/printable.ts";
-import type { OperationRequestMessage } from "../../contracts/messages/operation.ts";
+import type { OperationRequestMessage, OperationResponseMessage } from "../../contracts/messages/operation.ts";
 import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { MessageService, ServiceSession } from "../message_service.ts";
@@ -24,12 +24,7 @@ import { invalid, parseBody, planBatch, planStep, type Step, tooLarge } from "./
 import { closing, type Runner } from "./runner.ts";
 
 /** What a response says beside echoing its request. */
-interface Reply {
-  readonly status: string;
-  readonly payloadSchema: string;
-  readonly payload: string;
-  readonly diagnostics: string[];
-}
+type Reply = Pick<OperationResponseMessage, "status" | "payloadSchema" | "payload" | "diagnostics">;
 
 /** A request that upstream would not dispatch either, with its status and code for that. */
 class Undispatched extends OperationError {
@@ -65,12 +60,8 @@ function plainReply({ responseSchema }: Operation, frame: AnswerFrame): Reply {
 
 function framesReply(frames: AnswerFrame[]): Reply {
   const status = frames.some(({ error }) => error) ? "rejected" : "accepted";
-  return {
-    status,
-    payloadSchema: FRAMES_SCHEMA,
-    payload: toPayload(c.string, JSON.stringify(frames)),
-    diagnostics: [],
-  };
+  const payload = toPayload(c.string, JSON.stringify(frames));
+  return { status, payloadSchema: FRAMES_SCHEMA, payload, diagnostics: [] };
 }
 
 function send(session: ServiceSession, request: OperationRequestMessage, reply: Reply): void {
@@ -79,11 +70,8 @@ function send(session: ServiceSession, request: OperationRequestMessage, reply: 
     messageId: request.messageId,
     serviceId: request.serviceId,
     operation: request.operation,
-    status: reply.status,
-    payloadSchema: reply.payloadSchema,
     payloadEncoding: PAYLOAD_ENCODING,
-    payload: reply.payload,
-    diagnostics: reply.diagnostics,
+    ...reply,
     sourceRuntimeId: undefined,
   });
 }
@@ -147,11 +135,8 @@ class PeerCalls {
   }
 
   cancel(messageId: string): void {
-    for (const [calls, id] of this.requests) {
-      if (id === messageId) {
-        calls.forEach((call) => call.cutShort(new OperationError("canceled", "The caller gave up")));
-      }
-    }
+    const reason = new OperationError("canceled", "The caller gave up");
+    for (const [calls, id] of this.requests) if (id === messageId) calls.forEach((call) => call.cutShort(reason));
   }
 }
 

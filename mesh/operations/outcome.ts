@@ -61,19 +61,22 @@ export const FROM_CALL: symbol = Symbol.for("cultwire.fromCall");
 /** Unpacks a value. */
 type Read = (codec: Decoder, packed: Packed | undefined) => unknown;
 
-const Version = c.nullable(c.string);
+const Conflict = c.keyed("VersionConflict", {
+  key: c.slot("key", c.string),
+  expected: c.slot("expected", c.nullable(c.string)),
+  actual: c.slot("actual", c.nullable(c.string)),
+});
 const Dependency = c.keyed("DependencyFailed", { op: c.slot("op", c.safeInteger) });
 
 function readData(read: Read, operation: Operation, code: string, type: string, data: JsonValue | undefined): unknown {
   if (code === "domain" && Object.hasOwn(operation.throws, type)) return read(operation.throws[type], data);
   if (code === "failed_precondition" && type === "DependencyFailed") return read(Dependency, data);
   if (code === "failed_precondition" && type === "VersionConflict" && isObject(data)) {
-    const [key, expected, actual] = [
-      read(c.string, data.key),
-      read(Version, data.expected),
-      read(Version, data.actual),
-    ];
-    return { key, expected, actual, current: data.current === null ? null : read(operation.output, data.current) };
+    const { current, ...versions } = data;
+    return {
+      ...read(Conflict, versions) as object,
+      current: current === null ? null : read(operation.output, current),
+    };
   }
   throw new TypeError(`${operation.name} does not declare it`);
 }
@@ -94,11 +97,8 @@ function readError(read: Read, json: unknown, operation: Operation | undefined):
       throw new TypeError("it has no code");
     }
     if (typeof type !== "string") return new OperationError(code, text, options);
-    return new OperationError(code, text, {
-      ...options,
-      type,
-      data: operation ? readData(read, operation, code, type, data) : data,
-    });
+    const fields = operation ? readData(read, operation, code, type, data) : data;
+    return new OperationError(code, text, { ...options, type, data: fields });
   } catch (error) {
     const why = `cannot read the error ${quoted(String(type ?? code))}: ${(error as Error).message}`;
     return new OperationError("unknown", `${text} (${why})`, { ...options, cause: json });

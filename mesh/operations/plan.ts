@@ -2,6 +2,7 @@
 
 import { CodecError, formatPath } from "../../cache/codec/error.ts";
 import { fromJson, type JsonValue } from "../../cache/codec/json_form.ts";
+import { is } from "../../internal/options.ts";
 import { quoted } from "../../internal/printable.ts";
 import { OperationError } from "../../error/operation.ts";
 import { isObject, MAX_DEADLINE_MS, MIN_KEY_CHARS, type Packed } from "./wire.ts";
@@ -25,7 +26,9 @@ export interface Step {
 
 const MAX_ARGS_DEPTH = 64;
 const MAX_KEY_CHARS = 128;
+const DEADLINE = is.whole(0, MAX_DEADLINE_MS);
 const REFERENCE = /^[1-9]\d*(\.|$)/;
+
 /** The error for a request that is wrong at this place. */
 export function invalid(at: string, problem: string): OperationError {
   return new OperationError("invalid_argument", `${at}: ${problem}`);
@@ -76,9 +79,7 @@ function checkMembers(json: Record<string, JsonValue>, at: string, known: readon
 
 function readDeadline(deadline: unknown, at: string): number {
   if (deadline === undefined) return Infinity;
-  if (typeof deadline === "number" && Number.isInteger(deadline) && deadline >= 0 && deadline <= MAX_DEADLINE_MS) {
-    return deadline;
-  }
+  if (DEADLINE.accepts(deadline)) return deadline as number;
   throw invalid(`${at}deadline`, `expected whole milliseconds from 0 to ${MAX_DEADLINE_MS}`);
 }
 

@@ -1,5 +1,5 @@
 import type { OperationRequestMessage } from "../../contracts/messages/operation.ts";
-import { checkOptions, checkValue, is, type Rules } from "../../internal/options.ts";
+import { checkOptions, checkValue, is } from "../../internal/options.ts";
 import type { MessageService } from "../message_service.ts";
 import { CultNetBinding } from "./cultnet.ts";
 import type { Operation } from "./declaration.ts";
@@ -17,13 +17,15 @@ export interface OperationService extends MessageService, AsyncDisposable {
   close(graceMs?: number): Promise<void>;
 }
 
-const RULES: Rules<ServiceOptions> = {
+const BOUNDS = { maxRequestBytes: 2 ** 20, maxBatchOperations: 50, maxConcurrent: 4096, maxReplayBytes: 64 * 2 ** 20 };
+const DEFAULTS: Omit<ServiceSettings, "id" | "routes"> = {
+  ...BOUNDS,
+  onError: (error, { operation }) => console.error(`${operation.service}.${operation.name} failed:`, error),
+};
+const RULES = {
   authorize: is.function,
   onError: is.function,
-  maxRequestBytes: is.count,
-  maxBatchOperations: is.count,
-  maxConcurrent: is.count,
-  maxReplayBytes: is.count,
+  ...Object.fromEntries(Object.keys(BOUNDS).map((bound) => [bound, is.count])),
 };
 
 function resolveSettings(routes: HandledOperation[], options: ServiceOptions): ServiceSettings {
@@ -32,17 +34,8 @@ function resolveSettings(routes: HandledOperation[], options: ServiceOptions): S
   const unhandled = routes.find(({ handler }) => typeof handler !== "function");
   if (unhandled) throw new TypeError(`Cannot implement ${ids[0]}: ${unhandled.operation.name} has no handler`);
   checkOptions(options, `implement ${ids[0]}`, RULES);
-  const {
-    authorize,
-    onError = (error, { operation }) => console.error(`${operation.service}.${operation.name} failed:`, error),
-    maxRequestBytes = 1024 * 1024,
-    maxBatchOperations = 50,
-    maxConcurrent = 4096,
-    maxReplayBytes = 64 * 1024 * 1024,
-  } = options;
-  const bounds = { maxRequestBytes, maxBatchOperations, maxConcurrent, maxReplayBytes };
-  const byName = new Map(routes.map((route) => [route.operation.name, route]));
-  return { id: ids[0], routes: byName, authorize, onError, ...bounds };
+  const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
+  return { ...DEFAULTS, ...given, id: ids[0], routes: new Map(routes.map((route) => [route.operation.name, route])) };
 }
 
 /**
