@@ -1,10 +1,9 @@
 /** From arguments to the work that they ask for, and the help that describes them. */
 
-import { parseArgs } from "node:util";
 import { quoted } from "../internal/printable.ts";
 import { type Command, COMMANDS } from "./commands.ts";
 import { Failure } from "./failure.ts";
-import { type OptionName, OPTIONS, type Options } from "./options.ts";
+import { type OptionName, OPTIONS, type Options, parseArguments } from "./options.ts";
 import type { Terminal } from "./terminal.ts";
 import { columns } from "./text.ts";
 
@@ -55,16 +54,6 @@ function helpFor(name: string, command: Command): string[] {
   ];
 }
 
-function parseOptions(name: string, command: Command, args: string[]): { values: Options; positionals: string[] } {
-  const options = Object.fromEntries(optionsOf(command).map((name) => [name, OPTIONS[name]]));
-  try {
-    return parseArgs({ args, options, allowPositionals: true });
-  } catch (error) {
-    const [reason] = (error as Error).message.split(/\.\s/);
-    throw new Failure("usage", `${reason}; see cultwire ${name} --help`);
-  }
-}
-
 /** Checks a command line, and gives the work that it asks for. */
 export function parseCommandLine(args: readonly string[]): (terminal: Terminal) => Promise<number | void> {
   // Two spellings that people try first: `help COMMAND`, and `--json` ahead of the command.
@@ -79,7 +68,8 @@ export function parseCommandLine(args: readonly string[]): (terminal: Terminal) 
     throw new Failure("usage", `There is no command ${quoted(name)}; see cultwire --help`);
   }
   const command = COMMANDS[name];
-  const { values, positionals } = parseOptions(name, command, rest);
+  const options = Object.fromEntries(optionsOf(command).map((name) => [name, OPTIONS[name]]));
+  const { values, positionals } = parseArguments(name, rest, options);
   if (values.help) return (terminal) => terminal.print(helpFor(name, command));
   const operands = command.operands.split(" ");
   const tooFew = positionals.length < operands.filter((operand) => !operand.startsWith("[")).length;
@@ -88,5 +78,5 @@ export function parseCommandLine(args: readonly string[]): (terminal: Terminal) 
     const fault = tooFew ? "Too few operands" : tooMany ? "Too many operands" : "An operand is empty";
     throw new Failure("usage", `${fault}; usage: cultwire ${name} ${command.operands}`);
   }
-  return async (terminal) => (await command.load()).run(positionals, values, terminal);
+  return async (terminal) => (await command.load()).run(positionals, values as Options, terminal);
 }

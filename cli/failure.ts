@@ -30,34 +30,21 @@ interface Described extends Error {
   readonly response?: { readonly code: string | null; readonly details?: unknown };
 }
 
+/** The exit code of each kind of error: by its name and code, or else by its name. */
+const EXITS: [RegExp, number][] = [
+  [/^(AbortError|OperationError canceled)\b/, EXIT.interrupted],
+  [/^(CodecError|NotCapable|OptionError|TransportError (invalid_\w+|unsupported_scheme))\b/, EXIT.usage],
+  [/^(UnconfirmedWriteError|CacheError not_durable)\b/, EXIT.unconfirmed],
+  [/^CacheError /, EXIT.store],
+  [/^TransportError (rejected|frame_too_large)$/, EXIT.refused],
+  [/^OperationError (unavailable|deadline_exceeded)$/, EXIT.unreachable],
+  [/^(TransportError|RequestTimeoutError|CultNetMessageError) /, EXIT.unreachable],
+  [/^(CultNetPeerError|OperationError) /, EXIT.refused],
+];
+
 function exitCodeOf(error: Described): number {
   if (error instanceof Failure) return EXIT[error.code];
-  const { name, code = "" } = error;
-  switch (name) {
-    case "AbortError":
-      return EXIT.interrupted;
-    case "CodecError":
-    case "NotCapable":
-    case "OptionError":
-      return EXIT.usage;
-    case "CacheError":
-      return code === "not_durable" ? EXIT.unconfirmed : EXIT.store;
-    case "TransportError":
-      if (["invalid_url", "unsupported_scheme", "invalid_argument"].includes(code)) return EXIT.usage;
-      return ["rejected", "frame_too_large"].includes(code) ? EXIT.refused : EXIT.unreachable;
-    case "RequestTimeoutError":
-    case "CultNetMessageError":
-      return EXIT.unreachable;
-    case "CultNetPeerError":
-      return EXIT.refused;
-    case "UnconfirmedWriteError":
-      return EXIT.unconfirmed;
-    case "OperationError":
-      if (code === "canceled") return EXIT.interrupted;
-      return ["unavailable", "deadline_exceeded"].includes(code) ? EXIT.unreachable : EXIT.refused;
-    default:
-      return EXIT_INTERNAL;
-  }
+  return EXITS.find(([kind]) => kind.test(`${error.name} ${error.code}`))?.[1] ?? EXIT_INTERNAL;
 }
 
 /** An error may repeat a URL that was given in the wrong place, with a password before its host or in its query. */

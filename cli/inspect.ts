@@ -15,21 +15,12 @@ import { byteSize, columns, counted, shortened } from "./text.ts";
 const DEFAULT_LIMIT = 50;
 
 function* describeCatalog({ format, catalog, records }: StoreContents): Generator<string> {
-  const usage = new Map(catalog.map(({ schemaId }) => [schemaId, { count: 0, bytes: 0 }]));
-  let totalBytes = 0;
-  for (const { entry, start, end } of records) {
-    const used = usage.get(entry.schemaId)!;
-    used.count++;
-    used.bytes += end - start;
-    totalBytes += end - start;
-  }
-  yield `${format}: ${counted(catalog.length, "schema")}, ${counted(records.length, "record")}, ${
-    byteSize(totalBytes)
-  }`;
+  const extent = (records: readonly StoredRecord[] = []): string =>
+    `${counted(records.length, "record")}, ${byteSize(records.reduce((sum, { start, end }) => sum + end - start, 0))}`;
+  const bySchema = Map.groupBy(records, ({ entry }) => entry.schemaId);
+  yield `${format}: ${counted(catalog.length, "schema")}, ${extent(records)}`;
   for (const { schemaId, schemaName, schemaVersion, members } of catalog) {
-    const { count, bytes } = usage.get(schemaId)!;
-    yield "";
-    yield `${schemaName}: ${counted(count, "record")}, ${byteSize(bytes)}`;
+    yield* ["", `${schemaName}: ${extent(bySchema.get(schemaId))}`];
     yield `  id ${schemaId}${schemaVersion ? `, version ${schemaVersion}` : ""}`;
     yield* columns(members.map(({ slot, memberName, typeName }) => [String(slot), memberName, typeName]));
   }
@@ -42,17 +33,6 @@ function* describeRecord({ key, entry, storedAt, payload }: StoredRecord, inFull
     const slots = value.map((part, slot) => `${memberName(entry, slot) ?? `[${slot}]`}: ${JSON.stringify(part)}`);
     for (const line of inFull ? slots : [shortened(slots.join(", "))]) yield `  ${line}`;
   } else yield `  ${inFull ? JSON.stringify(value) : shortened(JSON.stringify(value))}`;
-}
-
-function* asText(
-  contents: StoreContents,
-  records: Iterable<StoredRecord>,
-  unlisted: number,
-  inFull: boolean,
-): Generator<string> {
-  if (!inFull) yield* [...describeCatalog(contents), ""];
-  for (const record of records) yield* describeRecord(record, inFull);
-  if (unlisted > 0) yield `… and ${unlisted} more; --all lists them`;
 }
 
 /** Shows a file that is no store. One that claims to be a store, or is not MessagePack, keeps the store's error. */
@@ -98,6 +78,11 @@ export const run: Run = async ([store, type, key], options, terminal) => {
   const records = terminal.track("Listing", contents.records.slice(0, limit));
   if (json) {
     const catalog = contents.catalog.map(({ encoded: _, ...entry }) => entry);
-    await terminal.printListing({ format: contents.format, catalog }, [records.map(recordToJson)]);
-  } else await terminal.print(asText(contents, records, contents.records.length - limit, key !== undefined));
+    return await terminal.printListing({ format: contents.format, catalog }, [records.map(recordToJson)]);
+  }
+  if (!key) await terminal.print([...describeCatalog(contents), ""]);
+  await terminal.print(records.flatMap((record) => describeRecord(record, key !== undefined)));
+  if (contents.records.length > limit) {
+    await terminal.print([`… and ${contents.records.length - limit} more; --all lists them`]);
+  }
 };

@@ -15,12 +15,9 @@ function badJson(reason: string): Failure {
   return new Failure("usage", `Cannot read the JSON: ${reason}`);
 }
 
-function jsonText(operand: string): Promise<string> {
+async function parse(operand: string, keep: Keep): Promise<JsonValue> {
   if (/\.json$/i.test(operand) && !operand.startsWith("@")) throw badJson(`to read a file, write @${operand}`);
-  return operandText(operand);
-}
-
-function parse(text: string, keep: Keep): JsonValue {
+  const text = await operandText(operand);
   let members = -1;
   function revive(this: object, key: string, value: unknown, { source = "" } = {}): unknown {
     if (!Array.isArray(this)) members++;
@@ -43,16 +40,16 @@ function parse(text: string, keep: Keep): JsonValue {
 }
 
 /** Reads a value that has no declared type, in which `1.0` is a float and an integer keeps all of its digits. */
-export async function readUntypedJson(operand: string): Promise<JsonValue> {
-  return parse(await jsonText(operand), ({ source, isFloat, tag }): JsonValue => {
+export function readUntypedJson(operand: string): Promise<JsonValue> {
+  return parse(operand, ({ source, isFloat, tag }): JsonValue => {
     if (tag) return tag === "$int" ? source : Number(source);
     return isFloat ? { $float64: Number(source) } : { $int: source };
   });
 }
 
 /** Reads a value whose type only the server knows, so an integer that it would round cannot be respelled here. */
-export async function readTypedJson(operand: string): Promise<JsonValue> {
-  return parse(await jsonText(operand), ({ source, isFloat }) => {
+export function readTypedJson(operand: string): Promise<JsonValue> {
+  return parse(operand, ({ source, isFloat }) => {
     if (isFloat) return Number(source);
     throw badJson(`${shortened(source)} would be rounded; put a 64-bit integer in quotes, or end a float with .0`);
   });

@@ -1,5 +1,6 @@
 /** Every option of every command, as `parseArgs` and the help need it. */
 
+import { parseArgs, type ParseArgsOptionsConfig } from "node:util";
 import { quoted } from "../internal/printable.ts";
 import { Failure } from "./failure.ts";
 
@@ -39,6 +40,15 @@ export type Options = {
     : typeof OPTIONS[Name] extends { type: "string" } ? string
     : boolean;
 };
+
+/** Takes a command's arguments apart. */
+export function parseArguments(command: string, args: string[], options: ParseArgsOptionsConfig) {
+  try {
+    return parseArgs({ args, options, allowPositionals: true });
+  } catch (error) {
+    throw new Failure("usage", `${(error as Error).message.split(/\.\s/)[0]}; see cultwire ${command} --help`);
+  }
+}
 
 const MAX_SECONDS = 2_000_000;
 

@@ -17,7 +17,7 @@ function ignore(): void {}
 export class Terminal implements Disposable {
   readonly #stopped = new AbortController();
   readonly #interrupt = (): void => {
-    this.#releaseSignals();
+    this[Symbol.dispose]();
     this.#stopped.abort();
   };
   #isOutputClosed = false;
@@ -107,7 +107,7 @@ export class Terminal implements Disposable {
 
   [Symbol.dispose](): void {
     this.#clearProgress();
-    this.#releaseSignals();
+    for (const signal of SIGNALS) process.off(signal, this.#interrupt);
   }
 
   async #write(text: string): Promise<void> {
@@ -132,9 +132,5 @@ export class Terminal implements Disposable {
   #clearProgress(): void {
     if (this.#showsProgress) process.stderr.write(CLEAR_LINE);
     this.#showsProgress = false;
-  }
-
-  #releaseSignals(): void {
-    for (const signal of SIGNALS) process.off(signal, this.#interrupt);
   }
 }

@@ -2,7 +2,7 @@
 
 import { CodecError, type DocumentType } from "../../cache/mod.ts";
 import { quoted } from "../../internal/printable.ts";
-import type { CultNetMessage, DocumentPutMessage, SchemaDescriptor } from "../../contracts/mod.ts";
+import type { CultNetMessage, DocumentPutMessage } from "../../contracts/mod.ts";
 import { expectAnswer } from "../../mesh/client/link.ts";
 import { recordsIn, snapshotRequest } from "../../mesh/client/reads.ts";
 import { beforeDeadline, startDeadline } from "../../mesh/deadline.ts";
@@ -21,11 +21,6 @@ export interface InteropDialOptions extends DialOptions {
 /** Upstream's dialers send this in their RUDP Connect, which is where a connection key goes. */
 const CONNECT_PAYLOAD = "cultnet-interop-rudp";
 const OLDER_HELLO_ID = "https://github.com/GameCult/cultnet-ts/contracts/cultnet.hello.schema.json";
-
-/** A server ignores intents under the other base, and its own messages' ids show which it has. */
-function baseOf(catalog: SchemaDescriptor[]): IdBase {
-  return catalog.some(({ schemaId }) => schemaId === OLDER_HELLO_ID) ? "cultnet-ts" : "cultlib";
-}
 
 /** Names the step in its failure. That keeps its class, which picks the exit code. */
 async function step<T>(name: string, work: Promise<T>): Promise<T> {
@@ -114,7 +109,9 @@ export async function dialInterop(identity: InteropIdentity, url: string, option
     ),
   );
 
-  const { Intent, Receipt, Fire, FireReceipt } = intentDocuments(idBase ?? baseOf(catalog));
+  // A server ignores intents under the other base, and its own messages' ids show which it has.
+  const base = idBase ?? (catalog.some(({ schemaId }) => schemaId === OLDER_HELLO_ID) ? "cultnet-ts" : "cultlib");
+  const { Intent, Receipt, Fire, FireReceipt } = intentDocuments(base);
   const intentId = `${runtimeId}-decorate`;
   const intent = {
     intentId,

@@ -101,13 +101,11 @@ export function intentDocuments(base: IdBase) {
 }
 
 /** The options that make hello say what the flow expects. */
-export function introduction({ runtimeId, runtimeKind, displayName, agentId }: InteropIdentity): IdentityOptions {
+export function introduction({ runtimeId, schema: _, ...names }: InteropIdentity): IdentityOptions {
   return {
     runtimeId,
     hello: {
-      runtimeKind,
-      displayName,
-      agentId,
+      ...names,
       supportedDocumentTypes: [NOTE],
       supportedMessageVersions: [versionOf(NOTE)],
       supportedMutationContracts: [{

@@ -1,10 +1,10 @@
 /** The interop peer's command line, which is upstream's with more of it optional. */
 
 import { readFileSync } from "node:fs";
-import { parseArgs } from "node:util";
 import { is } from "../../internal/options.ts";
 import { quoted } from "../../internal/printable.ts";
 import { Failure } from "../failure.ts";
+import { parseArguments } from "../options.ts";
 import { ID_BASES, type IdBase, type InteropIdentity } from "./documents.ts";
 import shippedSchema from "../interop_note.schema.json" with { type: "json" };
 
@@ -70,12 +70,7 @@ export function misuse(reason: string): Failure {
 export function parseFlags(args: string[]): { modes: string[]; flags: Flags } {
   const valued = [...TEXT_FLAGS, ...Object.keys(NUMBER_RANGES)].map((name) => [name, { type: "string" }]);
   const options = { ...Object.fromEntries(valued), public: { type: "boolean" }, help: { type: "boolean", short: "h" } };
-  let parsed;
-  try {
-    parsed = parseArgs({ args, options, allowPositionals: true });
-  } catch (error) {
-    throw misuse((error as Error).message.split(/\.\s/)[0]);
-  }
+  const parsed = parseArguments("interop", args, options);
   const flags: Record<string, unknown> = parsed.values;
   for (const name of TEXT_FLAGS) {
     if ((flags[name] as string | undefined)?.trim() === "") throw misuse(`--${name} must not be blank`);

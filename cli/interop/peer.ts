@@ -24,7 +24,8 @@ function groupOf(flags: Flags): DiscoveryGroup {
 
 async function runServe(flags: Flags, terminal: Terminal): Promise<void> {
   const identity = identityOf(flags);
-  const { runtimeId, runtimeKind, displayName, agentId } = identity;
+  const { schema: _, ...names } = identity;
+  const { runtimeId, runtimeKind } = names;
   const { "bind-host": host = LOOPBACK, "advertise-host": advertiseHost, "tcp-port": port = 0 } = flags;
   const discovery = flags["discovery-group"] || flags["discovery-port"] ? groupOf(flags) : undefined;
   if (discovery && !advertiseHost && isWildcardAddress(host)) {
@@ -44,10 +45,7 @@ async function runServe(flags: Flags, terminal: Terminal): Promise<void> {
   if (discovery) {
     const profile = { advertiseHost, transportIds: TRANSPORT_IDS, maxFrameBytes: MAX_FRAME_BYTES };
     const announcement = {
-      runtimeId,
-      runtimeKind,
-      displayName,
-      agentId,
+      ...names,
       tcpHost: advertiseHost ?? host,
       tcpPort,
       wireContract: "cultnet.schema.v0",
