@@ -21,4 +21,4 @@ export { CultwireError } from "../internal/errors.ts";
 export { OptionError } from "../internal/options.ts";
 export { CredentialError, type CredentialErrorCode } from "./credential.ts";
 export { DirectoryError, type DirectoryErrorCode } from "./directory.ts";
-export { Refused } from "./refused.ts";
+export { type CultwireRefusalCode, Refused } from "./refused.ts";

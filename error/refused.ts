@@ -1,10 +1,34 @@
-import type { KnownRefusal } from "../contracts/messages/refusal.ts";
-import type { RoutingHint } from "../contracts/messages/routing.ts";
-import { messageInvalid } from "./refusals.ts";
+import type { KnownRefusal, RoutingHint } from "../contracts/mod.ts";
 import { CultwireError, nameErrorClass } from "../internal/errors.ts";
+import { messageInvalid } from "./refusals.ts";
+
+/** A code for what CultNet's registry leaves null. Only a Cultwire client is sent one, since some others fail on it. */
+export type CultwireRefusalCode =
+  /** `canRead` does not allow it. Nothing says whether the record exists. */
+  | "read_not_authorized"
+  /** `canWrite` does not allow it. */
+  | "write_not_authorized"
+  /** The stored record holds something that the writer's build does not know. */
+  | "would_drop_slots"
+  /** The stored record holds something that the server's build does not know. */
+  | "read_only"
+  /** The record is not at the version that `ifVersion` names. */
+  | "version_conflict"
+  /** The key belongs to another type, or a global has its one record already. */
+  | "key_conflict"
+  /** Another record has the value of a unique index. */
+  | "index_conflict"
+  /** The write reached the store too late, and could have overtaken a newer one. */
+  | "write_expired"
+  /** One of the server's limits was reached. */
+  | "limit_reached"
+  /** `authenticate` refused the connection. The client does not dial again. */
+  | "unauthenticated"
+  /** The host ended the connection with `peer.close`. The client does not dial again. */
+  | "dismissed";
 
 /** Thrown on a server to refuse a request for the peer's own reasons. Its text is sent to the peer. */
-export class Refused extends CultwireError<KnownRefusal["code"] | "refused"> {
+export class Refused extends CultwireError<KnownRefusal["code"] | CultwireRefusalCode | "refused"> {
   static {
     nameErrorClass(this, "Refused");
   }
@@ -17,9 +41,9 @@ export class Refused extends CultwireError<KnownRefusal["code"] | "refused"> {
   readonly routingHint: RoutingHint | undefined;
 
   /** Makes a refusal whose text must be safe for the peer to read. */
-  constructor(text: string, refusal?: KnownRefusal, routingHint?: RoutingHint) {
-    super(refusal?.code ?? "refused", text);
-    this.refusal = refusal;
+  constructor(text: string, refusal?: KnownRefusal | CultwireRefusalCode, routingHint?: RoutingHint) {
+    super(typeof refusal === "string" ? refusal : refusal?.code ?? "refused", text);
+    this.refusal = typeof refusal === "string" ? undefined : refusal;
     this.routingHint = routingHint;
   }
 }

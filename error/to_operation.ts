@@ -23,9 +23,18 @@ const REFUSALS: Record<RefusalCode, ProtocolCode> = {
   document_unservable: "resource_exhausted",
 };
 
-/** Codes that upstream sends from outside the registry: in errors, and then in failed operation responses. */
+/** Codes from outside the registry: in errors, and then in failed operation responses. */
 const UPSTREAM: ReadonlyMap<string | null, ProtocolCode> = new Map([
   ["write_not_authorized", "permission_denied"],
+  ["read_not_authorized", "permission_denied"],
+  ["dismissed", "permission_denied"],
+  ["unauthenticated", "unauthenticated"],
+  ["would_drop_slots", "failed_precondition"],
+  ["read_only", "failed_precondition"],
+  ["version_conflict", "failed_precondition"],
+  ["key_conflict", "already_exists"],
+  ["index_conflict", "already_exists"],
+  ["write_expired", "deadline_exceeded"],
   ["limit_reached", "resource_exhausted"],
   ["operation-not-registered", "unimplemented"],
   ["handler-failed", "internal"],

@@ -17,6 +17,11 @@ export const IDENTITY_RULES: Rules<IdentityOptions> = { runtimeId: is.string, he
 /** What this library calls itself in hello. */
 export const RUNTIME_KIND = "cultwire";
 
+/** Whether a peer is this library, whatever its user has it call itself. */
+export function isCultwire({ runtimeKind, supportedMessageVersions = [] }: HelloMessage): boolean {
+  return runtimeKind === RUNTIME_KIND || supportedMessageVersions.some((version) => version.startsWith("cultwire."));
+}
+
 /** The role in the hello of a server that forwards writes. They are never forwarded again, so they cannot loop. */
 export const FORWARDER_ROLE = "cultwire.forwarder";
 

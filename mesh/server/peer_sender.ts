@@ -12,6 +12,8 @@ const FAULT = "The server failed to handle the request";
 export class PeerSender {
   /** Resolves once the connection's queue has taken all that was sent so far. */
   queued: Promise<void> = Promise.resolve();
+  /** Whether the peer reads codes from outside the registry. */
+  readsAnyCode = false;
 
   constructor(readonly connection: Connection, readonly peer: Peer, readonly settings: ServerSettings) {}
 
@@ -30,11 +32,12 @@ export class PeerSender {
   /** Sends a refusal. A reason that is not a `Refused` is the server's own fault, and only the host learns of it. */
   refuse(reason: unknown, messageId: string | null | undefined): void {
     const { onRefusal, onError } = this.settings;
-    const { message, refusal, routingHint } = reason instanceof Refused ? reason : new Refused(FAULT);
+    const { message, code, refusal, routingHint } = reason instanceof Refused ? reason : new Refused(FAULT);
     if (!(reason instanceof Refused)) onError(reason);
     try {
-      const response = createCultNetError(message || "Refused", { messageId, refusal, routingHint });
-      this.send(response);
+      const plain = createCultNetError(message || "Refused", { messageId, refusal, routingHint });
+      const response = plain.known || code === "refused" ? plain : { ...plain, code };
+      this.send(this.readsAnyCode ? response : plain);
       if (onRefusal) Promise.try(onRefusal, { peer: this.peer, response }).catch(onError);
     } catch (error) {
       // A refusal that cannot be written is a fault too, and the peer still needs an answer.

@@ -1,4 +1,6 @@
 import type { AnyDocument } from "../../cache/document.ts";
+import { Refused } from "../../error/refused.ts";
+import { quoted } from "../../internal/printable.ts";
 import type { Peer } from "../peer.ts";
 import type { ServeOptions } from "./options.ts";
 
@@ -10,6 +12,11 @@ export interface RecordName {
 
 /** Hooks are asked this many at a time, so that a slow one is neither waited for singly nor flooded. */
 const HOOKS_AT_ONCE = 64;
+
+/** The refusal of a read. It names only what was asked for, and is the same whether or not the record exists. */
+export function notAllowed(document: AnyDocument, key: string): Refused {
+  return new Refused(`Not authorised to read ${document.name} ${quoted(key)}`, "read_not_authorized");
+}
 
 /** What one peer may read. */
 export class ReadAccess {

@@ -10,7 +10,7 @@ import type { Connection } from "../../transport/mod.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import { subjectOf, type WriteMessage } from "../client/confirmed_write.ts";
 import { beforeDeadline, startDeadline } from "../deadline.ts";
-import { FORWARDER_ROLE } from "../identity.ts";
+import { FORWARDER_ROLE, isCultwire } from "../identity.ts";
 import type { ServiceSession } from "../message_service.ts";
 import { PeerSender } from "./peer_sender.ts";
 import { ReadAccess } from "./read_access.ts";
@@ -124,6 +124,7 @@ export class ServerSession {
       case "cultnet.hello.v0":
         this.#peer.runtimeId = message.runtimeId;
         this.#wantsReceipts = message.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
+        this.#sender.readsAnyCode = isCultwire(message);
         this.#isForwarder = message.role === FORWARDER_ROLE;
         return this.#sender.sendFrame(this.catalogs.hello);
       case "cultnet.schema_catalog_request.v0":

@@ -39,7 +39,9 @@ test("an error of another copy of the package is recognised, as its own class al
   const theirs = await import(pathToFileURL(folder.file("error/mod.ts")).href);
   assert.notEqual(theirs.CacheError, ours.CacheError);
   for (const error of oneOfEach(theirs)) {
-    const classes = Object.entries(ours).filter(([name, type]) => /^[A-Z]/.test(name) && error instanceof type);
+    const classes = Object.entries(ours as object).filter(([name, type]) =>
+      /^[A-Z]/.test(name) && error instanceof type
+    );
     assert.deepEqual(classes.map(([name]) => name).sort(), ["CultwireError", error.name].sort());
   }
 });
