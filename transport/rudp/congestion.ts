@@ -20,7 +20,6 @@ export class Congestion {
   /** Spreads the window over the round trip. */
   readonly pacer: Pacer = new Pacer(INITIAL_WINDOW, MIN_BURST);
 
-  readonly #roundTrip: RoundTrip;
   /** Below this the window doubles every round trip. */
   #threshold = Infinity;
   #cutAt = 0;
@@ -30,22 +29,20 @@ export class Congestion {
   #survived = 0;
   #floor = 0;
 
-  constructor(roundTrip: RoundTrip) {
-    this.#roundTrip = roundTrip;
-  }
+  constructor(readonly roundTrip: RoundTrip) {}
 
   /** Grows the window for `weight` that was acknowledged out of `inFlight`, unless the window was not being used. */
   acknowledge(weight: number, inFlight: number, now: number): void {
     const step = 1 + Math.max(0, now - this.#cutAt - 1000) / 100;
     const growth = this.window < this.#threshold ? weight : step * weight / this.window;
     // On a short path the only queue is the receiver's socket, and a larger window could only overflow it.
-    const ceiling = MAX_BURST * Math.max(1, this.#roundTrip.leastMs);
+    const ceiling = MAX_BURST * Math.max(1, this.roundTrip.leastMs);
     this.#resize(2 * inFlight < this.window ? this.window : Math.min(this.window + growth, ceiling));
   }
 
   /** Takes the loss of the transmission numbered `order`. The next will be numbered `nextOrder`. */
   lose(weight: number, order: number, nextOrder: number, now: number): void {
-    const { smoothedMs = 0, leastMs } = this.#roundTrip;
+    const { smoothedMs = 0, leastMs } = this.roundTrip;
     const { share, minWindow } = smoothedMs - leastMs > Math.max(NOISE_MS, leastMs / 32) ? CONGESTED : LOSSY;
     let { window } = this;
     if (order >= this.#cutOrder) {
@@ -72,7 +69,7 @@ export class Congestion {
     this.window = window;
     const gain = window < this.#threshold ? 2 : 1.25;
     // A coarse clock can measure a round trip of nothing.
-    this.pacer.rate = gain * window / Math.max(this.#roundTrip.smoothedMs ?? 1, 0.01);
+    this.pacer.rate = gain * window / Math.max(this.roundTrip.smoothedMs ?? 1, 0.01);
     this.pacer.burst = Math.max(MIN_BURST, Math.min(this.pacer.rate * TICK_MS, MAX_BURST));
   }
 }

@@ -14,10 +14,6 @@ export function sessionOptions(limits: Limits, host: Host): RudpSessionOptions {
 
 /** Gives a session its socket and its clock. */
 export class RudpDriver {
-  readonly session: RudpSession;
-  readonly host: Host;
-  /** Where its datagrams go. */
-  readonly peer: UdpAddress;
   bytesSent = 0;
   bytesReceived = 0;
   /** What `onFinished` returned. */
@@ -25,21 +21,19 @@ export class RudpDriver {
   /** Called whenever the session may have changed. */
   onChange: (() => void) | undefined;
 
-  readonly #socket: UdpSocket;
-  readonly #onFinished: () => unknown;
   #cancelTimer: (() => void) | undefined;
   #timerAt = Infinity;
   #isScheduled = false;
   #isFinished = false;
 
   /** `onFinished` is called once, when the session has ended and its last datagram is with the socket. */
-  constructor(session: RudpSession, host: Host, socket: UdpSocket, peer: UdpAddress, onFinished: () => unknown) {
-    this.session = session;
-    this.host = host;
-    this.peer = peer;
-    this.#socket = socket;
-    this.#onFinished = onFinished;
-  }
+  constructor(
+    readonly session: RudpSession,
+    readonly host: Host,
+    readonly socket: UdpSocket,
+    readonly peer: UdpAddress,
+    readonly onFinished: () => unknown,
+  ) {}
 
   /** Takes a packet that came in a datagram of `datagramBytes`. */
   receive(packet: RudpPacket, datagramBytes: number): void {
@@ -69,7 +63,7 @@ export class RudpDriver {
       this.bytesSent += datagram.length;
       datagrams.push(datagram);
     }
-    if (datagrams.length > 0) this.#socket.send(datagrams, this.peer);
+    if (datagrams.length > 0) this.socket.send(datagrams, this.peer);
     const { wakeAt } = this.session;
     if (wakeAt === undefined) this.#finish();
     else if (wakeAt < this.#timerAt) this.#setTimer(wakeAt, now);
@@ -108,6 +102,6 @@ export class RudpDriver {
   #finish(): void {
     this.#isFinished = true;
     this.#cancelTimer?.();
-    this.released = this.#onFinished();
+    this.released = this.onFinished();
   }
 }

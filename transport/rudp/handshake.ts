@@ -25,8 +25,6 @@ export function createOpening(type: "connect" | "accept", sequence: number, payl
 
 /** The Connect or Accept that opens a session, repeated until the peer names it. */
 export class RudpHandshake {
-  /** The packet of the current attempt. */
-  readonly packet: RudpPacket;
   /** When `takePacket` next has something. */
   wakeAt: number;
 
@@ -34,8 +32,7 @@ export class RudpHandshake {
   #transmissions = 0;
 
   /** Starts a handshake whose first packet is due at once. */
-  constructor(opening: RudpPacket, now: number) {
-    this.packet = opening;
+  constructor(readonly packet: RudpPacket, now: number) {
     this.wakeAt = this.#attemptAt = now;
   }
 

@@ -1,7 +1,10 @@
+import { TransportError } from "../../error/transport.ts";
 import { after } from "../../internal/timers.ts";
 import { type Endpoint, resolveHost } from "../endpoint.ts";
 import { randomUint32 } from "./handshake.ts";
-import { bindUdp } from "./udp_bind.ts";
+import { bindBunUdp, type BunUdpSocket } from "./udp_bun.ts";
+import { bindDenoUdp, type ListenDatagram } from "./udp_deno.ts";
+import { bindNodeUdp } from "./udp_node.ts";
 import type { UdpAddress, UdpHandlers, UdpSocket } from "./udp_socket.ts";
 import { sendInTurn } from "./udp_turns.ts";
 
@@ -30,3 +33,16 @@ export const SYSTEM_HOST: Host = {
   resolve: resolveHost,
   bind: bindUdp,
 };
+
+/** Binds a socket with the fastest API that the runtime offers. */
+async function bindUdp(local: UdpAddress, url: string, handlers: UdpHandlers): Promise<UdpSocket> {
+  const { Bun, Deno } = globalThis as { Bun?: { udpSocket: BunUdpSocket }; Deno?: { listenDatagram?: ListenDatagram } };
+  try {
+    if (Bun) return await bindBunUdp(Bun.udpSocket, local, handlers);
+    if (Deno?.listenDatagram) return bindDenoUdp(Deno.listenDatagram, local, handlers);
+    return await bindNodeUdp(local, handlers);
+  } catch (cause) {
+    const message = `Cannot open a socket for ${url}: ${(cause as Error).message}`;
+    throw new TransportError("bind_failed", message, { url, cause });
+  }
+}

@@ -13,18 +13,11 @@ export function weightOf({ payload }: RudpPacket): number {
 
 /** A token bucket. Packets leave while it is not in debt, so one that follows a pause never waits. */
 export class Pacer {
-  /** The weight earned each millisecond. */
-  rate: number;
-  /** The most that can be saved up. */
-  burst: number;
-
   #credit = Infinity;
   #spentAt = 0;
 
-  constructor(rate: number, burst: number) {
-    this.rate = rate;
-    this.burst = burst;
-  }
+  /** `rate` is the weight earned each millisecond, and `burst` the most that can be saved up. */
+  constructor(public rate: number, public burst: number) {}
 
   /** When the next packet may leave. */
   get readyAt(): number {

@@ -16,19 +16,14 @@ export function violation(what: string): TransportError {
 
 /** The fragments of one frame. Those that come in order go straight to their place in it. */
 export class FragmentSet {
-  /** How many sets were opened before it. */
-  readonly serial: number;
   readonly channel: string;
   readonly id: number;
   readonly count: number;
   readonly ordered: boolean;
-  /** The lowest sequence that has arrived. */
   firstSequence = Infinity;
-  /** The highest. */
   lastSequence = 0;
-  /** How many fragments have arrived. */
+  /** How many fragments have arrived, and their bytes. */
   arrived = 0;
-  /** Their bytes. */
   payloadBytes = 0;
   /** When the last of them came. */
   touchedAt = 0;
@@ -39,9 +34,8 @@ export class FragmentSet {
   /** Fragments that came before their turn. */
   #early: { pieces: Map<number, Uint8Array>; arena: Arena } | undefined;
 
-  /** Opens the set that `fragment` belongs to. */
-  constructor(fragment: RudpPacket, serial: number) {
-    this.serial = serial;
+  /** Opens the set that `fragment` belongs to, after `serial` others. */
+  constructor(fragment: RudpPacket, readonly serial: number) {
     this.channel = fragment.channel;
     this.id = fragment.fragmentId;
     this.count = fragment.fragmentCount;
@@ -92,7 +86,6 @@ export class FragmentSet {
 
 /** Joins fragments into frames. */
 export class Reassembly {
-  readonly #maxFrameBytes: number;
   /** Oldest first. */
   readonly #sets = new Map<string, FragmentSet>();
   /** The set that the last fragment was for, as the next nearly always is. */
@@ -100,14 +93,12 @@ export class Reassembly {
   #setsOpened = 0;
   #storedBytes = 0;
 
-  constructor(maxFrameBytes: number) {
-    this.#maxFrameBytes = maxFrameBytes;
-  }
+  constructor(readonly maxFrameBytes: number) {}
 
   /** How much more is stored than the largest frame could need on its own. */
   get excessBytes(): number {
-    const maxPieces = Math.min(MAX_FRAGMENTS, this.#maxFrameBytes);
-    return this.#storedBytes - this.#maxFrameBytes - maxPieces * ENTRY_OVERHEAD_BYTES;
+    const maxPieces = Math.min(MAX_FRAGMENTS, this.maxFrameBytes);
+    return this.#storedBytes - this.maxFrameBytes - maxPieces * ENTRY_OVERHEAD_BYTES;
   }
 
   /** Copies a fragment in, and returns its set if that is now whole. Throws if the session has to end. */
@@ -130,7 +121,7 @@ export class Reassembly {
 
   /** Throws the error that ends the session if a frame of `size` bytes is too large. */
   checkSize(size: number): void {
-    if (size > this.#maxFrameBytes) throw frameTooLarge("receive", size, this.#maxFrameBytes);
+    if (size > this.maxFrameBytes) throw frameTooLarge("receive", size, this.maxFrameBytes);
   }
 
   /** Gives up sets that are old or crowd out newer ones. Only for fragments that were never acknowledged. */

@@ -173,19 +173,10 @@ export class RudpSession {
 
   /** The counters as they are now. */
   get stats(): Omit<ConnectionStats, "bytesSent" | "bytesReceived"> {
-    const { framesSent, queuedBytes, flight: { packetsResent, roundTrip } } = this.#sender;
+    const { framesSent, queuedBytes, rules, flight: { packetsResent, roundTrip } } = this.#sender;
     const { framesReceived, framesDropped, unreadBytes } = this.#receiver.unread;
-    const roundTripMs = roundTrip.smoothedMs, fastMode = this.#sender.rules.isFast;
-    return {
-      framesSent,
-      framesReceived,
-      framesDropped,
-      packetsResent,
-      queuedBytes,
-      unreadBytes,
-      roundTripMs,
-      fastMode,
-    };
+    const path = { packetsResent, roundTripMs: roundTrip.smoothedMs, fastMode: rules.isFast };
+    return { framesSent, framesReceived, framesDropped, queuedBytes, unreadBytes, ...path };
   }
 
   /** When to call `takeDatagram` again if nothing else happens first; undefined after the end. */

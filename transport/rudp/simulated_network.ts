@@ -11,7 +11,6 @@ import { seededRandom } from "./seeded_random.ts";
 import {
   CLEAR_CONDITIONS,
   CONDITION_RULES,
-  type Conditions,
   type NetworkConditions,
   type SimulatedDatagram,
   SimulatedPath,
@@ -70,7 +69,7 @@ export class SimulatedNetwork {
   readonly #paths: Record<Side, SimulatedPath>;
   readonly #sockets = new Map<string, UdpHandlers>();
   readonly #unplugs = new WeakMap<Connection | Listener, () => void>();
-  #conditions: Conditions = CLEAR_CONDITIONS;
+  #conditions = CLEAR_CONDITIONS;
   #isRunning = false;
 
   /**

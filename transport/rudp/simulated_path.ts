@@ -56,11 +56,7 @@ export interface NetworkConditions {
   drop?: (datagram: SimulatedDatagram) => boolean;
 }
 
-/** Conditions with every default filled in. */
-export type Conditions = Required<NetworkConditions>;
-
-/** The defaults. */
-export const CLEAR_CONDITIONS: Conditions = {
+export const CLEAR_CONDITIONS: Required<NetworkConditions> = {
   loss: 0,
   delayMs: 10,
   jitterMs: 0,
@@ -91,18 +87,15 @@ function between(min: number, max: number): Rule {
 
 /** One direction of a simulated network. */
 export class SimulatedPath {
-  readonly #random: () => number;
   /** When the link will have sent all that waits for it. */
   #freeAt = 0;
 
-  constructor(random: () => number) {
-    this.#random = random;
-  }
+  constructor(readonly random: () => number) {}
 
   /** Decides the fate of a datagram sent at `now`: a delay for each copy that arrives. */
-  delaysOf(datagram: SimulatedDatagram, conditions: Conditions, now: number): number[] {
+  delaysOf(datagram: SimulatedDatagram, conditions: Required<NetworkConditions>, now: number): number[] {
     const { loss, delayMs, jitterMs, repeat, reorder, bitsPerSecond, queueBytes, drop } = conditions;
-    const random = this.#random, bytesPerMs = bitsPerSecond / 8000;
+    const random = this.random, bytesPerMs = bitsPerSecond / 8000;
     const waitMs = bitsPerSecond === Infinity ? 0 : Math.max(0, this.#freeAt - now);
     if (drop(datagram) || waitMs * bytesPerMs > queueBytes) return [];
     const linkMs = waitMs + (datagram.bytes.length + HEADER_BYTES) / bytesPerMs;

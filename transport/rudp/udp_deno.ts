@@ -36,14 +36,16 @@ export function bindDenoUdp(listenDatagram: ListenDatagram, local: UdpAddress, h
       } catch {
         // It fails on close, and on Windows for each ICMP error.
       }
-      if (received && isOpen) handlers.onDatagram(received[0], fromDeno(received[1]));
+      if (received && isOpen) {
+        handlers.onDatagram(received[0], { address: received[1].hostname, port: received[1].port });
+      }
       if (count % DATAGRAMS_PER_TURN === 0) await setImmediate();
     }
   }
 
   const receiving = receiveAll();
   return {
-    local: fromDeno(conn.addr),
+    local: { address: conn.addr.hostname, port: conn.addr.port },
     ...sendOneByOne(handlers, (datagram, to) => conn.send(datagram, toDeno(to)), () => {
       isOpen = false;
       conn.close();
@@ -54,8 +56,4 @@ export function bindDenoUdp(listenDatagram: ListenDatagram, local: UdpAddress, h
 
 function toDeno({ address, port }: UdpAddress): DenoAddress {
   return { transport: "udp", hostname: address, port };
-}
-
-function fromDeno({ hostname, port }: DenoAddress): UdpAddress {
-  return { address: hostname, port };
 }

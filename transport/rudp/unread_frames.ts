@@ -18,14 +18,11 @@ export class UnreadFrames {
   /** What the waiting frames count for against `maxUnreadBytes`. */
   unreadBytes = 0;
 
-  readonly #maxFrameBytes: number;
   readonly #unread = new Fifo<Delivery>();
   /** How much of the first bundle has been read. */
   #readBytes = 0;
 
-  constructor(maxFrameBytes: number) {
-    this.#maxFrameBytes = maxFrameBytes;
-  }
+  constructor(readonly maxFrameBytes: number) {}
 
   /** Keeps a delivery for `take`. Throws a `TransportError`, and keeps none of it, if it is a faulty bundle. */
   add(delivery: Delivery): void {
@@ -64,7 +61,7 @@ export class UnreadFrames {
     for (let at = 0; at < payload.length; frames++) {
       const start = at + BUNDLE_LENGTH_BYTES, size = start <= payload.length ? readUint16(payload, at) : 0;
       if ((at = start + size) > payload.length) throw violation("a bundle that is cut short");
-      if (size > this.#maxFrameBytes) throw frameTooLarge("receive", size, this.#maxFrameBytes);
+      if (size > this.maxFrameBytes) throw frameTooLarge("receive", size, this.maxFrameBytes);
     }
     return frames;
   }
