@@ -1,6 +1,4 @@
-import { lookup } from "node:dns/promises";
 import { TransportError } from "../error/transport.ts";
-import { abortable } from "../internal/wait.ts";
 
 /** A URL taken apart. */
 export interface Endpoint {
@@ -44,17 +42,6 @@ export function formatUrl(scheme: string, address: string, port: number): string
   return `${scheme}://${isIPv6(address) ? `[${address}]` : address}:${port}`;
 }
 
-/** The host's IP address. IPv4 is preferred, so that a listener and its clients agree on what `localhost` means. */
-export async function resolveHost({ url, host }: Endpoint, signal: AbortSignal | undefined): Promise<string> {
-  signal?.throwIfAborted();
-  const found = await abortable<{ address: string; family: number }[]>(signal, (resolve, reject) => {
-    lookup(host, { all: true }).then(resolve, (cause) => {
-      reject(new TransportError("unresolved_host", `Cannot find the host of ${url}`, { url, cause }));
-    });
-  });
-  return (found.find(({ family }) => family === 4) ?? found[0]).address;
-}
-
 /** A listener on every interface has a wildcard in its URL, and is reached on this machine by loopback. */
 export function dialledAddress(address: string): string {
   return LOOPBACK_OF_WILDCARD.get(address) ?? address;
@@ -70,7 +57,7 @@ export function unmapAddress(address: string): string {
   return address.replace(/^::ffff:(?=\d+\.)/i, "");
 }
 
-/** Whether only this machine can reach the IP address. */
+/** Whether only this machine can reach the IP address, or the name `localhost`. */
 export function isLoopbackAddress(address: string): boolean {
-  return address === "::1" || unmapAddress(address).startsWith("127.");
+  return address === "::1" || address === "localhost" || /^127(\.\d+){3}$/.test(unmapAddress(address));
 }

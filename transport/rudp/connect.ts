@@ -1,3 +1,4 @@
+import { firstToOpen } from "../addresses.ts";
 import { EMPTY } from "../arena.ts";
 import { withConnectDeadline } from "../connect_deadline.ts";
 import type { Connection } from "../connection.ts";
@@ -22,8 +23,9 @@ export async function connectRudp(
   const limits = resolveLimits(options);
   const key = encodeConnectionKey(options) ?? EMPTY;
   return await withConnectDeadline(url, limits.connectTimeoutMs, options.signal, async (signal) => {
-    const address = dialledAddress(await host.resolve(endpoint, signal));
-    return await shakeHands(host, url, { address, port }, key, limits, signal);
+    const dial = (address: string, signal: AbortSignal): Promise<Connection> =>
+      shakeHands(host, url, { address, port }, key, limits, signal);
+    return await firstToOpen(await host.resolve(endpoint, signal), signal, dial, host.after);
   }, host.after);
 }
 
@@ -67,6 +69,7 @@ async function shakeHands(
 
 /** A connection within this machine opens no port to the network. */
 function localAddressFor(server: string): string {
+  if (server === "localhost") return server;
   const wildcard = isIPv6(server) ? "::" : "0.0.0.0";
   return isLoopbackAddress(server) ? dialledAddress(wildcard) : wildcard;
 }

@@ -1,6 +1,7 @@
 import { TransportError } from "../../error/transport.ts";
 import { after } from "../../internal/timers.ts";
-import { type Endpoint, resolveHost } from "../endpoint.ts";
+import { resolveAll } from "../addresses.ts";
+import type { Endpoint } from "../endpoint.ts";
 import { randomUint32 } from "./handshake.ts";
 import { bindBunUdp, type BunUdpSocket } from "./udp_bun.ts";
 import { bindDenoUdp, type ListenDatagram } from "./udp_deno.ts";
@@ -18,8 +19,8 @@ export interface Host {
   soon(sender: () => number): void;
   /** An unguessable 32-bit number. */
   random(): number;
-  /** The IP address of the endpoint's host. */
-  resolve(endpoint: Endpoint, signal: AbortSignal | undefined): Promise<string>;
+  /** The addresses of the endpoint's host, the preferred one first. */
+  resolve(endpoint: Endpoint, signal: AbortSignal | undefined): Promise<string[]>;
   /** Opens a socket. `url` is what the caller was asked to open. */
   bind(local: UdpAddress, url: string, handlers: UdpHandlers): Promise<UdpSocket>;
 }
@@ -30,7 +31,7 @@ export const SYSTEM_HOST: Host = {
   after,
   soon: sendInTurn,
   random: randomUint32,
-  resolve: resolveHost,
+  resolve: resolveAll,
   bind: bindUdp,
 };
 

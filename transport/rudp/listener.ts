@@ -25,7 +25,7 @@ export async function listenRudp(
   if (port === undefined) throw invalidUrl(url, "it needs a port, or 0 for any free one");
   const limits = resolveLimits(options);
   const key = encodeConnectionKey(options);
-  const address = await host.resolve(endpoint, options.signal);
+  const [address] = await host.resolve(endpoint, options.signal);
   let listener: RudpListener | undefined = undefined;
   const socket = await host.bind({ address, port }, url, {
     onDatagram: (datagram, from) => listener?.route(datagram, from),

@@ -175,7 +175,7 @@ export class SimulatedNetwork {
       after: (delayMs, task) => this.#after(Math.max(1, Math.ceil(delayMs)), task),
       soon: (task) => void this.#after(0, task),
       random: () => this.#random() * 2 ** 32,
-      resolve: ({ host }, signal) => Promise.try(() => (signal?.throwIfAborted(), dialledAddress(host))),
+      resolve: ({ host }, signal) => Promise.try(() => (signal?.throwIfAborted(), [dialledAddress(host)])),
       bind: (local, _url, handlers) => Promise.try(() => socket = this.#bind(side, local, url, handlers)),
     });
     this.#unplugs.set(opened, () => void socket.close());

@@ -24,8 +24,10 @@ const DATAGRAMS_PER_TURN = 256;
 
 /** Binds a socket with Deno's own API. */
 export function bindDenoUdp(listenDatagram: ListenDatagram, local: UdpAddress, handlers: UdpHandlers): UdpSocket {
-  const conn = listenDatagram(toDeno(local));
+  const conn = listenDatagram(toDeno(local)), bound = conn.addr.hostname;
   let isOpen = true;
+  /** Deno's permission may be for the name that was bound, and not for its address. */
+  const named = (to: UdpAddress): UdpAddress => to.address === bound ? { address: local.address, port: to.port } : to;
 
   async function receiveAll(): Promise<void> {
     const buffer = new Uint8Array(MAX_UDP_BYTES);
@@ -46,7 +48,7 @@ export function bindDenoUdp(listenDatagram: ListenDatagram, local: UdpAddress, h
   const receiving = receiveAll();
   return {
     local: { address: conn.addr.hostname, port: conn.addr.port },
-    ...sendOneByOne(handlers, (datagram, to) => conn.send(datagram, toDeno(to)), () => {
+    ...sendOneByOne(handlers, (datagram, to) => conn.send(datagram, toDeno(named(to))), () => {
       isOpen = false;
       conn.close();
       return receiving;

@@ -1,11 +1,10 @@
-import { once } from "node:events";
 import { connect, type Socket } from "node:net";
 import { printable } from "../../internal/printable.ts";
 import { TransportError } from "../../error/transport.ts";
 import { withConnectDeadline } from "../connect_deadline.ts";
 import type { Connection } from "../connection.ts";
-import { dialledAddress, type Endpoint, invalidUrl, resolveHost } from "../endpoint.ts";
-import { requireNetAccess } from "../net_permission.ts";
+import { type Endpoint, invalidUrl } from "../endpoint.ts";
+import { firstToOpen, requireNetAccess, resolveAll } from "../addresses.ts";
 import { type ConnectOptions, resolveLimits } from "../options.ts";
 import { type Handshake, type Stream, StreamConnection } from "./connection.ts";
 import { abortable } from "../../internal/wait.ts";
@@ -23,13 +22,14 @@ export async function connectStream(
   return await withConnectDeadline(url, limits.connectTimeoutMs, options.signal, async (signal) => {
     let socket: Socket | undefined;
     try {
-      const host = dialledAddress(await resolveHost(endpoint, signal));
-      requireNetAccess({ address: host, port });
+      const addresses = await resolveAll(endpoint, signal);
+      const { tcp } = await firstToOpen(addresses, signal, (host, signal) => openSocket(host, port, signal));
+      socket = tcp;
       const stream = await abortable<Stream>(signal, (resolve, reject) => {
-        const tcp = socket = connect({ host, port }).on("error", reject);
-        once(tcp, "connect").then(() => handshake(tcp, limits.maxFrameBytes)).then(resolve, reject);
+        tcp.on("error", reject);
+        Promise.try(handshake, tcp, limits.maxFrameBytes).then(resolve, reject);
       });
-      return new StreamConnection(socket!, stream, limits);
+      return new StreamConnection(tcp, stream, limits);
     } catch (cause) {
       socket?.destroy();
       if (cause instanceof TransportError || signal.aborted) throw cause;
@@ -37,4 +37,11 @@ export async function connectStream(
       throw new TransportError("connect_failed", message, { url, cause });
     }
   });
+}
+
+async function openSocket(host: string, port: number, signal: AbortSignal): Promise<{ tcp: Socket; abort(): void }> {
+  requireNetAccess({ address: host, port });
+  const tcp = connect({ host, port, autoSelectFamily: true }), abort = (): void => void tcp.destroy();
+  await abortable(signal, (resolve, reject) => tcp.on("error", reject).once("connect", resolve), abort);
+  return { tcp, abort };
 }

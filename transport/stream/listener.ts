@@ -1,10 +1,10 @@
 import { once } from "node:events";
-import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { type AddressInfo, createServer, isIP, type Server, type Socket } from "node:net";
 import { TransportError } from "../../error/transport.ts";
 import { BacklogListener } from "../backlog.ts";
 import type { Listener } from "../connection.ts";
-import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress, resolveHost } from "../endpoint.ts";
-import { requireNetAccess } from "../net_permission.ts";
+import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "../endpoint.ts";
+import { requireNetAccess, resolveHost } from "../addresses.ts";
 import { type Limits, type ListenOptions, resolveLimits } from "../options.ts";
 import { type Handshake, StreamConnection } from "./connection.ts";
 
@@ -23,7 +23,10 @@ export async function listenStream(
   const server = createServer({ pauseOnConnect: true }).on("error", () => {});
   try {
     requireNetAccess({ address: host, port });
-    await once(server.listen({ host, port }), "listening");
+    // `listen` would resolve a name itself, and then lack Deno's permission for the address.
+    if (isIP(host)) server.listen({ host, port });
+    else (server as unknown as { _listen2: CallableFunction })._listen2(host, port, 4, 511, undefined, 0);
+    await once(server, "listening");
   } catch (cause) {
     const message = `Cannot open a socket for ${url}: ${(cause as Error).message}`;
     throw new TransportError("bind_failed", message, { url, cause });

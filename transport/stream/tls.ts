@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { isIP, type Socket } from "node:net";
 import { Duplex } from "node:stream";
 import { invalidOption } from "../../internal/options.ts";
+import { trustOptions } from "../../internal/server_trust.ts";
 import { nodeCrypto } from "../../internal/sha256.ts";
 import type { TlsIdentity } from "../options.ts";
 
@@ -32,7 +33,7 @@ export async function startClientTls(
   trusted: readonly string[] | undefined,
 ): Promise<Socket> {
   const { connect } = await import("node:tls");
-  const settings = { host, servername: isIP(host) ? undefined : host, ca: trusted?.slice(), rejectUnauthorized: true };
+  const settings = { host, servername: isIP(host) ? undefined : host, ...trustOptions(trusted) };
   const socket = layer(tcp, (below) => connect({ ...settings, socket: below }));
   await once(socket, "secureConnect");
   return socket;

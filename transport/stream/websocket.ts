@@ -75,13 +75,20 @@ export async function connect(endpoint: Endpoint, options: ConnectOptions): Prom
     if (status && !status.startsWith("101")) {
       throw new TransportError("rejected", `Cannot connect to ${url}: the server refused`, { url, peerReason: status });
     }
-    if (!status || !isUpgrade(headers) || headers.get("sec-websocket-accept") !== accept) {
-      throw new TransportError("protocol_violation", `Cannot connect to ${url}: the answer is not a WebSocket's`, {
-        url,
-      });
-    }
+    const fault = status && isUpgrade(headers) && headers.get("sec-websocket-accept") === accept
+      ? unofferedIn(headers, sent)
+      : "the answer is not a WebSocket's";
+    if (fault) throw new TransportError("protocol_violation", `Cannot connect to ${url}: ${fault}`, { url });
     return { socket, framing: new WebSocketFraming("client", maxFrameBytes), head: rest };
   });
+}
+
+/** No extension is spoken here, and a subprotocol is offered only by the caller's own header. */
+function unofferedIn(answer: Headers, request: Headers): string | undefined {
+  if (answer.get("sec-websocket-extensions")) return "the server chose an extension that was not offered";
+  const chosen = answer.get("sec-websocket-protocol"),
+    offered = request.get("sec-websocket-protocol")?.split(/\s*,\s*/);
+  return !chosen || offered?.includes(chosen) ? undefined : "the server chose a subprotocol that was not offered";
 }
 
 function isUpgrade(headers: Headers): boolean {

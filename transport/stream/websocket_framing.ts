@@ -11,13 +11,13 @@ const MASK_BYTES = 4;
 /** Past this, messages are copied out of their chunks: a tiny one must not keep a large chunk of other frames alive. */
 const MAX_UNUSUAL_FRAMES = 256;
 
-const NORMAL = 1000, GOING_AWAY = 1001, UNSUPPORTED_DATA = 1003, INTERNAL_ERROR = 1011;
+const NORMAL = 1000, GOING_AWAY = 1001, UNSUPPORTED_DATA = 1003, INVALID_DATA = 1007, INTERNAL_ERROR = 1011;
 /** RFC 6455 leaves the codes from 3000 to applications, and those from 4000 to private agreement. */
 const FIRST_APPLICATION_CODE = 3000;
 const FAILURES: readonly (readonly [closeCode: number, code: TransportErrorCode])[] = [
   [1002, "protocol_violation"],
   [UNSUPPORTED_DATA, "protocol_violation"],
-  [1007, "protocol_violation"],
+  [INVALID_DATA, "protocol_violation"],
   [1008, "rejected"],
   [1009, "frame_too_large"],
 ];
@@ -33,6 +33,7 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
   /** The start of a message that came in several frames. */
   #message: Uint8Array | undefined;
   #messageBytes = 0;
+  /** The code to close with, where what the peer sent decides it. */
   #closeCode: number | undefined;
   /** CultLib's Kotlin client never answers a ping, and takes one for a missing reply. So a client has to ping first. */
   #mayPing: boolean;
@@ -73,7 +74,7 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
   goodbye({ byPeer, reason, error }: ConnectionEnd): Uint8Array {
     const failure = error && (FAILURES.find(([, code]) => code === error.code)?.[0] ?? INTERNAL_ERROR);
     const body = new Uint8Array(MAX_CONTROL_BYTES);
-    writeUint(body, 0, 2, byPeer ? NORMAL : this.#closeCode ?? failure ?? NORMAL);
+    writeUint(body, 0, 2, this.#closeCode ?? failure ?? NORMAL);
     const { written } = new TextEncoder().encodeInto(byPeer ? "" : error?.code ?? reason, body.subarray(2));
     return this.#control(CLOSE, body.subarray(0, 2 + written));
   }
@@ -111,7 +112,7 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
         return;
       case FINAL | CLOSE:
         this.isFinished = true;
-        return events.onEnd(endingOfClose(body));
+        return events.onEnd(this.#readClose(body));
       default:
         return this.#join(body, events);
     }
@@ -128,6 +129,18 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     if (opcode >= CLOSE && opcode <= PONG) {
       if (!(flags & FINAL) || size > MAX_CONTROL_BYTES) throw violation("a control frame that is split or too long");
     } else if (opcode !== (this.#message ? CONTINUATION : BINARY)) throw violation(`an unexpected opcode (${opcode})`);
+  }
+
+  #readClose(body: Uint8Array): ConnectionEnd {
+    const closeCode = body.length > 0 ? readUint(body, 0, 2) : NORMAL;
+    if (body.length === 1 || !isSendableCode(closeCode)) throw violation("a close code that does not exist");
+    try {
+      const reason = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(body.subarray(2));
+      return endOfClose(this.#closeCode = closeCode, reason);
+    } catch {
+      this.#closeCode = INVALID_DATA;
+      throw violation("a close reason that is not UTF-8");
+    }
   }
 
   #join(piece: Uint8Array, events: FramingEvents): void {
@@ -159,10 +172,13 @@ function violation(what: string): TransportError {
   return new TransportError("protocol_violation", `Connection lost: the peer sent ${what}`);
 }
 
-function endingOfClose(body: Uint8Array): ConnectionEnd {
-  if (body.length === 1) throw violation("half a close code");
-  const closeCode = body.length > 0 ? readUint(body, 0, 2) : NORMAL;
-  const reason = new TextDecoder().decode(body.subarray(2));
+/** 1004 is reserved, and 1005, 1006 and 1015 only report what did not come in a frame. */
+function isSendableCode(code: number): boolean {
+  return code >= NORMAL && code <= 1003 || code >= 1007 && code <= 1014 ||
+    code >= FIRST_APPLICATION_CODE && code < 5000;
+}
+
+function endOfClose(closeCode: number, reason: string): ConnectionEnd {
   if (closeCode === NORMAL || closeCode === GOING_AWAY || closeCode >= FIRST_APPLICATION_CODE) {
     return { byPeer: true, reason };
   }

@@ -28,15 +28,19 @@ async function statusOf(url: string, request: string) {
 }
 
 /** Our client, and the bare socket of a server that has accepted it and then sent `hex`. */
-async function connectToRaw(hex: string, options = {}) {
+async function connectToRaw(hex: string, options = {}, moreHeaders = "") {
   const server = await openRawServer("ws"), connecting = connect(server.url, options), raw = await server.accepted;
   await until(() => raw.received().includes("\r\n\r\n"));
   const key = /sec-websocket-key: (.*)/.exec(String(raw.received()))![1];
   const accept = createHash("sha1").update(`${key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11`).digest("base64");
   const head =
-    `HTTP/1.1 101 OK\r\nUpgrade: WebSocket\r\nConnection: upgrade\r\nSec-WebSocket-Accept: ${accept}\r\n\r\n`;
+    `HTTP/1.1 101 OK\r\nUpgrade: WebSocket\r\nConnection: upgrade\r\nSec-WebSocket-Accept: ${accept}\r\n${moreHeaders}\r\n`;
   raw.socket.write(Buffer.concat([Buffer.from(head), fromHex(hex)]));
-  return { ...server, client: await connecting, raw };
+  const client = await connecting.catch(async (error) => {
+    await server[Symbol.asyncDispose]();
+    throw error;
+  });
+  return { ...server, client, raw };
 }
 
 /** The runtime's own server, which echoes until it gets an empty message, and then closes with a reason. */
@@ -123,6 +127,11 @@ test("a frame that breaks the rules fails the connection, with the close code th
       ["0980 00000000", "protocol_violation", 1002],
       ["89fe 007e 00000000", "protocol_violation", 1002],
       ["8881 00000000 03", "protocol_violation", 1002],
+      ...[0, 999, 1004, 1005, 1006, 1015, 2999, 5000].map((code) =>
+        [`8882 00000000 ${code.toString(16).padStart(4, "0")}`, "protocol_violation", 1002] as const
+      ),
+      ["8884 00000000 03e8 c328", "protocol_violation", 1007],
+      ["8882 00000000 03f3", "connection_lost", 1011],
       ["82ff ffffffffffffffff 00000000", "frame_too_large", 1009],
       ["0282 00000000 6161 8081 00000000", "frame_too_large", 1009],
     ] as const
@@ -276,4 +285,23 @@ test("wss refuses to listen without a certificate and its key", async () => {
       option: "tls",
     });
   }
+});
+
+test("an orderly close is answered with the peer's own code", async () => {
+  await using listener = await listenOn("ws");
+  for (const code of ["03e8", "03e9", "0bb8", "1387"]) {
+    await using raw = await openRawWebSocket(listener.url);
+    raw.socket.write(fromHex(`8882 00000000 ${code}`));
+    assert.deepEqual(await drain(await next(listener)), []);
+    await raw.closed;
+    assert.equal(toHex(raw.received()), `8802${code}`);
+  }
+});
+
+test("a subprotocol or an extension that the client did not offer is refused", async () => {
+  const refusal = { code: "protocol_violation", message: /not offered/ }, chat = "Sec-WebSocket-Protocol: chat\r\n";
+  await assert.rejects(connectToRaw("", {}, chat), refusal);
+  await assert.rejects(connectToRaw("", {}, "Sec-WebSocket-Extensions: permessage-deflate\r\n"), refusal);
+  await using offered = await connectToRaw("820107", { headers: { "Sec-WebSocket-Protocol": "game, chat" } }, chat);
+  assert.deepEqual((await next(offered.client)).payload, Uint8Array.of(7));
 });
