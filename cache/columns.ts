@@ -1,10 +1,10 @@
 /** The members of a document type that its records can be found by: its name, its indexes and its references. */
 
 import { createCodec } from "./codec/create.ts";
-import { type EnumLabels, type Member, membersOf, withoutNil } from "./codec/shape.ts";
+import { type EnumLabels, type Member, withoutNil } from "./codec/shape.ts";
 import type { AnyDocument } from "./document.ts";
 import { type IndexKey, labelsOf, memberText, numericKey, shapeOfMember } from "./index_values.ts";
-import { referenceIn } from "./member_shapes.ts";
+import { referenceIn, rootMembers } from "./member_shapes.ts";
 
 /** What a record has in one column: a value's key, the keys of the records that it points at, or nothing. */
 export type Cell = IndexKey | readonly string[] | undefined;
@@ -86,7 +86,7 @@ function createColumns(document: AnyDocument): Columns {
     all.push(role);
     return role;
   }
-  const references = membersOf(document.codec.shape).filter(({ shape }) => referenceIn(shape));
+  const references = rootMembers(document.codec.shape).filter(({ shape }) => referenceIn(shape));
   const indexes = document.indexes
     .filter(({ member }) => !references.some(({ name, shape }) => name === member && referenceIn(shape)!.many))
     .map(addValue);

@@ -6,6 +6,9 @@ import type { OnUnchanged, Transition } from "./record_table.ts";
 import type { Listeners } from "../internal/listeners.ts";
 import type { StoredView } from "./stored_view.ts";
 
+/** About what a write costs besides its payload. */
+const BYTES_PER_WRITE = 512;
+
 interface Write {
   readonly edit: Edit<unknown>;
   readonly resolve: (result: never) => void;
@@ -19,6 +22,7 @@ interface Write {
 /** The only user of a session. It applies edits in order, and all that wait when the lock is won share one commit. */
 export class CommitQueue {
   #waiting = new Set<Write>();
+  #waitingBytes = 0;
   #refresh: PromiseWithResolvers<void> | undefined;
   #draining: Promise<void> | undefined;
 
@@ -26,17 +30,28 @@ export class CommitQueue {
     readonly session: StoreSession,
     readonly view: StoredView,
     readonly watchers: Listeners<readonly Transition[]>,
+    readonly maxWaitingBytes: number,
   ) {}
 
   /** Resolves once the edit is durable. The signal withdraws it until its commit begins. */
-  add<Result>(edit: Edit<Result>, signal?: AbortSignal): Promise<Result> {
+  add<Result>(edit: Edit<Result>, payloadBytes: number, signal?: AbortSignal): Promise<Result> {
     signal?.throwIfAborted();
+    const bytes = payloadBytes + BYTES_PER_WRITE;
+    if (this.#waitingBytes > 0 && this.#waitingBytes + bytes > this.maxWaitingBytes) {
+      const reason = `more than maxWaitingBytes (${this.maxWaitingBytes}) wait for a commit; await some writes first`;
+      throw new CacheError("overloaded", `Cannot write: ${reason}`);
+    }
+    this.#waitingBytes += bytes;
     const { promise, resolve, reject } = Promise.withResolvers<Result>();
     const write = { edit, resolve, reject, changes: undefined, outcome: undefined };
     this.#waiting.add(write);
     this.#draining ??= this.#drain();
     if (!signal) return promise;
-    const withdraw = (): unknown => this.#waiting.delete(write) && reject(signal.reason);
+    const withdraw = (): void => {
+      if (!this.#waiting.delete(write)) return;
+      this.#waitingBytes -= bytes;
+      reject(signal.reason);
+    };
     signal.addEventListener("abort", withdraw);
     return promise.finally(() => signal.removeEventListener("abort", withdraw));
   }
@@ -86,6 +101,7 @@ export class CommitQueue {
   #take(): Set<Write> {
     const writes = this.#waiting;
     this.#waiting = new Set();
+    this.#waitingBytes = 0;
     return writes;
   }
 

@@ -3,7 +3,7 @@
 import type { CatalogMember, SchemaDescription } from "./catalog.ts";
 import { badDeclaration } from "./codec/error.ts";
 import { capitalised } from "./enum_names.ts";
-import { referenceIn } from "./member_shapes.ts";
+import { referenceIn, slotMembers } from "./member_shapes.ts";
 import { sha256 } from "../internal/sha256.ts";
 import { resolveShape, type Shape } from "./codec/shape.ts";
 
@@ -94,8 +94,10 @@ export function describeAsCSharp(
   overrides: Readonly<Record<string, CSharpMember | undefined>>,
 ): SchemaDescription {
   const shape = resolveShape(given);
-  if (shape.kind !== "slots") throw badDeclaration(schemaName, "a codec made by c.slots() for csharp", shape.kind);
-  const members = shape.members.map(({ name, key, shape }): CatalogMember => {
+  if (shape.kind !== "slots" && shape.kind !== "union") {
+    throw badDeclaration(schemaName, "a codec made by c.slots() or c.union() for csharp", shape.kind);
+  }
+  const members = slotMembers(shape).map(({ name, key, shape }): CatalogMember => {
     const override = Object.hasOwn(overrides, name) ? overrides[name] : undefined;
     const reference = referenceIn(shape);
     return {

@@ -4,8 +4,8 @@ import { type Codec, type Decoded, type Decoder, shapeOf } from "./codec/create.
 import { badDeclaration, CodecError } from "./codec/error.ts";
 import { type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
 import { quoted } from "../internal/printable.ts";
-import { isIndexable, isNumeric, referenceIn } from "./member_shapes.ts";
-import { membersOf, type Shape } from "./codec/shape.ts";
+import { isIndexable, isNumeric, referenceIn, rootMembers } from "./member_shapes.ts";
+import type { Shape } from "./codec/shape.ts";
 import { checkOptions, is, type Rules } from "../internal/options.ts";
 
 /** An index of a document type. */
@@ -70,6 +70,9 @@ export interface DocumentOptions<Member extends string = string> {
   readonly csharp?: boolean | { readonly [Name in Member]?: CSharpMember };
 }
 
+/** The names of a type's members, or for a union those of all its arms. */
+export type MemberName<T> = T extends unknown ? keyof T & string : never;
+
 /** A record with its payload undecoded. */
 export interface RawRecord {
   /** The key. */
@@ -118,12 +121,12 @@ export const DOCUMENT_RULES: Rules<Omit<DocumentOptions, "csharp">> = {
 export function defineDocument<T>(
   name: string,
   codec: Codec<T>,
-  options: DocumentOptions<NoInfer<keyof T & string>> = {},
+  options: DocumentOptions<NoInfer<MemberName<T>>> = {},
 ): DocumentType<T> {
   checkOptions(options, "define a document", { ...DOCUMENT_RULES, csharp: is.either(is.boolean, is.object) });
   const shape = shapeOf(codec, name);
   if (shape.kind === "nullable") throw badDeclaration(name, "a codec that is never nil", "nullable");
-  const shapeOfMember = (member: string) => membersOf(shape).find(({ name }) => name === member)?.shape;
+  const shapeOfMember = (member: string) => rootMembers(shape).find(({ name }) => name === member)?.shape;
   return createDocument(name, codec, options, shapeOfMember);
 }
 

@@ -9,13 +9,22 @@ import { decodeReplacement } from "./codec/dropped_member.ts";
 import { copyPayload } from "./codec/opaque.ts";
 import { quoted } from "../internal/printable.ts";
 import { sha256 } from "../internal/sha256.ts";
-import { isStamp, nextStamp } from "./stamp.ts";
+import { isStamp, nextStamp, stampAfter } from "./stamp.ts";
 import { createRecord, type StoredRecord } from "./stored_record.ts";
 import type { Decoder } from "./codec/create.ts";
 import { cellsOf } from "./columns.ts";
 
 /** Changes a draft. To refuse, it throws. */
-export type Edit<Result = void> = (draft: Draft) => Result;
+export interface Edit<Result = void> {
+  (draft: Draft): Result;
+  /** The size of the payload that it holds meanwhile. */
+  bytes?: number;
+}
+
+function holding(payload: Uint8Array | undefined, edit: Edit): Edit {
+  edit.bytes = payload?.length;
+  return edit;
+}
 
 /** What a write expects to find. */
 export interface WriteCondition {
@@ -25,7 +34,7 @@ export interface WriteCondition {
 
 /** What a raw write may say besides. */
 export interface RawWriteCondition extends WriteCondition {
-  /** The RFC 3339 stamp to store, instead of the time now. */
+  /** The RFC 3339 stamp to store, instead of the time now. One that is not past the stored stamp is moved past it. */
   readonly storedAt?: string;
 }
 
@@ -66,6 +75,10 @@ function findWritable(
   expected: string | null | undefined,
   codec: Decoder = document.codec,
 ) {
+  if (draft.view.isReserved(document, key)) {
+    const reason = "this node follows the primary of its shard, so write there";
+    throw new CacheError("not_primary", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, { key });
+  }
   const stored = draft.find(document, key);
   const actual = expected === undefined ? undefined : versionOf(stored) ?? null;
   if (actual !== expected) {
@@ -87,8 +100,9 @@ function store(
   key: string,
   stored: StoredRecord | undefined,
   payload: Uint8Array,
-  storedAt: string = nextStamp(stored?.storedAt),
+  stamp?: string,
 ): StoredRecord {
+  const storedAt = stamp === undefined ? nextStamp(stored?.storedAt) : stampAfter(stored?.storedAt, stamp);
   const record = createRecord({ key, schemaId: description.schemaId, storedAt, payload }, draft.entryFor(description));
   draft.replace(key, stored, record);
   return record;
@@ -109,10 +123,10 @@ export function put<T>(
   checkKey(given);
   const ifVersion = condition?.ifVersion;
   const payload = document.codec.encode(value);
-  return (draft) => {
+  return holding(payload, (draft) => {
     const key = followsGlobal && draft.table.list(document)[0]?.key || given;
     store(draft, document.description, key, findWritable(draft, document, key, ifVersion).stored, payload);
-  };
+  });
 }
 
 /** Stores a payload. */
@@ -123,7 +137,7 @@ export function putRaw(document: AnyDocument, key: string, given: Uint8Array, op
   const payload = copyPayload(given);
   const { value, against } = decodeReplacement(document.codec, payload);
   const cells = cellsOf(document, value);
-  return (draft) => {
+  return holding(payload, (draft) => {
     let dropped: string | undefined;
     const decode = (old: Uint8Array) => ({ dropped } = against(old));
     const { stored } = findWritable(draft, document, key, ifVersion, { shape: document.codec.shape, decode });
@@ -132,7 +146,7 @@ export function putRaw(document: AnyDocument, key: string, given: Uint8Array, op
     }
     const reason = `the stored record carries ${dropped}, which this write lacks`;
     throw new CacheError("would_drop_slots", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, { key });
-  };
+  });
 }
 
 /** Stores what a function makes of the latest value. */
@@ -169,7 +183,7 @@ export function replicate({ document, key, record }: ReplicatedChange): Edit {
   if (record && !(typeof record.storedAt === "string" && record.storedAt)) throw invalidStamp(key);
   const copy = record && { payload: copyPayload(record.payload), storedAt: record.storedAt };
   const description = typeof document === "string" ? describeByName(document) : document.description;
-  return (draft) => {
+  return holding(copy?.payload, (draft) => {
     const { schemaId } = description;
     const type = draft.table.documentOf({ schemaId, entry: draft.entryFor(description) });
     for (const held of draft.holders(key)) {
@@ -178,5 +192,5 @@ export function replicate({ document, key, record }: ReplicatedChange): Edit {
       }
     }
     if (copy) store(draft, description, key, undefined, copy.payload, copy.storedAt);
-  };
+  });
 }

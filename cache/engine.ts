@@ -30,13 +30,17 @@ import { Scanner } from "./scanner.ts";
 import type { StoredRecord } from "./stored_record.ts";
 import { type Commit, copyRecord, toCommit } from "./watchers.ts";
 import { Listeners } from "../internal/listeners.ts";
-import { checkOptions, checkValue, is, type Rule } from "../internal/options.ts";
+import { checkOptions, checkValue, invalidOption, is, type Rule } from "../internal/options.ts";
 import { columnsOf } from "./columns.ts";
 import { StoredView } from "./stored_view.ts";
 
 const BATCH_RULES = { signal: is.signal };
 const WRITE_RULES = { ...edits.CONDITION_RULES, ...BATCH_RULES };
 const RAW_WRITE_RULES = { ...edits.RAW_CONDITION_RULES, ...BATCH_RULES };
+
+function closedError(): CacheError {
+  return new CacheError("closed", "Cannot use the cache: it is closed");
+}
 
 function incompatibility(path: string, { schemaName, differences }: SchemaResolution): CacheError {
   const reasons = differences.map(({ message }) => message).join("; ");
@@ -63,6 +67,7 @@ export class StoreCache implements Cache {
   readonly #table: RecordTable;
   readonly #view: StoredView;
   readonly #watchers: Listeners<readonly Transition[]>;
+  readonly #closed = new AbortController();
   #commits!: CommitQueue;
   #isOpen = false;
   #timer: ReturnType<typeof setInterval> | undefined;
@@ -79,18 +84,18 @@ export class StoreCache implements Cache {
         queueMicrotask(() => report(incompatibility(store.name, schema)));
       }
     });
-    this.#view = new StoredView(this.#table, (document) => this.#tableFor(document), report);
+    this.#view = new StoredView(this.#table, this.#closed.signal, report);
   }
 
   /** Starts the session and reads the store. */
-  async open(refreshEveryMs: number | undefined): Promise<void> {
+  async open(refreshEveryMs: number | undefined, maxWaitingBytes: number): Promise<void> {
     let pending: Promise<void> | undefined;
     const wake = (): void => {
       if (!this.#commits || this.#closing) return;
       const refresh = this.#commits.refresh();
       if (refresh !== pending) (pending = refresh).catch((error) => this.#isOpen && this.#watchers.onError(error));
     };
-    this.#commits = new CommitQueue(await this.#store.open(wake), this.#view, this.#watchers);
+    this.#commits = new CommitQueue(await this.#store.open(wake), this.#view, this.#watchers, maxWaitingBytes);
     try {
       await this.#commits.refresh();
       const incompatible = this.#table.schemas().find(({ kind }) => kind === "incompatible");
@@ -166,7 +171,10 @@ export class StoreCache implements Cache {
     if (globalKey === undefined) throw new CacheError("unknown_index", `Cannot use ${name} as a global: it is not one`);
     if (!other) return record?.key ?? globalKey;
     const reason = `it is stored under both ${quoted(record.key)} and ${quoted(other.key)}; delete one`;
-    throw new CacheError("key_conflict", `Cannot use the global ${name}: ${reason}`, { key: other.key });
+    // C# looks for its global under its own hash, and older builds make another when they find none there.
+    const isCSharp = [record, other].some(({ key }) => key !== globalKey && key.startsWith("global:sha256:"));
+    const remedy = isCSharp ? `, and give ${name} the csharp option, so that it has the key that C# gives it` : "";
+    throw new CacheError("key_conflict", `Cannot use the global ${name}: ${reason}${remedy}`, { key: other.key });
   }
 
   referencesFrom(document: AnyDocument, key: string): Reference[] {
@@ -234,7 +242,8 @@ export class StoreCache implements Cache {
       if (typeof change.document !== "string") this.#admit(change.document);
       return edits.replicate(change);
     });
-    await this.#commits.add((draft) => steps.forEach((step) => step(draft)), options?.signal);
+    const bytes = steps.reduce((sum, { bytes = 0 }) => sum + bytes, 0);
+    await this.#commits.add((draft) => steps.forEach((step) => step(draft)), bytes, options?.signal);
   }
 
   watch(listener: (commit: Commit) => void): Disposable {
@@ -255,7 +264,9 @@ export class StoreCache implements Cache {
 
   close(): Promise<void> {
     clearInterval(this.#timer);
-    return this.#closing ??= this.#commits.settled().then(() => this.#commits.session.close());
+    this.#closing ??= this.#commits.settled().then(() => this.#commits.session.close());
+    this.#closed.abort(closedError());
+    return this.#closing;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -263,7 +274,7 @@ export class StoreCache implements Cache {
   }
 
   #checkOpen(): void {
-    if (this.#closing) throw new CacheError("closed", "Cannot use the cache: it is closed");
+    if (this.#closing) throw closedError();
   }
 
   /** The table, after checking that the cache is open and has this type. */
@@ -293,6 +304,7 @@ export class StoreCache implements Cache {
       const lacked = alias === undefined ? "nameMember" : `index ${quoted(alias)}`;
       throw new CacheError("unknown_index", `Cannot look up ${document.name}: it declares no ${lacked}`);
     }
+    if (Object(value) === value) throw invalidOption("value", "text, a number or a boolean");
     const rows = this.#view.index(document).postings(column).get(column.cellOf(value));
     return rows.map((row) => decodeRecord(document, row.stored));
   }
@@ -307,11 +319,15 @@ export class StoreCache implements Cache {
       this.#checkOpen();
       checkOptions(options, rules === BATCH_RULES ? "run a batch" : "write", rules);
       const edit = prepare();
-      return this.#commits.add((draft) => {
-        const result = edit(draft);
-        draft.checkUniqueness();
-        return result;
-      }, options?.signal);
+      return this.#commits.add(
+        (draft) => {
+          const result = edit(draft);
+          draft.checkUniqueness();
+          return result;
+        },
+        edit.bytes ?? 0,
+        options?.signal,
+      );
     } catch (error) {
       return Promise.reject(error);
     }

@@ -8,6 +8,7 @@ export type CacheErrorCode =
   | "key_conflict"
   | "version_conflict"
   | "index_conflict"
+  | "not_primary"
   | "unreadable"
   | "invalid_key"
   | "invalid_stamp"
@@ -19,6 +20,7 @@ export type CacheErrorCode =
   | "unsupported_format"
   | "io"
   | "lock_timeout"
+  | "overloaded"
   | "not_durable"
   | "closed";
 

@@ -1,10 +1,11 @@
 /** The text that C# files a value under in an index, and how such values are ordered. */
 
 import { Float } from "./codec/any.ts";
-import { type EnumLabels, membersOf, type Shape, withoutNil } from "./codec/shape.ts";
+import { type EnumLabels, type Shape, withoutNil } from "./codec/shape.ts";
 import type { AnyDocument } from "./document.ts";
 import { numberNamed } from "./enum_names.ts";
 import { compareDecimals, exactDecimal, isCanonicalDecimal } from "./exact_decimal.ts";
+import { rootMembers } from "./member_shapes.ts";
 
 /** What an index files a record under: its text, or in a numeric index the `number` that is exactly that text. */
 export type IndexKey = string | number;
@@ -29,7 +30,7 @@ function plainText(held: unknown): string | undefined {
 
 /** The shape of a member's values that are not nil. */
 export function shapeOfMember(document: AnyDocument, member: string): Shape | undefined {
-  const declared = membersOf(document.codec.shape).find(({ name }) => name === member);
+  const declared = rootMembers(document.codec.shape).find(({ name }) => name === member);
   return declared && withoutNil(declared.shape);
 }
 

@@ -27,6 +27,7 @@ export {
   type DocumentOptions,
   type DocumentRecord,
   type DocumentType,
+  type MemberName,
   type RawRecord,
 } from "./document.ts";
 export type { RawWriteCondition, ReplicatedChange, WriteCondition } from "./edits.ts";

@@ -15,6 +15,13 @@ export interface CacheOptions extends FileStoreOptions {
   /** How often to look for other processes' commits. Unset, a file is looked at only by a write or by `refresh`. */
   readonly refreshEveryMs?: number;
   /**
+   * How much may wait for a commit: each write's payloads, and 512 bytes more. Past it, a write is refused as
+   * `overloaded`. One write alone may be larger.
+   *
+   * @default {536870912}
+   */
+  readonly maxWaitingBytes?: number;
+  /**
    * Hears of failures that have no caller: a listener that throws, or a refresh in the background that fails.
    *
    * @default {console.error}
@@ -27,6 +34,7 @@ const CACHE_RULES: Rules<CacheOptions> = {
   ...FILE_STORE_RULES,
   documents: DOCUMENTS,
   refreshEveryMs: is.whole(1, MAX_TIMER_MS),
+  maxWaitingBytes: is.count,
   onError: is.function,
 };
 
@@ -47,7 +55,7 @@ const CACHE_RULES: Rules<CacheOptions> = {
 export async function openCache(store: string | URL | BackingStore, options: CacheOptions): Promise<Cache> {
   checkOptions(options, "open a cache", CACHE_RULES);
   checkValue("documents", options?.documents, DOCUMENTS).forEach(checkDocument);
-  const { documents, refreshEveryMs, onError = console.error } = options;
+  const { documents, refreshEveryMs, maxWaitingBytes = 512 * 2 ** 20, onError = console.error } = options;
   const claimed = new Set<string>();
   for (const { schemaId, compatibleSchemaIds } of documents) {
     for (const id of new Set([schemaId, ...compatibleSchemaIds])) {
@@ -56,6 +64,6 @@ export async function openCache(store: string | URL | BackingStore, options: Cac
     }
   }
   const cache = new StoreCache(toStore(store, options), Object.freeze([...documents]), onError);
-  await cache.open(refreshEveryMs);
+  await cache.open(refreshEveryMs, maxWaitingBytes);
   return cache;
 }

@@ -3,11 +3,11 @@
 import type { CatalogEntry, CatalogMember } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
 import { quoted } from "../internal/printable.ts";
-import { membersOf } from "./codec/shape.ts";
+import { slotMembers } from "./member_shapes.ts";
 
 /** One way in which a stored schema differs from this build's. */
 export interface SchemaDifference {
-  /** C#'s name for it. The last two make the schema incompatible. */
+  /** What kind it is, by C#'s name where it has one. The last four make the schema incompatible. */
   readonly code:
     | "compatible_schema_id_drift"
     | "content_hash_drift"
@@ -15,6 +15,8 @@ export interface SchemaDifference {
     | "ignored_extra_slot"
     | "gained_reference_semantics"
     | "changed_member"
+    | "moved_member"
+    | "migrated"
     | "ambiguous_schema";
   /** The slot that it is about, if any. */
   readonly slot?: number;
@@ -63,7 +65,7 @@ function compareMember(stored: CatalogMember, local: CatalogMember): SchemaDiffe
 
 /** A document that declares no C# types is compared by its slot numbers alone. */
 function compareMembers(document: AnyDocument, entry: CatalogEntry): SchemaDifference[] {
-  const slots = membersOf(document.codec.shape).map(({ key }) => key).filter((key) => typeof key === "number");
+  const slots = slotMembers(document.codec.shape).map(({ key }) => key);
   // An empty list says nothing about the payloads, and a map has no slots.
   if (entry.members.length === 0 || slots.length === 0) return [];
   const ofLocal = slots.flatMap((slot): SchemaDifference[] => {
@@ -75,6 +77,23 @@ function compareMembers(document: AnyDocument, entry: CatalogEntry): SchemaDiffe
   return ofLocal.concat(extra.map(({ slot, memberName }) => (
     { code: "ignored_extra_slot", slot, message: `slot ${slot} (${quoted(memberName)}) is not declared here` }
   )));
+}
+
+/** Runtimes spell one member as `hitPoints`, `HitPoints` or `hit_points`. */
+function plainName(name: string): string {
+  return name.replaceAll("_", "").toLowerCase();
+}
+
+/** C# compares slots and ignores their names, so it would read two members of one type swapped. */
+function movedMembers({ codec, description }: AnyDocument, entry: CatalogEntry): SchemaDifference[] {
+  const storedByName = Map.groupBy(entry.members, ({ memberName }) => plainName(memberName));
+  return slotMembers(codec.shape).flatMap(({ name, key: slot }): SchemaDifference[] => {
+    const declared = description.members.find((member) => member.slot === slot)?.memberName ?? name;
+    const stored = storedByName.get(plainName(declared));
+    if (!stored || stored.some((member) => member.slot === slot)) return [];
+    const message = `${quoted(stored[0].memberName)} is stored in slot ${stored[0].slot}, but declared in slot ${slot}`;
+    return [{ code: "moved_member", slot, message }];
+  });
 }
 
 /** Matches the records under an id to one of `documents`. */
@@ -92,6 +111,8 @@ export function resolveSchema(
     const message = `${rivals.length + 1} documents match it; list its id in the compatibleSchemaIds of one`;
     return outcome("incompatible", undefined, { code: "ambiguous_schema", message });
   }
+  const moved = movedMembers(document, entry);
+  if (moved.length > 0) return outcome("incompatible", undefined, ...moved);
   if (document.schemaId === schemaId || document.description.contentHash === entry.contentHash) {
     return outcome("exact", document);
   }

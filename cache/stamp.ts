@@ -55,3 +55,10 @@ export function nextStamp(previous?: string): string {
   const isPast = !last || last.ms === LAST_MS || (last.ms - now) * TICKS_PER_MS + last.ticks < latest.ticks;
   return isPast ? formatStamp(now, latest.ticks) : formatStamp(last.ms, last.ticks + 1);
 }
+
+/** `stamp` if it is later than `previous`, and else the stamp just after that. */
+export function stampAfter(previous: string | undefined, stamp: string): string {
+  const [last, given] = [previous && parseStamp(previous), parseStamp(stamp)];
+  if (!last || last.ms === LAST_MS || given && (given.ms - last.ms || given.ticks - last.ticks) > 0) return stamp;
+  return formatStamp(last.ms, last.ticks + 1);
+}

@@ -24,14 +24,15 @@ export class StoredView {
   /** A type has an index once it is looked up, or once the cache is served. */
   readonly byType: Map<AnyDocument, TypeIndex> = new Map();
   readonly #listeners: Listeners<readonly RowChange[]>;
+  readonly #reservations = new Set<(document: AnyDocument, key: string) => boolean>();
   #isServed = false;
   /** The `order` of the latest change. */
   sequence = 0;
 
-  /** `admit` refuses a type that the cache lacks, and any once the cache is closed. */
+  /** `closed` aborts when the cache closes, after which its records go stale. */
   constructor(
     readonly table: RecordTable,
-    readonly admit: (document: AnyDocument) => void,
+    readonly closed: AbortSignal,
     onError: (error: unknown) => void,
   ) {
     this.#listeners = new Listeners(onError);
@@ -39,13 +40,13 @@ export class StoredView {
 
   /** The record of a type under a key. It holds the whole file that it came from, so do not keep it. */
   find(document: AnyDocument, key: string): StoredRecord | undefined {
-    this.admit(document);
+    this.closed.throwIfAborted();
     return this.table.find(document, key);
   }
 
   /** The same for all the records that a type has now. Later commits leave the list as it is. */
   list(document: AnyDocument): readonly StoredRecord[] {
-    this.admit(document);
+    this.closed.throwIfAborted();
     return this.table.list(document);
   }
 
@@ -59,6 +60,18 @@ export class StoredView {
     this.#isServed = true;
     for (const document of this.table.documents) this.index(document);
     return this.#listeners.add(listener);
+  }
+
+  /** Until the result is disposed, only `replicate` may change these records, since they are copies of a primary's. */
+  reserve(isReserved: (document: AnyDocument, key: string) => boolean): Disposable {
+    this.#reservations.add(isReserved);
+    return { [Symbol.dispose]: () => void this.#reservations.delete(isReserved) };
+  }
+
+  /** Whether a reservation covers this record. */
+  isReserved(document: AnyDocument, key: string): boolean {
+    for (const isReserved of this.#reservations) if (isReserved(document, key)) return true;
+    return false;
   }
 
   /** Takes in a commit that the table already shows. `drafted` has the rows that were made while it was judged. */

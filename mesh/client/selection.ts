@@ -48,8 +48,11 @@ export interface SelectOptions extends RecordFilter, RequestOptions {
   readonly cursor?: string;
 }
 
-/** A `Map` or a `Set` has no entries of its own, so it would pass as no condition at all. */
-const PLAIN = rule("a plain object", (value) => Object.prototype.toString.call(value) === "[object Object]");
+/** A `Set`, a `Date` or any other instance has no entries of its own, so it would pass as no condition at all. */
+const PLAIN = rule(
+  "a plain object",
+  (value) => is.object.accepts(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value)),
+);
 const RANGE_RULES: Rules<NumberRange> = { lt: is.anything, le: is.anything, ge: is.anything, gt: is.anything };
 
 /** The rules of {@linkcode RecordFilter}. */
@@ -101,9 +104,12 @@ function predicates(document: AnyDocument, index: string, wanted: unknown): Fiel
     "select a range",
     RANGE_RULES,
   );
-  return Object.entries(wanted).filter(([, bound]) => bound !== undefined).map(([op, bound]) => (
-    { index, op, values: null, number: text(bound) }
-  ));
+  const bounds = Object.entries(wanted).filter(([, bound]) => bound !== undefined);
+  // The server never hears of a range with no bound, so it could not say that the name is wrong.
+  if (bounds.length === 0 && !document.indexes.some(({ alias, numeric }) => alias === index && numeric)) {
+    throw invalidOption("where", `a value for ${quoted(index)}, or a range with a bound`);
+  }
+  return bounds.map(([op, bound]) => ({ index, op, values: null, number: text(bound) }));
 }
 
 /** The selection of whole records that the options describe, or undefined if an empty list leaves none. */

@@ -61,7 +61,7 @@ export class ServerCatalogs {
           .map((descriptor) => [descriptor.schemaId, descriptor]),
       ).values(),
     ];
-    const ids = schemaIds && new Set([...schemaIds, ...names.among(schemaIds).map(({ schemaId }) => schemaId)]);
+    const ids = schemaIds && new Set([...schemaIds, ...names.aliased(schemaIds).map(({ schemaId }) => schemaId)]);
     const schemas = this.#schemas
       .filter(({ schemaId, kind }) => (ids?.has(schemaId) ?? true) && (kinds?.includes(kind) ?? true))
       .map((descriptor) => includeSchemaJson ? descriptor : { ...descriptor, schemaJson: undefined });
@@ -70,7 +70,7 @@ export class ServerCatalogs {
 
   /** The shards that could hold such records. Here an empty list is no filter. */
   shards({ messageId, schemaIds = [], recordKeys = [] }: ShardCatalogRequestMessage): CultNetMessage {
-    const documents = this.state.names.among(schemaIds);
+    const documents = this.state.names.aliased(schemaIds);
     const shards = this.state.shards.all.filter((shard) => {
       const owned = shard.descriptor.schemaIds;
       const holdsSchema = schemaIds.length === 0 || owned.length === 0 || schemaIds.some((id) => owned.includes(id)) ||

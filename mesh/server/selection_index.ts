@@ -95,7 +95,7 @@ export class SelectionIndex {
 
   /** The fewest rows of a type that hold all its matches. With one condition or none, they hold nothing else. */
   candidates({ keys, cites, conditions }: Query, document: AnyDocument): Span[] {
-    this.stored.admit(document);
+    this.stored.closed.throwIfAborted();
     const index = this.stored.index(document);
     this.#selected.add(document);
     const offers = conditions.get(document)!.map((condition) => this.#passing(condition));

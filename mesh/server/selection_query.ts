@@ -131,7 +131,7 @@ function compileCites({ target: { schemaId, recordKey }, role }: CitesPredicate,
   if (isBlank(schemaId) || isBlank(recordKey)) {
     throw invalidSelection("cites.target", null, "A target needs a schemaId and a recordKey");
   }
-  const targets = names.called(schemaId);
+  const targets = names.aliased([schemaId]);
   if (targets.length === 0) throw invalidSelection("cites.target.schemaId", schemaId, "The schema is unknown here");
   return { roles: declaredRoles(names, role, "cites.role"), targets, key: recordKey };
 }

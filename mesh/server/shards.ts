@@ -125,7 +125,7 @@ export class Shards {
     this.all = given.map((options) => ({
       options,
       descriptor: describe(options, runtimeId),
-      documents: new Set(names.among(options.schemaIds?.length ? options.schemaIds : undefined)),
+      documents: new Set(names.aliased(options.schemaIds?.length ? options.schemaIds : undefined)),
       log: new ShardLog(maxLogBytes),
     }));
     // A descriptor that cannot be sent is the host's fault, and is better found now.

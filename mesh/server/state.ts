@@ -10,6 +10,7 @@ import type { ServerSettings } from "./options.ts";
 import { type Shard, Shards } from "./shards.ts";
 import { DocumentNames } from "../wire_documents.ts";
 import type { RowChange, StoredView } from "../../cache/stored_view.ts";
+import { CSharpIds } from "./csharp_ids.ts";
 
 /** A stored record with its type. */
 export interface ServedRecord {
@@ -32,7 +33,7 @@ export class ServerState {
 
   constructor(readonly cache: Cache, readonly settings: ServerSettings) {
     const { shards = [{ shardId: "primary" }], runtimeId, maxHistoryBytes, onError } = settings;
-    this.names = new DocumentNames(cache.documents);
+    this.names = new DocumentNames(cache.documents, new CSharpIds(cache, onError));
     this.shards = new Shards(shards, this.names, runtimeId, maxHistoryBytes);
     this.stored = cache.stored();
     this.index = new SelectionIndex(this.stored, cache.documents, maxHistoryBytes);

@@ -251,3 +251,42 @@ test("a store is served with no codecs, and a put that has fewer slots is still 
   await Promise.all([cache.putRaw(Slots, "a", fromHex("920203")), cache.putRaw(Json, "b", fromHex("7b7d"))]);
   assert.deepEqual(new Set((await readStore(folder.file())).catalog), new Set(contents.catalog));
 });
+
+test("a union is a document, and is looked up by its kind and by its arms' members", async () => {
+  const title = c.slot(0, c.string);
+  const Loot = defineDocument(
+    "demo.loot",
+    c.union("Loot", {
+      sword: c.arm(0, c.slots("Sword", { title, edge: c.slot(1, c.int32), rune: c.slot(2, c.ref("demo.loot")) })),
+      gem: c.arm(1, c.slots("Gem", { title, edge: c.slot(1, c.string), carats: c.slot(2, c.float32) })),
+    }),
+    { nameMember: "title", indexes: { kind: "kind", carats: "carats" }, csharp: true },
+  );
+  await using cache = await openCache(memoryStore(), { documents: [Loot] });
+  await cache.put(Loot, "s", { kind: "sword", title: "Sting", edge: 3, rune: "g" });
+  await cache.put(Loot, "g", { kind: "gem", title: "Opal", edge: "round", carats: 0.1 });
+  assert.equal(cache.getByName(Loot, "Sting")?.kind, "sword");
+  assert.equal(cache.getByIndex(Loot, "kind", "gem")?.title, "Opal");
+  assert.equal(cache.getByIndex(Loot, "carats", 0.1)?.title, "Opal");
+  assert.deepEqual(cache.referencesTo(Loot, "g"), [{ role: "rune", key: "s", document: Loot }]);
+  assert.deepEqual(Loot.description.members.map(({ memberName }) => memberName), ["Title"]);
+  assert.throws(() => defineDocument("x", Loot.codec, { indexes: { edge: "edge" } }), { code: "bad_declaration" });
+});
+
+test("a store whose catalog has a member at another slot is refused, naming it", async () => {
+  const int = (slot: number) => c.slot(slot, c.int32, { default: 0 });
+  const purse = (members: Record<string, ReturnType<typeof int>>, options: object = { csharp: true }) =>
+    defineDocument("demo.purse", c.slots("Purse", members), options);
+  const [Old, store] = [purse({ goldCoins: int(0), gems: int(1) }), memoryStore()];
+  await using cache = await openCache(store, { documents: [Old] });
+  await cache.put(Old, "a", { goldCoins: 1000, gems: 1 });
+  for (const options of [{ csharp: true }, {}, { csharp: true, schemaId: Old.schemaId }]) {
+    await assert.rejects(openCache(store, { documents: [purse({ gems: int(0), gold_coins: int(1) }, options)] }), {
+      code: "incompatible_schema",
+      message: /"Gems" is stored in slot 1, but declared in slot 0; "GoldCoins" is stored in slot 0/,
+    });
+  }
+  const Renamed = purse({ coins: int(0), gems: int(1), dust: int(2) });
+  await using renamed = await openCache(store, { documents: [Renamed] });
+  assert.deepEqual(renamed.get(Renamed, "a"), { coins: 1000, gems: 1, dust: 0 });
+});

@@ -225,3 +225,16 @@ test("close waits for writes that nobody awaited", async () => {
   await using reopened = await openCache(folder.file(), { documents });
   assert.deepEqual(reopened.get(Counter, "k"), { count: 1 });
 });
+
+test("writes past maxWaitingBytes are refused, and there is room again after a commit or a withdrawal", async () => {
+  await using cache = await openCache(memoryStore(), { documents, maxWaitingBytes: 3000 });
+  const put = (key: string, length: number, signal?: AbortSignal) =>
+    cache.put(Note, key, note("x".repeat(length)), { signal }).then(() => "stored", (error) => error.code);
+  const outcomes = await Promise.all([put("a", 1500), put("b", 1500), put("c", 1), put("d", 1)]);
+  assert.deepEqual(outcomes, ["stored", "overloaded", "stored", "overloaded"]);
+  const stop = new AbortController();
+  void put("e", 2000, stop.signal);
+  stop.abort();
+  assert.equal(await put("f", 9000), "stored");
+  assert.deepEqual(cache.records(Note).map(({ key }) => key), ["a", "c", "f"]);
+});

@@ -47,7 +47,7 @@ test("upstream's selections give upstream's pages", { skip: vectors.skip }, asyn
   const Citer = c.slots("Citer", { Design: c.slot(0, c.ref("leaf_a", "leaf_b")) });
   const leaves = { leaf_a: leaf("leaf_a"), leaf_b: leaf("leaf_b") };
   const citer = defineDocument("citer", Citer, { schemaId: schemas.citer.schemaId });
-  await using mesh = await startChecked({}, [...Object.values(leaves), citer]);
+  await using mesh = await startChecked({ onError() {} }, [...Object.values(leaves), citer]);
   for (const { schema, key, fields, references } of rows) {
     if (references) await mesh.cache.put(citer, key, { Design: references[0].targetKey });
     else await mesh.cache.put(leaves[schema as "leaf_a"], key, { sort: fields.kind, mass: Number(fields.mass) });
@@ -157,6 +157,30 @@ test("numbers are compared exactly, and a bound is rounded to its member's type"
   assert.equal((await raw.ask(select({ fields: [{ index: "mass", op: "le", number: "0.1" }] }))).matched, 0);
   await assert.rejects(mesh.client.select(Item, { where: { mass: NaN } }), /never indexed/);
   assert.equal((await mesh.client.select(Item, { where: { sort: [] } })).matched, 0);
+});
+
+test("a condition that is not understood is refused, and never matches everything", async () => {
+  await using mesh = await startChecked({}, documents);
+  class Hidden {
+    get gt() {
+      return 1;
+    }
+  }
+  const kin = [
+    new Set([1]),
+    new Map([["gt", 1]]),
+    new Date(),
+    new Hidden(),
+    Promise.resolve(1),
+    [[1]],
+    { gte: 1 },
+    null,
+  ];
+  for (const where of [...kin.map((mass) => ({ mass })), new Map([["mass", 1]]), { sort: {} }, { nope: {} }]) {
+    await assert.rejects(mesh.client.select(Item, { where } as never), { name: "OptionError" });
+    await assert.rejects(mesh.client.replica(Item, { where } as never), { name: "OptionError" });
+  }
+  assert.throws(() => mesh.cache.findByIndex(Item, "mass", [1] as never), { name: "OptionError" });
 });
 
 test("a wrong selection is refused by its first wrong field", async () => {

@@ -1,0 +1,43 @@
+import type { Cache } from "../../cache/api.ts";
+import { describeAsCSharp } from "../../cache/csharp_schema.ts";
+import type { AnyDocument } from "../../cache/document.ts";
+import { CacheError } from "../../cache/error.ts";
+import { quoted } from "../../internal/printable.ts";
+import type { ForeignIds } from "../wire_documents.ts";
+
+/** Peers choose the ids, so no more than this many are reported. */
+const MAX_REPORTED = 64;
+
+/** The id that C# would give a type whose members need no C# name or type of their own. */
+function derivedId(document: AnyDocument): string | undefined {
+  try {
+    return describeAsCSharp(document, document.codec.shape, {}).schemaId;
+  } catch {
+    return undefined;
+  }
+}
+
+/** C# asks for a type by a hash of its class alone. This finds the type even where it is declared without `csharp`. */
+export class CSharpIds implements ForeignIds {
+  readonly #reported = new Set<string>();
+  #derived: Map<string | undefined, AnyDocument> | undefined;
+
+  constructor(readonly cache: Cache, readonly onError: (error: unknown) => void) {}
+
+  find(id: string): AnyDocument | undefined {
+    if (!id.startsWith("sha256:")) return undefined;
+    this.#derived ??= new Map(this.cache.documents.map((document) => [derivedId(document), document]));
+    return this.#derived.get(id) ?? this.cache.schemas().find(({ schemaId }) => schemaId === id)?.document;
+  }
+
+  missed(id: string): void {
+    const reported = this.#reported;
+    if (!id.startsWith("sha256:") || reported.has(id) || reported.size === MAX_REPORTED) return;
+    reported.add(id);
+    const remedy =
+      "if it is one of this server's types, give that the csharp option, or list the id in compatibleSchemaIds";
+    this.onError(
+      new CacheError("unknown_document", `A peer asked for C#'s schema ${quoted(id)} and got nothing: ${remedy}`),
+    );
+  }
+}
