@@ -24,6 +24,7 @@ export type { CultNetErrorEnvelope, CultNetErrorMessage, NoRefusalCode } from ".
 export type { HelloMessage, MutationContract } from "./messages/hello.ts";
 export { type JsonSchema, type MessageSchema, messageSchemas, sharedSchemas } from "./json_schema.ts";
 export { type CultNetMessage, CultNetMessageError, encodeCultNetMessage, parseCultNetMessage } from "./message.ts";
+export type { SnapshotPartMessage } from "./messages/snapshot_part.ts";
 export type { OperationRequestMessage, OperationResponseMessage } from "./messages/operation.ts";
 export type { ReconnectPolicy, TransportChannel, TransportDescriptor, TransportProfile } from "./messages/profile.ts";
 export type {

@@ -24,6 +24,8 @@ export interface Deadline {
   readonly dueAt: number;
   /** Higher for a call that began later. */
   readonly order: number;
+  /** Set if it bounds silence: it moves on for as long as records arrive. */
+  readonly isSliding?: boolean;
 }
 
 let started = 0;
@@ -32,6 +34,11 @@ let started = 0;
 export function startDeadline(timeoutMs: number, signal?: AbortSignal): Deadline {
   signal?.throwIfAborted();
   return { signal, timeoutMs, dueAt: performance.now() + timeoutMs, order: ++started };
+}
+
+/** The deadline of a snapshot that may be of any size. */
+export function slidingDeadline(timeoutMs: number, signal: AbortSignal): Deadline {
+  return { ...startDeadline(timeoutMs, signal), isSliding: true };
 }
 
 /** Waits for `work`, but no longer than the deadline. */

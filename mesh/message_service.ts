@@ -9,8 +9,12 @@ export interface ServiceSession {
   readonly peer: Peer;
   /** Aborts when the connection ends or the server begins to close. */
   readonly signal: AbortSignal;
-  /** Queues a message for the peer. It throws if the message is invalid or too large, and not if the peer has gone. */
-  send(message: CultNetMessage): void;
+  /**
+   * Queues a message for the peer. It throws if the message is invalid or too large. It resolves once the connection
+   * has room for more, or with false if the peer has gone, and never rejects. Await it to stream at the peer's pace: a
+   * peer for which more than `maxSubscriberBytes` wait, besides the first answer to each request, is disconnected.
+   */
+  send(message: CultNetMessage): Promise<boolean>;
 }
 
 /** Answers messages on a server's connections, ahead of the document service. */

@@ -15,7 +15,7 @@ export type { Peer } from "./peer.ts";
 export { Refused } from "../error/refused.ts";
 export type { Replica } from "./client/replica.ts";
 export { serve, type Server } from "./server/serve.ts";
-export type { Access, AccessHook, RefusalReport, ServeOptions } from "./server/options.ts";
+export type { Access, AccessHook, LimitReport, RefusalReport, ServeOptions } from "./server/options.ts";
 export type { ShardOptions } from "./server/shards.ts";
 export type {
   PutEvent,

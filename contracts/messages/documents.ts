@@ -93,6 +93,11 @@ export interface SnapshotRequestMessage extends Exchange<"cultnet.snapshot_reque
   schemaIds?: string[];
   /** The keys to pass. */
   recordKeys?: string[];
+  /**
+   * Cultwire's own, for a server that lists `cultwire.snapshot_part.v0`: each key is a get by itself, and one that is
+   * refused gets an error under `messageId/index` ahead of the answer.
+   */
+  perKey?: boolean;
   /** The shard that it is about. */
   shardId?: string;
   /** The epoch that the sender knows the shard by. */
@@ -206,6 +211,7 @@ export const SnapshotRequest: Codec<SnapshotRequestMessage> = message("cultnet.s
   schemaIds: optional("schemaIds", texts),
   recordKeys: optional("recordKeys", keys),
   ...shard,
+  perKey: optional("perKey", c.bool),
 });
 
 /** The wire form of a snapshot response. */

@@ -11,6 +11,7 @@ import * as schemaCatalog from "./schema_catalog.ts";
 import * as selection from "./selection.ts";
 import * as shard from "./shard.ts";
 import * as simulation from "./simulation.ts";
+import * as snapshotPart from "./snapshot_part.ts";
 import * as subscription from "./subscription.ts";
 import * as verse from "./verse.ts";
 
@@ -42,6 +43,7 @@ export type CultNetMessage =
   | shard.ShardLogResponseMessage
   | simulation.SimulationObservationMessage
   | simulation.ConsensusCandidateMessage
+  | snapshotPart.SnapshotPartMessage
   | subscription.SubscribeMessage
   | subscription.SelectionSubscribeMessage
   | subscription.UnsubscribeMessage
@@ -64,6 +66,7 @@ export const MESSAGE_CODECS: ReadonlyMap<string, Codec<CultNetMessage>> = new Ma
     selection,
     shard,
     simulation,
+    snapshotPart,
     subscription,
     verse,
   ]

@@ -13,16 +13,16 @@ import type { HelloMessage } from "../../contracts/messages/hello.ts";
 import type { CultNetMessage } from "../../contracts/message.ts";
 import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
 import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
+import { CultNetPeerError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Client, MessageOptions, RawSnapshotOptions, SnapshotOptions } from "./api.ts";
 import { type BuildRequest, expectAnswer } from "./link.ts";
 import { type DialOptions, resolveDialOptions } from "./options.ts";
-import { recordsIn, selectionRequest, snapshotRequest } from "./reads.ts";
+import { recordsIn, selectionRequest, sendsParts, snapshotRequest } from "./reads.ts";
 import { FILTER_RULES, type Page, SELECT_RULES, type SelectOptions, toSelection } from "./selection.ts";
 import type { WriteMessage } from "./confirmed_write.ts";
 import { beforeDeadline, type Deadline, REQUEST_RULES, type RequestOptions, startDeadline } from "../deadline.ts";
 import { GetBatcher } from "./get_batcher.ts";
-import { RUNTIME_KIND } from "../identity.ts";
 import { LinkKeeper } from "./link_keeper.ts";
 import { type OperationClient, operationClient } from "../operations/client.ts";
 import { ReadOnlyKeys } from "./read_only_keys.ts";
@@ -70,10 +70,11 @@ class DocumentClient implements Client {
   readonly #keeper: LinkKeeper;
   readonly #writes: WriteRouter;
   readonly #readOnly = new ReadOnlyKeys();
-  readonly #gets = new GetBatcher((document, keys) => this.#fetch(this.#begin("get"), requestIds(document), keys));
+  readonly #gets: GetBatcher;
 
   constructor(keeper: LinkKeeper) {
     this.#keeper = keeper;
+    this.#gets = new GetBatcher(keeper);
     this.#writes = new WriteRouter(keeper);
     const { timeoutMs } = keeper.settings;
     ({ call: this.call, attempt: this.attempt, batch: this.batch } = operationClient(this, { timeoutMs }));
@@ -91,11 +92,13 @@ class DocumentClient implements Client {
   async get<T>(document: DocumentType<T>, key: string, options?: RequestOptions): Promise<T | undefined> {
     checkDocument(document);
     checkKey(key);
-    // A batch's answer may be large, which upstream's servers can refuse in silence and a frame limit makes fatal.
+    checkOptions(options, "get", REQUEST_RULES);
     const { current, settings } = this.#keeper;
-    const mayBatch = !options && !settings.maxFrameBytes && current?.peerHello?.runtimeKind === RUNTIME_KIND;
-    const batched = mayBatch ? await this.#gets.add(document, key) : undefined;
-    const found = batched ? batched.get(key) : await this.#fetchOne(document, key, this.#begin("get", options));
+    // Other servers would refuse a whole batch for one key's sake, and some in silence.
+    const found = sendsParts(current)
+      ? (await this.#gets.add(document, key, options?.timeoutMs ?? settings.timeoutMs, options?.signal)).get(key)
+      : await this.#fetchOne(document, key, this.#begin("get", options));
+    if (found instanceof Error) throw found;
     if (found) return this.#decode(document, found).value;
     this.#readOnly.note(document, key, undefined);
   }
@@ -113,7 +116,11 @@ class DocumentClient implements Client {
     const { schemaIds, keys } = options;
     // Upstream's servers disagree about what an empty filter means.
     if (schemaIds?.length === 0 || keys?.length === 0) return [];
-    return await this.#fetch(deadline, schemaIds?.slice(), keys?.slice());
+    return await this.#fetch(deadline, schemaIds?.slice(), keys?.slice()).catch((error) => {
+      // The server takes a request for one key as a get. A snapshot leaves out what may not be read, however few its keys.
+      if (keys?.length === 1 && error instanceof CultNetPeerError && error.code === "read_not_authorized") return [];
+      throw error;
+    });
   }
 
   async select<T>(document: DocumentType<T>, options: SelectOptions = {}): Promise<Page<T>> {

@@ -38,7 +38,11 @@ export interface SubscriptionListener {
 
 /** The client's end of one connection: it hands each answer to its request, and each change to its subscription. */
 export class ClientLink {
-  readonly requests = new PendingRequests();
+  readonly requests = new PendingRequests(() => {
+    const { bytesReceived, framesReceived } = this.connection.stats;
+    // The rest is more than any transport adds to the frames that have come whole.
+    return bytesReceived - 1.1 * this.#deliveredBytes - 64 * framesReceived;
+  });
   /** By subscription id, which is also the id of the request that made it. */
   readonly subscriptions = new Map<string, SubscriptionListener>();
   readonly #hello = Promise.withResolvers<HelloMessage>();
@@ -46,6 +50,7 @@ export class ClientLink {
   readonly hello: Promise<HelloMessage> = this.#hello.promise;
   readonly #receiving: Promise<void>;
   readonly openedAt: number = performance.now();
+  #deliveredBytes = 0;
   subscriptionCount = 0;
   /** The peer's hello, once it has come. */
   peerHello: HelloMessage | undefined;
@@ -136,6 +141,7 @@ export class ClientLink {
   }
 
   #dispatch(frame: Uint8Array): void {
+    this.#deliveredBytes += frame.length;
     let message: CultNetMessage;
     try {
       message = parseInPlace(frame);
@@ -156,6 +162,9 @@ export class ClientLink {
         listener?.changed(message, frameBytes);
         return listener !== undefined;
       }
+      case "cultwire.snapshot_part.v0":
+        this.requests.addPart(message);
+        return true;
       case "cultnet.hello.v0":
         this.requests.helloAnswered();
         this.#hello.resolve(this.peerHello ??= message);
@@ -168,7 +177,7 @@ export class ClientLink {
           return false;
         }
         const error = new CultNetPeerError(message);
-        if (this.requests.settle(id, error)) return true;
+        if (this.requests.settle(id, error) || this.requests.refuseKey(id, error)) return true;
         const listener = this.subscriptions.get(id);
         listener?.broken(error);
         return listener !== undefined;

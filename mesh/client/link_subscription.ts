@@ -1,12 +1,14 @@
 import type { ChangeMessage, RawDocumentRecord, Selection } from "../../contracts/mod.ts";
 import { CultNetMessageError } from "../../contracts/message.ts";
 import { messageInvalid } from "../../error/refusals.ts";
-import { CultNetPeerError } from "../../error/request.ts";
+import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
 import { Fifo } from "../../internal/fifo.ts";
 import type { Wakeup } from "../../internal/wait.ts";
 import type { ClientLink, SubscriptionListener } from "./link.ts";
 import { allPages, needsPages, recordsIn, selectionRequest } from "./reads.ts";
-import { type Deadline, startDeadline } from "../deadline.ts";
+import { backoffMs, sleep } from "../../internal/timers.ts";
+import type { LostAccess } from "./lost_access.ts";
+import { type Deadline, slidingDeadline, startDeadline } from "../deadline.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
 
 /** What to subscribe to, and through what. */
@@ -21,12 +23,23 @@ export interface SubscriptionSource {
 
 /** Why a subscription on one link has stopped. */
 export interface Gap {
-  /** `behind` and `lost` are mended by subscribing again. */
-  readonly kind: "behind" | "lost" | "failed";
+  /** All but `failed` may be mended by subscribing again. With `refused`, the server would not or could not begin. */
+  readonly kind: "behind" | "lost" | "refused" | "access" | "failed";
   readonly cause: unknown;
 }
 
+/** What came before one attempt to subscribe. */
+export interface Attempt {
+  /** How many in a row have ended without a snapshot. */
+  readonly failedStarts: number;
+  readonly access: LostAccess | undefined;
+  /** The keys that the reader holds from another link, if it does. */
+  readonly heldKeys: Iterable<string> | undefined;
+}
+
 const BYTES_PER_CHANGE = 256;
+/** The refusals that asking again cannot change. */
+const LASTING = /^(selection_invalid|unsupported_schema_version|message_invalid|variant_unsupported|snapshot_\w+)$/;
 
 /** One subscription on one link: its snapshot, then whole commits, until the first gap. */
 export class LinkSubscription implements SubscriptionListener {
@@ -41,9 +54,23 @@ export class LinkSubscription implements SubscriptionListener {
   /** Set once no more will arrive. What arrived before can still be taken. */
   gap: Gap | undefined;
 
-  constructor(readonly source: SubscriptionSource, readonly wakeup: Wakeup) {
-    source.keeper.use(startDeadline(Infinity, this.#stopped.signal), (link) => this.#subscribe(link))
+  constructor(readonly source: SubscriptionSource, readonly wakeup: Wakeup, readonly attempt: Attempt) {
+    const { signal } = this.#stopped;
+    const start = (): Promise<void> =>
+      source.keeper.use(startDeadline(Infinity, signal), (link) => this.#subscribe(link));
+    const { failedStarts } = attempt;
+    (failedStarts > 1 ? sleep(backoffMs(failedStarts, 10, 2000), signal).then(start) : start())
       .catch((cause) => this.#break("failed", cause));
+  }
+
+  /** Whether the snapshot has come and been taken. */
+  get isTaken(): boolean {
+    return this.hasSnapshot && !this.#snapshot;
+  }
+
+  /** Whether the snapshot that waits is empty, and no change has followed it. */
+  get isBlank(): boolean {
+    return this.#snapshot?.length === 0 && this.#commits.length === 0;
   }
 
   /** The snapshot, once, when it has come. */
@@ -68,9 +95,10 @@ export class LinkSubscription implements SubscriptionListener {
       );
       return this.broken(error);
     }
-    if (this.#unreadBytes > this.source.maxUnreadBytes) {
+    const { maxUnreadBytes } = this.source;
+    // A commit that could never be held whole is not waited for.
+    if (Math.max(this.#unreadBytes, ((change.commitCount ?? 1) - 1) * BYTES_PER_CHANGE) > maxUnreadBytes) {
       this.#commits.clear();
-      const { maxUnreadBytes } = this.source;
       return this.#break("behind", new RangeError(`Cannot keep up: more than maxUnreadBytes (${maxUnreadBytes}) came`));
     }
     if (this.#arriving && this.#arriving.changes[0].commitId !== change.commitId) this.#completeCommit();
@@ -83,7 +111,7 @@ export class LinkSubscription implements SubscriptionListener {
   broken(cause: unknown): void {
     if (cause instanceof CultNetMessageError) return this.#break("failed", cause);
     if (!(cause instanceof CultNetPeerError)) return this.#break("lost", cause);
-    this.#break(cause.response.code === null ? "behind" : "failed", cause);
+    this.#break(LASTING.test(cause.response.code ?? "") ? "failed" : "behind", cause);
   }
 
   /** Unsubscribes. */
@@ -118,15 +146,26 @@ export class LinkSubscription implements SubscriptionListener {
       const schemaVersion = "cultnet.database_unsubscribe.v0";
       link.send({ schemaVersion, messageId: `${id}-end`, subscriptionId: id }).catch(() => {});
     };
+    const { access, heldKeys } = this.attempt;
+    const deadline = (): Deadline => slidingDeadline(timeoutMs, signal);
     try {
-      this.#snapshot = selection ? await fetchSnapshot(link, id, selection, startDeadline(timeoutMs, signal)) : [];
+      const records = selection ? await fetchSnapshot(link, id, selection, deadline) : [];
+      // A token proves who the client is on every link, so what it is shown is what it may see.
+      if (!heldKeys || (records.length > 0 && (this.source.keeper.settings as { token?: unknown }).token)) {
+        access?.clear();
+      } else if (await access?.judge(link, records, heldKeys, deadline()) === false) {
+        return this.#break("refused", undefined);
+      }
+      this.#snapshot = records;
     } catch (error) {
       if (await link.wasLostWith(error)) return;
-      const isStale = error instanceof CultNetPeerError && error.response.code === "cursor_stale";
-      return this.#break(isStale ? "behind" : "failed", error);
+      const code = error instanceof CultNetPeerError ? error.response.code ?? "" : undefined;
+      const mayPass = error instanceof RequestTimeoutError || (code !== undefined && !LASTING.test(code));
+      return this.#break(code === "cursor_stale" ? "behind" : mayPass ? "refused" : "failed", error);
     }
     this.hasSnapshot = true;
     this.wakeup.notify();
+    if (access?.refusal) access.returned(link, signal).then(() => this.#break("access", undefined), () => {});
   }
 }
 
@@ -135,24 +174,24 @@ async function fetchSnapshot(
   link: ClientLink,
   id: string,
   selection: Selection,
-  deadline: Deadline,
+  deadline: () => Deadline,
 ): Promise<RawDocumentRecord[]> {
   const common = { messageId: id, subscriptionId: id, includeSnapshot: true };
   if (!selection.fields) {
     const filters = { schemaIds: selection.schemas!, recordKeys: selection.keys ?? undefined };
     const message = { schemaVersion: "cultnet.database_subscribe.v0", ...common, ...filters } as const;
     try {
-      return recordsIn(await link.read(() => message, deadline, id));
+      return recordsIn(await link.read(() => message, deadline(), id));
     } catch (error) {
       if (!needsPages(link, error)) throw error;
     }
   }
   const unused = { consumerRuntimeId: null, bodyIds: null, supportedBodyTransports: null };
   const message = { schemaVersion: "cultnet.database_subscribe.v1", ...common, selection, ...unused } as const;
+  const first = await link.read(() => message, deadline(), id);
+  if (first.schemaVersion === "cultnet.snapshot_response_raw.v0") return first.documents;
   const { documents } = await allPages((cursor) =>
-    cursor === null
-      ? link.read(() => message, deadline, id)
-      : link.read(selectionRequest({ ...selection, cursor }), deadline)
+    cursor === null ? Promise.resolve(first) : link.read(selectionRequest({ ...selection, cursor }), deadline())
   );
   return documents;
 }

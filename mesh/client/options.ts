@@ -46,6 +46,9 @@ export interface ClientSettings extends DialOptions {
   readonly onError: (error: unknown) => void;
 }
 
+/** The size of a part of a snapshot, unless it is one record. */
+const MAX_PART_BYTES = 64 * 1024;
+
 const READ_VERSIONS = [
   "cultnet.hello.v0",
   "cultnet.snapshot_response_raw.v0",
@@ -62,7 +65,8 @@ export function resolveDialOptions(options: DialOptions): ClientSettings {
   const { timeoutMs = 30_000, onError = console.error } = options;
   const reconnect = options.reconnect !== false &&
     createReconnectPolicy({ baseDelayMs: 100, maxDelayMs: 5000, maxJitterMs: 100, ...options.reconnect });
-  const hello = createHello(options, READ_VERSIONS);
+  const takesParts = (options.maxFrameBytes ?? Infinity) >= MAX_PART_BYTES;
+  const hello = createHello(options, [...READ_VERSIONS, ...takesParts ? ["cultwire.snapshot_part.v0"] : []]);
   encodeCultNetMessage(hello);
   return { ...options, timeoutMs, reconnect, hello, onError };
 }

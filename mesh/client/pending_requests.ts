@@ -4,6 +4,8 @@ import { invalidOption } from "../../internal/options.ts";
 import type { CultNetErrorMessage, CultNetMessage } from "../../contracts/mod.ts";
 import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
 import { timerDelay } from "../../internal/timers.ts";
+import type { SnapshotPartMessage } from "../../contracts/messages/snapshot_part.ts";
+import { SnapshotParts } from "./snapshot_parts.ts";
 import type { Deadline } from "../deadline.ts";
 
 /** A request that waits for its answer. */
@@ -22,11 +24,14 @@ interface Waiting extends Request {
   readonly resolve: (message: CultNetMessage) => void;
   readonly reject: (reason: unknown) => void;
   onAbort: (() => void) | undefined;
+  parts: SnapshotParts | undefined;
 }
 
 /** Hello is sent first and has no id. Some peers never answer it, and some answer it with an error. */
 const HELLO = 1;
 const MAX_UNCLAIMED = 16;
+/** More than pings and acknowledgements bring while a request waits. */
+const PROGRESS_BYTES = 32 * 1024;
 
 function couldRefuseHello({ code, routingHint }: CultNetErrorMessage): boolean {
   return !routingHint && (code === null || code === "unsupported_schema_version" || code === "message_invalid");
@@ -46,6 +51,11 @@ export class PendingRequests {
   /** One timer serves every deadline, since setting one costs more than the rest of a request. */
   #timer: ReturnType<typeof setTimeout> | undefined;
   #timerDueAt = Infinity;
+  #lastProgressAt = -Infinity;
+  #arrivingBefore = 0;
+
+  /** `arrivingBytes` grows while a large frame is coming in. */
+  constructor(readonly arrivingBytes: () => number) {}
 
   /** Starts a request. It ends in `settle`, in `abandon` or at its deadline. */
   open(deadline: Deadline, givenId?: string): Request {
@@ -56,8 +66,19 @@ export class PendingRequests {
       id += "+";
     }
     const { promise: answer, resolve, reject } = Promise.withResolvers<CultNetMessage>();
-    const request: Waiting = { id, order, deadline, answer, resolve, reject, suspect: undefined, onAbort: undefined };
     const { signal, dueAt } = deadline;
+    const request: Waiting = {
+      id,
+      order,
+      deadline,
+      answer,
+      resolve,
+      reject,
+      suspect: undefined,
+      onAbort: undefined,
+      parts: undefined,
+    };
+    if (deadline.isSliding) this.#arrivingBefore = this.arrivingBytes();
     signal?.addEventListener("abort", request.onAbort = () => this.abandon(request, signal.reason));
     this.#waiting.set(id, request);
     if (dueAt < this.#timerDueAt) this.#wakeAt(dueAt);
@@ -81,11 +102,31 @@ export class PendingRequests {
     this.#remove(request);
     this.#answered = Math.max(this.#answered, request.order);
     if (outcome instanceof Error) request.reject(outcome);
-    else request.resolve(outcome);
+    else if (outcome.schemaVersion !== "cultnet.snapshot_response_raw.v0") request.resolve(outcome);
+    else request.resolve(request.parts?.join(outcome) ?? outcome);
     if (this.#unclaimed.length === 0) return true;
     for (const { candidates } of this.#unclaimed) candidates.delete(request);
     this.#claim();
     return true;
+  }
+
+  /** Keeps a part for the answer that it belongs to. */
+  addPart(part: SnapshotPartMessage): void {
+    const request = this.#waiting.get(part.messageId);
+    this.#lastProgressAt = performance.now();
+    try {
+      if (request) (request.parts ??= new SnapshotParts()).add(part);
+    } catch (error) {
+      this.settle(part.messageId, error as Error);
+    }
+  }
+
+  /** Keeps the refusal of one key of a request, and says whether the id names one. */
+  refuseKey(id: string, error: CultNetPeerError): boolean {
+    const [, requestId, index] = /^(.*)\/(\d{1,3})$/.exec(id) ?? [];
+    const request = this.#waiting.get(requestId);
+    if (request) ((request.parts ??= new SnapshotParts()).refusals ??= new Map()).set(Number(index), error);
+    return request !== undefined;
   }
 
   /** Takes an error that names no request. */
@@ -144,9 +185,14 @@ export class PendingRequests {
 
   #expire(): void {
     const now = performance.now();
+    const arriving = this.arrivingBytes();
+    if (arriving > this.#arrivingBefore + PROGRESS_BYTES) {
+      [this.#lastProgressAt, this.#arrivingBefore] = [now, arriving];
+    }
     let next = Infinity;
     for (const request of this.#waiting.values()) {
-      const { deadline: { dueAt, timeoutMs }, suspect } = request;
+      const { deadline: { timeoutMs, isSliding }, suspect } = request;
+      const dueAt = Math.max(request.deadline.dueAt, isSliding ? this.#lastProgressAt + timeoutMs : 0);
       if (dueAt > now) next = Math.min(next, dueAt);
       else this.abandon(request, new RequestTimeoutError(timeoutMs, suspect && { cause: suspect }));
     }

@@ -6,6 +6,7 @@ import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
 import type { Selection, SelectionResponseMessage } from "../../contracts/messages/selection.ts";
 import { CultNetPeerError } from "../../error/request.ts";
 import { type BuildRequest, type ClientLink, expectAnswer } from "./link.ts";
+import type { JoinedSnapshot } from "./snapshot_parts.ts";
 import { fromInline } from "../wire_documents.ts";
 
 /** A request for the records that pass both filters. */
@@ -17,6 +18,33 @@ export function snapshotRequest(schemaIds: string[] | undefined, recordKeys: str
 export function recordsIn(answer: CultNetMessage): RawDocumentRecord[] {
   if (answer.schemaVersion === "cultnet.snapshot_response.v0") return answer.documents.map(fromInline);
   return expectAnswer(answer, "cultnet.snapshot_response_raw.v0").documents;
+}
+
+/** The record or the refusal of each key that has either. */
+export type KeyOutcomes = ReadonlyMap<string, RawDocumentRecord | CultNetPeerError>;
+
+/** Whether the server has said that it sends parts, and can answer each key of a request by itself. */
+export function sendsParts(link: ClientLink | undefined): boolean {
+  return link?.peerHello?.supportedMessageVersions?.includes("cultwire.snapshot_part.v0") ?? false;
+}
+
+/** A request for some gets. */
+export function eachKeyRequest(
+  link: ClientLink | undefined,
+  schemaIds: string[],
+  recordKeys: string[],
+  messageId: string,
+): CultNetMessage {
+  const perKey = recordKeys.length > 1 && sendsParts(link) || undefined;
+  return { schemaVersion: "cultnet.snapshot_request.v0", messageId, schemaIds, recordKeys, perKey };
+}
+
+/** What the answer to one says of its keys. */
+export function outcomesIn(answer: CultNetMessage, keys: readonly string[]): KeyOutcomes {
+  const outcomes = new Map<string, RawDocumentRecord | CultNetPeerError>();
+  for (const record of recordsIn(answer)) outcomes.set(record.recordKey, record);
+  for (const [index, refusal] of (answer as JoinedSnapshot).refusals ?? []) outcomes.set(keys[index], refusal);
+  return outcomes;
 }
 
 /** A request for one page, of one shard if it is given. */

@@ -27,9 +27,14 @@ import type { ClientSubscription, SubscriptionEvent } from "./subscription.ts";
 export interface Replica<T> extends Disposable {
   /** The records by key. While the link is down they stay as they last were. */
   readonly records: ReadonlyMap<string, DocumentRecord<T>>;
-  /** Whether changes are arriving now. */
+  /** Whether changes are arriving now, for all the records that it had. */
   readonly isLive: boolean;
-  /** The value under a key, or undefined. It throws if the subscription has failed for good. */
+  /** Why it is not live: the lost link, a timeout, or the server's refusal of records that an earlier link could read. */
+  readonly error: unknown;
+  /**
+   * The value under a key, or undefined. It throws if the subscription has failed for good, and for a key that it lacks
+   * while access is lost.
+   */
   get(key: string): T | undefined;
   /** Tells a listener of the events of each commit or snapshot once they are applied, until the result is disposed. */
   watch(listener: (events: readonly SubscriptionEvent<T>[]) => void): Disposable;
@@ -44,15 +49,23 @@ class LiveReplica<T> implements Replica<T> {
 
   constructor(readonly subscription: ClientSubscription<T>, readonly onError: (error: unknown) => void) {
     this.#listeners = new Listeners(onError);
+    subscription.heldKeys = () => this.records.keys();
+    subscription.onLostAccess = onError;
   }
 
   get isLive(): boolean {
     return this.subscription.isLive;
   }
 
+  get error(): unknown {
+    return this.#failure?.error ?? this.subscription.error;
+  }
+
   get(key: string): T | undefined {
     if (this.#failure) throw this.#failure.error;
-    return this.records.get(key)?.value;
+    const record = this.records.get(key);
+    if (!record && this.subscription.lostAccess) throw this.subscription.lostAccess;
+    return record?.value;
   }
 
   watch(listener: (events: readonly SubscriptionEvent<T>[]) => void): Disposable {

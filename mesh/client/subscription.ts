@@ -6,9 +6,10 @@ import { Fifo } from "../../internal/fifo.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import type { RecordFilter } from "./selection.ts";
 import type { RequestOptions } from "../deadline.ts";
-import { LinkSubscription, type SubscriptionSource } from "./link_subscription.ts";
+import { LostAccess } from "./lost_access.ts";
+import { type Gap, LinkSubscription, type SubscriptionSource } from "./link_subscription.ts";
 
-/** Options of `Client.subscribe`. `timeoutMs` applies to each snapshot, and `signal` ends the subscription. */
+/** Options of `Client.subscribe`. `timeoutMs` bounds the silence before a snapshot has come whole, and `signal` ends it. */
 export interface SubscribeOptions extends RecordFilter, RequestOptions {
   /**
    * How much may arrive unread before it is dropped in favour of a new snapshot.
@@ -51,6 +52,10 @@ export type SubscriptionEvent<T> = SnapshotEvent<T> | PutEvent<T> | RemovedEvent
 
 /** Events to iterate once. Leaving the loop unsubscribes, and so does closing the client. */
 export interface Subscription<T> extends AsyncIterableIterator<SubscriptionEvent<T>, undefined>, Disposable {
+  /** Whether changes are arriving, for all the records that it had. */
+  readonly isLive: boolean;
+  /** Why it is not live: the lost link, a timeout, or the server's refusal of records that an earlier link could read. */
+  readonly error: unknown;
   /** Unsubscribes, and ends the loop. */
   close(): void;
 }
@@ -63,6 +68,8 @@ export interface RecordReader<T> {
 
 /** A snapshot that never arrives whole, such as one over `maxFrameBytes`, is not asked for without end. */
 const MAX_FAILED_STARTS = 8;
+/** How many keys are remembered in order to notice that access to them is lost. */
+const MAX_REMEMBERED_KEYS = 4096;
 
 /** The {@linkcode Subscription} of a client. It subscribes at once, and after a gap when it is next read. */
 export class ClientSubscription<T> implements Subscription<T> {
@@ -74,11 +81,22 @@ export class ClientSubscription<T> implements Subscription<T> {
   #ending: { error?: unknown } | undefined;
   #reason: SnapshotEvent<T>["reason"] = "subscribed";
   #failedStarts = 0;
+  #reported: LinkSubscription | undefined;
+  #lastGap: Gap | undefined;
+  readonly #access: LostAccess | undefined;
+  readonly #remembered = new Set<string>();
+  /** Whether a link has been lost since the last snapshot that was known to be whole. */
+  #mayHaveLostAccess = false;
+  /** The keys that the reader holds, or some of them. */
+  heldKeys: () => Iterable<string> = () => this.#remembered;
+  /** Hears that access has been lost. */
+  onLostAccess: ((refusal: unknown) => void) | undefined;
 
   constructor(readonly source: SubscriptionSource, readonly reader: RecordReader<T>) {
     source.signal?.throwIfAborted();
     source.signal?.addEventListener("abort", this.#abort);
-    this.#current = new LinkSubscription(source, this.#wakeup);
+    this.#access = source.selection && new LostAccess(source.selection, source.timeoutMs);
+    this.#subscribe();
   }
 
   [Symbol.asyncIterator](): this {
@@ -102,9 +120,18 @@ export class ClientSubscription<T> implements Subscription<T> {
     return this.#events.shift();
   }
 
-  /** Whether changes are arriving. */
   get isLive(): boolean {
-    return this.#current !== undefined && this.#current.hasSnapshot && !this.#current.gap;
+    const current = this.#current;
+    return current !== undefined && current.isTaken && !current.gap && !this.#access?.refusal;
+  }
+
+  get error(): unknown {
+    return this.isLive ? undefined : this.#current?.gap?.cause ?? this.lostAccess ?? this.#lastGap?.cause;
+  }
+
+  /** The refusal of records that an earlier link could read, while it stands. */
+  get lostAccess(): unknown {
+    return this.#access?.refusal;
   }
 
   return(): Promise<IteratorResult<SubscriptionEvent<T>, undefined>> {
@@ -131,9 +158,16 @@ export class ClientSubscription<T> implements Subscription<T> {
   /** Makes progress if it can without waiting, and says whether it did. */
   #take(): boolean {
     const current = this.#current!;
-    const snapshot = current.takeSnapshot();
+    const { lostAccess } = this;
+    if (current.hasSnapshot && lostAccess && this.#reported !== current) this.onLostAccess?.(lostAccess);
+    if (current.hasSnapshot) this.#reported = current;
+    // To be shown nothing for want of a login is no news about the records.
+    const snapshot = lostAccess && current.isBlank ? undefined : current.takeSnapshot();
     if (snapshot) {
       const records = snapshot.map((record) => this.reader.read(record));
+      this.#remembered.clear();
+      for (const { key } of records.slice(0, MAX_REMEMBERED_KEYS)) this.#remembered.add(key);
+      this.#mayHaveLostAccess = lostAccess !== undefined;
       this.#events.push({ kind: "snapshot", reason: this.#reason, records });
       return true;
     }
@@ -150,16 +184,28 @@ export class ClientSubscription<T> implements Subscription<T> {
     const { keeper } = this.source;
     const { kind, cause } = gap!;
     if (keeper.closed) return this.close();
+    const isFirst = this.#reason === "subscribed" && !hasSnapshot;
+    const isTooLarge = (cause as { code?: unknown } | undefined)?.code === "frame_too_large";
     this.#failedStarts = hasSnapshot ? 0 : this.#failedStarts + 1;
-    if (kind === "failed" || (kind === "lost" && !keeper.reconnects) || this.#failedStarts === MAX_FAILED_STARTS) {
-      return this.#end({ error: cause });
-    }
+    if (cause !== undefined) this.#lastGap = gap;
+    const givesUp = kind === "failed" || (kind === "lost" && !keeper.reconnects) || (kind === "refused" && isFirst) ||
+      (this.#failedStarts >= MAX_FAILED_STARTS && (isFirst || isTooLarge));
+    if (givesUp) return this.#end({ error: cause });
     if (hasSnapshot) this.#reason = kind === "behind" ? "fell_behind" : "reconnected";
-    this.#current = new LinkSubscription(this.source, this.#wakeup);
+    if (kind === "lost" || kind === "access") this.#mayHaveLostAccess = kind === "lost";
+    this.#subscribe();
+  }
+
+  #subscribe(): void {
+    const heldKeys = this.#mayHaveLostAccess ? this.heldKeys() : undefined;
+    const attempt = { failedStarts: this.#failedStarts, access: this.#access, heldKeys };
+    this.#current = new LinkSubscription(this.source, this.#wakeup, attempt);
   }
 
   #toEvent({ changeKind: kind, document, recordKey }: ChangeMessage): SubscriptionEvent<T> {
     const key = recordKey ?? document!.recordKey;
+    if (kind === "removed") this.#remembered.delete(key);
+    else if (kind === "added" && this.#remembered.size < MAX_REMEMBERED_KEYS) this.#remembered.add(key);
     if (kind !== "removed") return { kind, key, record: this.reader.read(document!) };
     this.reader.forget(key);
     return { kind, key };

@@ -24,6 +24,7 @@ const SERVED_VERSIONS: CultNetMessage["schemaVersion"][] = [
   "cultnet.database_unsubscribe.v0",
   "cultnet.shard_catalog_request.v0",
   "cultnet.shard_log_request.v0",
+  "cultwire.snapshot_part.v0",
 ];
 
 function serverHello({ settings, names }: ServerState, urls: readonly string[]): HelloMessage {

@@ -1,30 +1,39 @@
-import { OutgoingChange } from "./outgoing_change.ts";
 import type { RowChange } from "../../cache/stored_view.ts";
+import { OutgoingCommit } from "./outgoing_change.ts";
+import type { Share } from "./turns.ts";
 
 /** What hears of commits. */
 export interface Subscriber {
-  /** Takes one commit, and says whether it had anything to send for it. */
-  committed(commit: readonly OutgoingChange[]): boolean;
+  /** Takes one commit, and says how many of its changes it has to send. It does not throw. */
+  committed(commit: OutgoingCommit): number;
 }
 
 /** About how many sockets can be written to in a millisecond. */
 const SENDS_PER_MS = 50;
 const MAX_PAUSE_MS = 20;
+/** How many changes are tested or handed over in one step. */
+const CHANGES_PER_STEP = 4096;
+/** Past so many waiting changes, writers are held up until the subscribers have been given them all. */
+const MAX_WAITING_CHANGES = 2 ** 18;
 
 /**
  * Hands commits to subscribers. A commit goes out at once, unless the last went to so many that sending it took a
  * while. Then the next wait about as long and share their packets, and the server has time left for its writers.
  */
 export class FanOut {
-  readonly #subscribers = new Set<Subscriber>();
-  #waiting: OutgoingChange[][] = [];
+  /** For each, the number of the last commit before it began. */
+  readonly #subscribers = new Map<Subscriber, number>();
+  #waiting: OutgoingCommit[] = [];
+  #waitingChanges = 0;
+  #commitCount = 0;
+  #round: Generator<void, number> | undefined;
   #pause: ReturnType<typeof setTimeout> | undefined;
-  #changeCount = 0;
 
-  /** Adds a subscriber, which hears of the commits that come after this call. */
+  constructor(readonly share: Share) {}
+
+  /** Has a subscriber hear of the commits that come after this call, and of no earlier ones. */
   add(subscriber: Subscriber): void {
-    this.flush();
-    this.#subscribers.add(subscriber);
+    this.#subscribers.set(subscriber, this.#commitCount);
   }
 
   /** Removes a subscriber. */
@@ -35,28 +44,50 @@ export class FanOut {
   /** Passes on a commit. */
   publish(changes: readonly RowChange[]): void {
     if (this.#subscribers.size === 0) return;
-    this.#waiting.push(changes.map((change) => new OutgoingChange(change, `change-${++this.#changeCount}`)));
-    if (this.#pause === undefined) this.#sendAndPause();
+    if (this.#waitingChanges > MAX_WAITING_CHANGES) this.flush();
+    this.#waiting.push(new OutgoingCommit(changes, ++this.#commitCount));
+    this.#waitingChanges += changes.length;
+    if (!this.#round && this.#pause === undefined) this.#advance();
   }
 
-  /** Sends all that waits, and says how many subscribers got some of it. */
-  flush(): number {
+  /** Hands over all that waits, now. */
+  flush(): void {
     clearTimeout(this.#pause);
     this.#pause = undefined;
+    for (const round of [this.#round, this.#handOver()]) while (round && !round.next().done);
+    this.#round = undefined;
+  }
+
+  #advance(): void {
+    this.#pause = undefined;
+    const round = this.#round ??= this.#handOver();
+    const { done, value: reached } = round.next();
+    if (!done) return void this.share.step(() => round === this.#round && this.#advance());
+    this.#round = undefined;
+    const pauseMs = Math.min(Math.floor(reached / SENDS_PER_MS), MAX_PAUSE_MS);
+    if (pauseMs > 0 || this.#waiting.length > 0) this.#pause = setTimeout(() => this.#advance(), pauseMs);
+  }
+
+  /** Gives each subscriber the commits that wait, in steps, and returns how many subscribers got something. */
+  *#handOver(): Generator<void, number> {
     const commits = this.#waiting;
     if (commits.length === 0) return 0;
     this.#waiting = [];
-    let reached = 0;
-    for (const subscriber of this.#subscribers) {
-      let hasSent = false;
-      for (const commit of commits) if (subscriber.committed(commit)) hasSent = true;
-      if (hasSent) reached++;
+    this.#waitingChanges = 0;
+    let [reached, work] = [0, 0];
+    for (const [subscriber, since] of this.#subscribers) {
+      let sent = 0;
+      for (const commit of commits) {
+        if (commit.number <= since) continue;
+        const { tested } = commit;
+        sent += subscriber.committed(commit);
+        work += commit.tested - tested;
+      }
+      if (sent > 0) reached++;
+      if ((work += sent) < CHANGES_PER_STEP) continue;
+      work = 0;
+      yield;
     }
     return reached;
-  }
-
-  #sendAndPause(): void {
-    const pauseMs = Math.min(Math.floor(this.flush() / SENDS_PER_MS), MAX_PAUSE_MS);
-    if (pauseMs > 0) this.#pause = setTimeout(() => this.#sendAndPause(), pauseMs);
   }
 }

@@ -32,6 +32,16 @@ export interface RefusalReport {
   readonly response: CultNetErrorMessage;
 }
 
+/** What the server did to a peer at one of its limits. */
+export interface LimitReport {
+  /** Who met the limit. */
+  readonly peer: Peer;
+  /** The option that sets it. */
+  readonly limit: "maxRequestsPerSecond" | "maxBufferedBytes" | "maxSubscriberBytes";
+  /** What was done. A peer that goes on being slowed is reported once a minute. */
+  readonly action: "slowed" | "refused" | "disconnected";
+}
+
 /** Options of `serve`. Those of `listen`, such as `connectionKey`, apply to every address. */
 export interface ServeOptions extends ListenOptions, IdentityOptions {
   /**
@@ -63,8 +73,9 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
    */
   readonly public?: boolean;
   /**
-   * The largest snapshot response, which is built whole in memory. A larger one is refused, never cut short, and so is
-   * a put that no snapshot could return. `maxFrameBytes` applies instead when it is lower.
+   * The largest snapshot. A larger one is refused, never cut short, and so is a put that no snapshot could return.
+   * `maxFrameBytes`, or a quarter of `maxBufferedBytes`, applies instead when it is lower. A Cultwire client's
+   * subscriptions and replicas are sent in parts, and may be of any size.
    *
    * @default {33554432}
    */
@@ -81,6 +92,20 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
    * @default {16777216}
    */
   readonly maxSubscriberBytes?: number;
+  /**
+   * The memory for all peers together: what waits to be sent or read, requests under way and subscriptions. As it
+   * fills, each peer is held to an equal share. Peers that read nothing while others wait are disconnected, and so are
+   * the largest if it is passed. By default it is 256 MiB, or four times `maxSnapshotBytes` or `maxFrameBytes` if more.
+   *
+   * @default {268435456}
+   */
+  readonly maxBufferedBytes?: number;
+  /**
+   * The messages that one peer may send in a second. A peer past it is read more slowly, and loses nothing.
+   *
+   * @default {250000}
+   */
+  readonly maxRequestsPerSecond?: number;
   /**
    * The most subscriptions on one connection.
    *
@@ -102,6 +127,8 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
   readonly shards?: readonly ShardOptions[];
   /** What else it answers, such as operations or catalogs. */
   readonly services?: readonly MessageService[];
+  /** Hears of a peer that meets a limit on rate or memory. By default it is a line on `console.warn`. */
+  readonly onLimit?: (report: LimitReport) => unknown;
   /** Hears of every refusal that is sent. */
   readonly onRefusal?: (report: RefusalReport) => unknown;
   /**
@@ -126,8 +153,11 @@ const SERVE_RULES: Rules<ServeOptions> = {
   maxSnapshotBytes: is.count,
   maxSnapshotDocuments: is.count,
   maxSubscriberBytes: is.count,
+  maxBufferedBytes: is.count,
+  maxRequestsPerSecond: is.count,
   maxSubscriptions: is.count,
   maxHistoryBytes: is.count,
+  onLimit: is.function,
   onRefusal: is.function,
   onError: is.function,
   ...IDENTITY_RULES,
@@ -140,7 +170,13 @@ const DEFAULTS = {
   maxSnapshotBytes: 32 * 2 ** 20,
   maxSnapshotDocuments: 1_000_000,
   maxSubscriberBytes: 16 * 2 ** 20,
+  maxBufferedBytes: 256 * 2 ** 20,
+  maxRequestsPerSecond: 250_000,
+  // Requests that wait to be read count against the budget, and a server reads them at once unless it is behind.
+  maxUnreadBytes: 2 ** 20,
   maxSubscriptions: 1024,
+  onLimit: ({ peer: { address, port }, limit, action }: LimitReport): unknown =>
+    console.warn(`Cultwire ${action} the peer at ${address} port ${port}, because of ${limit}`),
   maxHistoryBytes: 16 * 2 ** 20,
 };
 
@@ -157,5 +193,7 @@ export function resolveServeOptions(options: ServeOptions): ServerSettings {
   if (services.some(({ versions }) => versions.includes("cultnet.operation_request.v0"))) {
     services.push({ ...unregisteredOperations, guarded: true });
   }
-  return { ...DEFAULTS, ...given, runtimeId: options.runtimeId || randomRuntimeId(), services };
+  const { maxSnapshotBytes = 0, maxFrameBytes = 0 } = options;
+  const maxBufferedBytes = Math.max(DEFAULTS.maxBufferedBytes, 4 * maxSnapshotBytes, 4 * maxFrameBytes);
+  return { ...DEFAULTS, maxBufferedBytes, ...given, runtimeId: options.runtimeId || randomRuntimeId(), services };
 }

@@ -1,10 +1,13 @@
 import type { SelectionSubscribeMessage, SubscribeMessage } from "../../contracts/messages/subscription.ts";
-import type { PeerSender } from "./peer_sender.ts";
+import { MAX_PAGE } from "../../contracts/messages/selection.ts";
 import { invalidField, Refused } from "../../error/refused.ts";
+import type { Filter } from "./outgoing_change.ts";
+import { emptyResponse, type ReadContext } from "./reads.ts";
 import { emptyPage, selectPage } from "./selection_page.ts";
-import { compileLiveSelection, sizeOfTexts } from "./selection_query.ts";
-import { encodeRecords, type ReadContext } from "./reads.ts";
-import { type Filter, ServerSubscription } from "./subscription.ts";
+import { compileLiveSelection, type Query, sizeOfTexts } from "./selection_query.ts";
+import { sendBounded, startSnapshot } from "./snapshot_sender.ts";
+import { countRecords, type Section } from "./snapshot_source.ts";
+import { ServerSubscription } from "./subscription.ts";
 
 const MAX_ID_LENGTH = 1024;
 /** How many keys one connection's filters may name, each counted by its size. */
@@ -12,51 +15,84 @@ const MAX_FILTER_BYTES = 16 * 2 ** 20;
 
 /** One connection's subscriptions, by id. */
 export class PeerSubscriptions {
-  readonly #byId = new Map<string, ServerSubscription>();
+  readonly #byId = new Map<string, { readonly subscription: ServerSubscription; readonly filterBytes: number }>();
   #filterBytes = 0;
   /** The size of the changes that wait for a hook or for room in the connection's queue. */
   backlogBytes = 0;
 
-  constructor(readonly context: ReadContext, readonly sender: PeerSender) {}
+  constructor(readonly context: ReadContext) {}
 
-  /** Starts a subscription in place of any with its id, and sends its snapshot. */
+  /** Starts a subscription in place of any with its id, and sends its snapshot. A large one goes on after it resolves. */
   async start(request: SubscribeMessage | SelectionSubscribeMessage): Promise<void> {
-    const { state, access, bounds } = this.context;
+    const { context } = this;
+    const { state, access, sender, gate } = context;
     const { messageId, includeSnapshot } = request;
     const id = request.subscriptionId.trim() ? request.subscriptionId : messageId;
     this.end(id);
     const query = "selection" in request ? compileLiveSelection(request.selection, state.names) : undefined;
     const { schemaIds, recordKeys } = request as SubscribeMessage;
-    const filter = query ?? { documents: state.names.among(schemaIds), keys: recordKeys && new Set(recordKeys) };
-    const subscription = this.#admit(id, messageId, filter, query?.sizeInBytes ?? sizeOfTexts(recordKeys));
+    const documents = query?.documents ?? state.names.among(schemaIds);
+    const keys = query ? query.keys : recordKeys && new Set(recordKeys);
+    const identity = keys
+      ? undefined
+      : JSON.stringify([documents.map(({ schemaId }) => schemaId), query?.selection.fields]);
+    const subscription = this.#admit(
+      id,
+      messageId,
+      { documents, keys, test: query?.test, identity },
+      query?.sizeInBytes ?? sizeOfTexts(recordKeys),
+      () => query?.test ? this.#matching(query) : state.snapshots.capture(documents, keys),
+    );
+    const mayLoad = includeSnapshot && sender.readsParts &&
+      (!query || (query.selection.limit === null && query.selection.projection === "document"));
 
-    // Nothing is awaited until the records have been found, so the changes begin exactly where they leave off.
-    state.subscribers.add(subscription);
-    const answer = async (): Promise<Uint8Array> => {
-      const { context } = this;
-      if (!query) {
-        const selected = includeSnapshot || !access.seesAll ? state.find(filter.documents, recordKeys) : [];
-        const readable = await subscription.admitInitial(selected);
-        return encodeRecords(bounds, messageId, includeSnapshot ? readable : []);
+    // Nothing is awaited between finding the records and beginning, so the changes start exactly where they leave off.
+    const answer = async (sections: Section[]): Promise<void> => {
+      if (mayLoad && (!query || countRecords(sections) > MAX_PAGE)) {
+        return await subscription.load(sections);
       }
-      const [frame] = await Promise.all([
-        includeSnapshot ? selectPage(context, messageId, query) : emptyPage(context, messageId, query),
-        access.seesAll || subscription.admitInitial(state.index.matching(query)),
+      const [page, readable] = await Promise.all([
+        query && (includeSnapshot ? selectPage(context, messageId, query) : emptyPage(context, messageId, query)),
+        subscription.delivered.admit(sections),
       ]);
-      return frame;
+      if (page) sender.sendFrame(page);
+      else await sendBounded(context, emptyResponse(messageId), includeSnapshot ? readable : []);
     };
-    const answering = answer().then((frame) => this.sender.sendFrame(frame));
-    subscription.holdUntil(answering.catch(() => this.end(id)));
-    await answering;
+    const needsRecords = !access.seesAll || mayLoad || (includeSnapshot && !query);
+    const { count, sent } = await startSnapshot(
+      context,
+      () => needsRecords ? subscription.capture() : [],
+      (sections) => subscription.begin(() => answer(sections)),
+    ).catch((error) => {
+      this.end(subscription);
+      throw error;
+    });
+    await (mayLoad && count > MAX_PAGE ? gate.stream(sent, messageId) : sent);
   }
 
-  /** Ends the subscription with this id, if there is one. */
-  end(id: string): void {
-    const subscription = this.#byId.get(id);
-    if (!subscription) return;
-    subscription.end();
-    this.#byId.delete(id);
-    this.#filterBytes -= subscription.filterBytes;
+  /**
+   * Asks `canRead` again about every record that the peer subscribes to. It resolves once the peer has been sent those
+   * that it gains, as `added`, and those that it loses, as `removed`.
+   */
+  async judgeAgain(): Promise<void> {
+    const { access, state } = this.context;
+    if (access.seesAll) return;
+    state.subscribers.flush();
+    await Promise.all(this.#byId.values().map(({ subscription }) => subscription.review()));
+  }
+
+  /** Resolves once the changes that wait have been sent. */
+  sent(): Promise<unknown> {
+    return Promise.all(this.#byId.values().map(({ subscription }) => subscription.sending));
+  }
+
+  /** Ends a subscription, or the one with this id if there is one. */
+  end(which: ServerSubscription | string): void {
+    const entry = this.#byId.get(typeof which === "string" ? which : which.id);
+    if (!entry || (typeof which !== "string" && which !== entry.subscription)) return;
+    entry.subscription.end();
+    this.#byId.delete(entry.subscription.id);
+    this.#countFilter(-entry.filterBytes);
   }
 
   /** Ends every subscription. */
@@ -64,20 +100,44 @@ export class PeerSubscriptions {
     for (const id of this.#byId.keys()) this.end(id);
   }
 
-  #admit(id: string, messageId: string, filter: Filter, filterBytes: number): ServerSubscription {
+  #matching(query: Query): Section[] {
+    const { documents } = query;
+    const rows = this.context.state.index.matching(query);
+    if (documents.length === 1) return [{ document: documents[0], records: rows }];
+    return documents.map((document) => ({ document, records: rows.filter((row) => row.document === document) }));
+  }
+
+  #countFilter(bytes: number): void {
+    this.#filterBytes += bytes;
+    this.context.sender.count(bytes);
+  }
+
+  #admit(
+    id: string,
+    messageId: string,
+    filter: Filter,
+    filterBytes: number,
+    capture: () => Section[],
+  ): ServerSubscription {
     const { maxSubscriptions } = this.context.state.settings;
     if (id.trim() === "" || id.length > MAX_ID_LENGTH || messageId.length > MAX_ID_LENGTH) {
       throw invalidField("subscriptionId", `A subscription needs an id of 1 to ${MAX_ID_LENGTH} characters`);
     }
     if (this.#byId.size >= maxSubscriptions) {
-      throw new Refused(`This connection has maxSubscriptions (${maxSubscriptions}) subscriptions already`);
+      throw new Refused(
+        `This connection has maxSubscriptions (${maxSubscriptions}) subscriptions already`,
+        "limit_reached",
+      );
     }
     if (this.#filterBytes + filterBytes > MAX_FILTER_BYTES) {
-      throw new Refused(`The keys and values that this connection subscribes to would pass ${MAX_FILTER_BYTES} bytes`);
+      throw new Refused(
+        `The keys and values that this connection subscribes to would pass ${MAX_FILTER_BYTES} bytes`,
+        "limit_reached",
+      );
     }
-    const subscription = new ServerSubscription(this, id, messageId, filter, filterBytes);
-    this.#byId.set(id, subscription);
-    this.#filterBytes += filterBytes;
+    const subscription = new ServerSubscription(this, id, messageId, filter, capture);
+    this.#byId.set(id, { subscription, filterBytes });
+    this.#countFilter(filterBytes);
     return subscription;
   }
 }

@@ -90,6 +90,8 @@ export async function serve(cache: Cache, options: ServeOptions = {}): Promise<S
     const grace = setTimeout(() => state.primaries.forEach((primary) => void primary.close()), closeTimeoutMs);
     await Promise.all([...following, ...[...sessions].map((session) => session.stop(closeTimeoutMs))]);
     clearTimeout(grace);
+    state.subscribers.flush();
+    await Promise.all([...sessions].map((session) => session.finish(closeTimeoutMs)));
     await release();
     await Promise.all(accepting);
   }

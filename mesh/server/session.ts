@@ -7,11 +7,13 @@ import {
 import { unsupportedSchemaVersion } from "../../error/refusals.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
-import { Wakeup } from "../../internal/wait.ts";
 import { subjectOf, type WriteMessage } from "../client/confirmed_write.ts";
 import { beforeDeadline, startDeadline } from "../deadline.ts";
 import { FORWARDER_ROLE, isCultwire } from "../identity.ts";
 import type { ServiceSession } from "../message_service.ts";
+import { parseLargeFrame, SMALL_FRAME_BYTES } from "./frame_cost.ts";
+import { RequestGate } from "./request_gate.ts";
+import { Share } from "./turns.ts";
 import { PeerSender } from "./peer_sender.ts";
 import { ReadAccess } from "./read_access.ts";
 import { Refused } from "../../error/refused.ts";
@@ -24,10 +26,6 @@ import { admitWrite, isUnconfirmed } from "./writes.ts";
 import { SnapshotBounds } from "./snapshot_bounds.ts";
 import { fromInline } from "../wire_documents.ts";
 
-/** How much of one peer's asking may be under way before it is read no further. */
-const MAX_UNSETTLED_BYTES = 16 * 2 ** 20;
-const BYTES_PER_REQUEST = 1024;
-
 /**
  * One peer's connection to the server. Requests are taken in order. Writes overlap so that they share commits, and a
  * read waits for the writes before it.
@@ -39,10 +37,10 @@ export class ServerSession {
   readonly #subscriptions: PeerSubscriptions;
   readonly #forServices: ServiceSession;
   readonly #ended = new AbortController();
+  /** Aborts later than `#ended` when the server closes, since what is on its way is still sent. */
+  readonly #finished = new AbortController();
   readonly #writes = new Set<Promise<void>>();
   readonly #serviceCalls = new Set<Promise<void>>();
-  readonly #settled = new Wakeup();
-  #unsettledBytes = 0;
   #wantsReceipts = false;
   #isForwarder = false;
   #handling: Promise<void> | undefined;
@@ -51,24 +49,34 @@ export class ServerSession {
   constructor(readonly connection: Connection, readonly state: ServerState, readonly catalogs: ServerCatalogs) {
     const { settings } = state;
     const peer = this.#peer = { address: connection.remoteAddress, port: connection.remotePort, runtimeId: undefined };
-    const sender = this.#sender = new PeerSender(connection, peer, settings);
-    const maxBytes = Math.min(settings.maxSnapshotBytes, connection.maxFrameBytes);
+    const { signal } = this.#finished;
+    const sender = this.#sender = new PeerSender(connection, peer, settings, state.budget, signal);
+    const maxBytes = Math.min(
+      settings.maxSnapshotBytes,
+      connection.maxFrameBytes,
+      Math.ceil(settings.maxBufferedBytes / 4),
+    );
     const bounds = new SnapshotBounds(maxBytes, settings.maxSnapshotDocuments);
-    this.#reading = { state, bounds, access: new ReadAccess(settings.canRead, peer, "read") };
-    const access = this.#reading.access.for("subscribe");
-    this.#subscriptions = new PeerSubscriptions({ state, bounds, access }, sender);
-    this.#forServices = { peer, signal: this.#ended.signal, send: (message) => sender.send(message) };
+    const share = new Share(state.turns, signal);
+    const access = new ReadAccess(settings.canRead, peer, "read");
+    this.#reading = { state, bounds, access, sender, share, gate: new RequestGate(sender, share) };
+    this.#subscriptions = new PeerSubscriptions({ ...this.#reading, access: access.for("subscribe") });
+    this.#forServices = { peer, signal: this.#ended.signal, send: (message) => sender.sendForService(message) };
   }
 
   /** Serves until the connection ends. */
   async run(): Promise<void> {
     const { signal } = this.#ended;
+    const { gate, share } = this.#reading;
+    this.state.budget.open(this.#sender);
     try {
       for await (const { channel, payload } of this.connection) {
         if (channel !== "schema" || signal.aborted) continue;
-        this.#handling = this.#handle(payload);
+        const turn = gate.admit();
+        if (turn) await turn;
+        if (signal.aborted) continue;
+        this.#handling = share.timed(() => this.#handle(payload));
         if (this.#handling) await this.#handling;
-        while (this.#unsettledBytes > MAX_UNSETTLED_BYTES && !signal.aborted) await this.#settled.wait();
         // A peer that does not read its answers gets no more made for it.
         await this.#sender.queued;
       }
@@ -76,7 +84,9 @@ export class ServerSession {
       if (!(error instanceof TransportError)) throw error;
     } finally {
       this.#ended.abort();
+      this.#finished.abort();
       this.#subscriptions.endAll();
+      this.state.budget.close(this.#sender);
     }
     await Promise.all(this.#writes);
   }
@@ -87,7 +97,6 @@ export class ServerSession {
    */
   async stop(graceMs: number): Promise<void> {
     this.#ended.abort();
-    this.#settled.notify();
     await beforeDeadline(startDeadline(graceMs || 1), Promise.all([this.#handling, ...this.#serviceCalls])).catch(
       () => {},
     );
@@ -95,20 +104,39 @@ export class ServerSession {
     await Promise.all(this.#writes);
   }
 
+  /** Waits up to `graceMs` until the peer has been sent the changes that wait for it. */
+  async finish(graceMs: number): Promise<void> {
+    await beforeDeadline(startDeadline(graceMs || 1), this.#subscriptions.sent()).catch(() => {});
+    this.#finished.abort();
+  }
+
   /** It gives a promise only if the next request has to wait for this one. */
   #handle(frame: Uint8Array): Promise<void> | undefined {
+    if (frame.length > SMALL_FRAME_BYTES) {
+      const parsing = parseLargeFrame(frame, this.state.budget.maxBytes, this.#reading.share);
+      return parsing.then((message) => this.#serve(message, frame.length), (error) => this.#refuseFrame(error));
+    }
     let message: CultNetMessage;
     try {
       message = parseCultNetMessage(frame);
     } catch (error) {
-      if (!(error instanceof CultNetMessageError)) return void this.#sender.refuse(error, null);
-      if (isErrorVersion(error.schemaVersion)) return;
-      return void this.#sender.refuse(new Refused(error.message, error.refusal), error.messageId);
+      return void this.#refuseFrame(error);
     }
+    return this.#serve(message, frame.length);
+  }
+
+  #refuseFrame(error: unknown): void {
+    if (!(error instanceof CultNetMessageError)) return this.#sender.refuse(error, null);
+    if (!isErrorVersion(error.schemaVersion)) {
+      this.#sender.refuse(new Refused(error.message, error.refusal), error.messageId);
+    }
+  }
+
+  #serve(message: CultNetMessage, bytes: number): Promise<void> | undefined {
     const refuse = (error: unknown): void =>
       this.#sender.refuse(error, "messageId" in message ? message.messageId : null);
     try {
-      return this.#dispatch(message, frame.length, refuse)?.catch(refuse);
+      return this.#dispatch(message, bytes, refuse)?.catch(refuse);
     } catch (error) {
       refuse(error);
     }
@@ -117,14 +145,15 @@ export class ServerSession {
   #dispatch(message: CultNetMessage, bytes: number, refuse: (error: unknown) => void): Promise<void> | void {
     for (const service of this.state.settings.services) {
       if (!service.versions.includes(message.schemaVersion) || service.accepts?.(message) === false) continue;
-      const call = Promise.try(() => service.handle(message, this.#forServices));
-      return this.#overlap(this.#serviceCalls, call.catch(refuse), bytes);
+      const call = this.#sender.answering(message, () => service.handle(message, this.#forServices));
+      return this.#reading.gate.overlap(this.#serviceCalls, call.catch(refuse), bytes);
     }
     switch (message.schemaVersion) {
       case "cultnet.hello.v0":
         this.#peer.runtimeId = message.runtimeId;
         this.#wantsReceipts = message.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
         this.#sender.readsAnyCode = isCultwire(message);
+        this.#sender.readsParts = message.supportedMessageVersions?.includes("cultwire.snapshot_part.v0") ?? false;
         this.#isForwarder = message.role === FORWARDER_ROLE;
         return this.#sender.sendFrame(this.catalogs.hello);
       case "cultnet.schema_catalog_request.v0":
@@ -144,14 +173,15 @@ export class ServerSession {
         // Answering an error could bounce between two servers for ever.
         return;
       default:
-        return this.#writes.size > 0 ? Promise.all(this.#writes).then(() => this.#read(message)) : this.#read(message);
+        if (this.#writes.size === 0) return this.#read(message);
+        return Promise.all(this.#writes).then(() => this.#reading.share.timed(() => this.#read(message)));
     }
   }
 
   #read(message: CultNetMessage): Promise<void> | void {
     switch (message.schemaVersion) {
       case "cultnet.snapshot_request.v0":
-        return this.#answer(answerSnapshot(this.#reading, message));
+        return answerSnapshot(this.#reading, message);
       case "cultnet.snapshot_request.v1":
         return this.#answer(answerSelection(this.#reading, message));
       case "cultnet.shard_log_request.v0":
@@ -166,8 +196,8 @@ export class ServerSession {
     }
   }
 
-  #answer(frame: Uint8Array | Promise<Uint8Array>): Promise<void> | void {
-    return frame instanceof Promise ? frame.then((ready) => this.#answer(ready)) : this.#sender.sendFrame(frame);
+  async #answer(frame: Promise<Uint8Array>): Promise<void> {
+    this.#sender.sendFrame(await frame);
   }
 
   async #write(write: WriteMessage, bytes: number): Promise<void> {
@@ -181,17 +211,6 @@ export class ServerSession {
       // Silence leaves such a write unconfirmed, which is all that is known.
       (error) => isUnconfirmed(error) ? state.settings.onError(error) : this.#sender.refuse(error, messageId),
     );
-    this.#overlap(this.#writes, answered.catch(state.settings.onError), bytes);
-  }
-
-  /** Lets the next request begin while this work goes on. */
-  #overlap(underWay: Set<Promise<void>>, work: Promise<void>, bytes: number): void {
-    const tracked = work.then(() => {
-      underWay.delete(tracked);
-      this.#unsettledBytes -= bytes + BYTES_PER_REQUEST;
-      this.#settled.notify();
-    });
-    underWay.add(tracked);
-    this.#unsettledBytes += bytes + BYTES_PER_REQUEST;
+    this.#reading.gate.overlap(this.#writes, answered.catch(state.settings.onError), bytes);
   }
 }

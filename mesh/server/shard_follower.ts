@@ -1,36 +1,48 @@
 import { Buffer } from "node:buffer";
+import type { RawRecord } from "../../cache/document.ts";
 import type { ReplicatedChange } from "../../cache/edits.ts";
 import { quoted } from "../../internal/printable.ts";
 import { sleep } from "../../internal/timers.ts";
 import type { RawDocumentRecord, ShardLogEntry, SnapshotResponseMessage } from "../../contracts/mod.ts";
 import { type ClientLink, expectAnswer } from "../client/link.ts";
 import { allPages, EVERYTHING, needsPages, selectionRequest } from "../client/reads.ts";
-import { type Deadline, startDeadline } from "../deadline.ts";
+import { type Deadline, slidingDeadline } from "../deadline.ts";
 import type { LinkKeeper } from "../client/link_keeper.ts";
 import type { ServerState } from "./state.ts";
+import { sizeOf } from "./shard_log.ts";
+import { Share } from "./turns.ts";
 import { holdsKey, type Shard } from "./shards.ts";
 
 const ENTRIES_PER_REQUEST = 4096;
 const DEFAULT_POLL_MS = 250;
+/** How much of the log may be fetched ahead of what the store has taken. */
+const MAX_AHEAD_BYTES = 64 * 2 ** 20;
 
-/** The changes that turn the records that are held into those that are wanted. */
-function differences(held: readonly ReplicatedChange[], wanted: readonly ReplicatedChange[]): ReplicatedChange[] {
-  const unmatched = Map.groupBy(held, ({ key }) => key);
-  const puts = wanted.filter(({ document, key, record }) => {
-    const sharing = unmatched.get(key) ?? [];
-    const index = sharing.findIndex((each) => each.document === document);
-    const old = index < 0 ? undefined : sharing.splice(index, 1)[0].record;
-    return old?.storedAt !== record!.storedAt || Buffer.compare(old.payload, record!.payload) !== 0;
-  });
-  return [...[...unmatched.values()].flat().map((change) => ({ ...change, record: undefined })), ...puts];
+/** How far a primary's log has been fetched. */
+interface Position {
+  readonly url: string;
+  sequence: number;
+  /** The last entries, if more of their commit may follow. */
+  unfinished: ShardLogEntry[];
+}
+
+type Content = Pick<RawRecord, "storedAt" | "payload">;
+
+function isSame(held: Content | undefined, wanted: Content): boolean {
+  return held?.storedAt === wanted.storedAt && Buffer.compare(held.payload, wanted.payload) === 0;
 }
 
 /** Keeps this node's records of a shard equal to its primary's: by one snapshot, and then by the log. */
 export class ShardFollower {
-  /** How far the log has been applied, and whose it is. It is not saved, so each start begins with a snapshot. */
-  #position: { url: string; sequence: number } | undefined;
+  /** It is not saved, so each start begins with a snapshot. */
+  #position: Position | undefined;
   /** The schemas that this build lacks and that the primary serves. No other foreign record is the primary's to delete. */
   readonly #foreignIds = new Set<string>();
+  /** The log is fetched while the store writes, or a slow write would let it pass out of the primary's memory. */
+  #ahead: ReplicatedChange[] = [];
+  #aheadBytes = 0;
+  #writing: Promise<void> | undefined;
+  #reported: string | undefined;
 
   constructor(
     readonly state: ServerState,
@@ -39,34 +51,35 @@ export class ShardFollower {
     readonly signal: AbortSignal,
   ) {}
 
-  /** Follows until the signal aborts. A failure is reported once, however often it repeats. */
+  /** Follows until the signal aborts. */
   async run(): Promise<void> {
-    const { signal, shard: { descriptor, options } } = this;
-    let reported: string | undefined;
+    const { signal, shard: { options } } = this;
     while (!signal.aborted) {
-      try {
-        const hasMore = await this.#step();
-        reported = undefined;
-        if (hasMore) continue;
-      } catch (cause) {
-        const message = `Cannot follow shard ${quoted(descriptor.shardId)}: ${(cause as Error).message}`;
-        if (!signal.aborted && message !== reported) this.state.settings.onError(new Error(message, { cause }));
-        reported = message;
-      }
-      await sleep(options.pollMs ?? DEFAULT_POLL_MS, signal).catch(() => {});
+      const hasMore = await this.#step().catch((cause) => this.#report(cause));
+      if (!hasMore) await sleep(options.pollMs ?? DEFAULT_POLL_MS, signal).catch(() => {});
     }
+    await this.#writing;
+  }
+
+  /** A failure is reported once, however often it repeats. */
+  #report(cause: unknown): void {
+    const message = `Cannot follow shard ${quoted(this.shard.descriptor.shardId)}: ${(cause as Error).message}`;
+    if (!this.signal.aborted && message !== this.#reported) this.state.settings.onError(new Error(message, { cause }));
+    this.#reported = message;
   }
 
   #deadline(): Deadline {
-    return startDeadline(this.primary.settings.timeoutMs, this.signal);
+    return slidingDeadline(this.primary.settings.timeoutMs, this.signal);
   }
 
-  /** Applies what comes next, and says whether to ask again at once. */
+  /** Fetches what comes next, and says whether to ask again at once. */
   async #step(): Promise<boolean> {
     const link = await this.primary.link(this.#deadline());
-    if (this.#position?.url !== link.url) return await this.#resynchronise(link);
+    if (this.#aheadBytes > MAX_AHEAD_BYTES) await this.#writing;
+    const position = this.#position;
+    if (position?.url !== link.url) return await this.#resynchronise(link);
     const { shardId, epoch: shardEpoch } = this.shard.descriptor;
-    const afterSequence = this.#position.sequence;
+    const afterSequence = position.sequence;
     const request = { shardId, shardEpoch, afterSequence, limit: ENTRIES_PER_REQUEST };
     const schemaVersion = "cultnet.shard_log_request.v0";
     const answer = await link.read((messageId) => ({ schemaVersion, messageId, ...request }), this.#deadline());
@@ -78,23 +91,82 @@ export class ShardFollower {
     const fresh = log.entries.filter(({ sequence }) => sequence > afterSequence);
     const hasGap = fresh.some(({ sequence }, index) => sequence !== afterSequence + index + 1);
     if (log.resyncRequired || hasGap) return await this.#resynchronise(link);
-    await this.#apply(fresh.map((entry) => this.#changeIn(entry)));
-    this.#position.sequence += fresh.length;
+    if (position !== this.#position) return false;
+    // The entries of one commit share their time, so they are held until a later one comes, or no more do.
+    const entries = position.unfinished.concat(fresh);
+    const whole = entries.findLastIndex(({ committedAt }) => committedAt !== fresh.at(-1)?.committedAt) + 1;
+    this.#write(entries.slice(0, whole).map((entry) => this.#changeIn(entry)));
+    position.unfinished = entries.slice(whole);
+    position.sequence += fresh.length;
+    if (!this.#writing) this.#reported = undefined;
     return fresh.length > 0;
   }
 
-  async #resynchronise(link: ClientLink): Promise<false> {
-    const { state: { cache }, shard } = this;
+  /** It goes straight on to the log, unless it has come from there: a primary may send it back again and again. */
+  async #resynchronise(link: ClientLink): Promise<boolean> {
+    const isFirst = this.#position === undefined;
+    this.#position = undefined;
+    await this.#writing;
     const snapshot = await this.#snapshot(link);
     this.#checkEpoch(snapshot.shardEpoch);
-    const puts = snapshot.documents.map((record) => this.#put(record));
-    const foreign = (this.#foreignIds.size > 0 ? cache.rawRecords() : []).filter(({ schemaId }) =>
-      this.#foreignIds.has(schemaId)
-    )
-      .map((record) => ({ document: record.schemaId, key: record.key, record }));
-    await this.#apply(differences([...this.state.find([...shard.documents], undefined), ...foreign], puts));
-    this.#position = { url: link.url, sequence: snapshot.shardLogSequence ?? 0 };
-    return false;
+    this.#position = { url: link.url, sequence: snapshot.shardLogSequence ?? 0, unfinished: [] };
+    this.#write([], this.#differences(link, snapshot.documents));
+    return isFirst && this.#reported === undefined;
+  }
+
+  /** The changes that turn the records that are held into those of a snapshot. */
+  async #differences(link: ClientLink, wanted: readonly RawDocumentRecord[]): Promise<ReplicatedChange[]> {
+    const { state: { cache, stored, turns, shards, names }, shard } = this;
+    const share = new Share(turns, this.signal);
+    const kept = new Map<ReplicatedChange["document"], Set<string>>();
+    const puts: ReplicatedChange[] = [];
+    await share.inSteps(wanted, (some) => {
+      for (const record of some) {
+        const change = this.#put(record), { document, key } = change;
+        kept.getOrInsertComputed(document, () => new Set()).add(key);
+        if (typeof document === "string" || !isSame(stored.find(document, key), record)) puts.push(change);
+      }
+    });
+    const changes: ReplicatedChange[] = [];
+    const removeUnless = (document: ReplicatedChange["document"], key: string): void => {
+      if (!kept.get(document)?.has(key)) changes.push({ document, key, record: undefined });
+    };
+    for (const document of shard.documents) {
+      await share.inSteps(stored.list(document), (some) => some.forEach(({ key }) => removeUnless(document, key)));
+    }
+    // A type may have lost its last record on the primary while this node was down.
+    const { schemaIds } = shard.descriptor;
+    const listed = schemaIds.length > 0 || shards.all.length > 1 ? schemaIds : link.peerHello?.supportedDocumentTypes;
+    for (const schemaId of listed ?? []) if (!names.of({ schemaId })) this.#foreignIds.add(schemaId);
+    const foreign = new Map<string, Map<string, RawRecord>>();
+    for (const record of this.#foreignIds.size > 0 ? cache.rawRecords() : []) {
+      if (!this.#foreignIds.has(record.schemaId)) continue;
+      removeUnless(record.schemaId, record.key);
+      foreign.getOrInsertComputed(record.schemaId, () => new Map()).set(record.key, record);
+    }
+    return changes.concat(
+      puts.filter(({ document, key, record }) => !isSame(foreign.get(document as string)?.get(key), record!)),
+    );
+  }
+
+  /** Stores changes after those before them, in the background. If that fails, it starts again from a snapshot. */
+  #write(changes: readonly ReplicatedChange[], first?: Promise<ReplicatedChange[]>): void {
+    for (const change of changes) this.#aheadBytes += sizeOf(change.key, change.record);
+    if (changes.length > 0) this.#ahead = this.#ahead.concat(changes);
+    if (this.#writing || (!first && changes.length === 0)) return;
+    const writeAll = async (): Promise<void> => {
+      if (first) await this.#apply(await first);
+      while (this.#ahead.length > 0) {
+        this.#aheadBytes = 0;
+        await this.#apply(this.#ahead.splice(0));
+      }
+      this.#writing = this.#reported = undefined;
+    };
+    this.#writing = writeAll().catch((cause) => {
+      this.#position = this.#writing = undefined;
+      this.#aheadBytes = this.#ahead.length = 0;
+      this.#report(cause);
+    });
   }
 
   async #snapshot(link: ClientLink): Promise<SnapshotResponseMessage | Awaited<ReturnType<typeof allPages>>> {

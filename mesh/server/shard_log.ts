@@ -11,7 +11,7 @@ export interface LoggedChange extends Omit<RowChange, "previous"> {
 let highest = 0;
 
 /** What keeping a record costs, with the objects around it. */
-export function sizeOf(key: string, record: RawRecord | undefined): number {
+export function sizeOf(key: string, record: Pick<RawRecord, "payload"> | undefined): number {
   return 512 + key.length + (record?.payload.length ?? 0);
 }
 

@@ -2,11 +2,7 @@
 
 import type { RawRecord } from "../../cache/document.ts";
 import { quoted } from "../../internal/printable.ts";
-import {
-  RawDocument,
-  type RawDocumentRecord,
-  type SnapshotResponseMessage,
-} from "../../contracts/messages/documents.ts";
+import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
 import { type CultNetMessage, encodeCultNetMessage } from "../../contracts/message.ts";
 import * as refusals from "../../error/refusals.ts";
 import type { RecordName } from "./read_access.ts";
@@ -20,39 +16,40 @@ function mostBytes(schemaId: string, name: string, key: string, payload: Uint8Ar
   return ENVELOPE_BYTES + 3 * (schemaId.length + name.length + key.length) + (payload?.length ?? 0);
 }
 
-/** The size of a response, without holding it all at once. */
-function measure(response: SnapshotResponseMessage): number {
-  const { documents } = response;
-  const headerGrowth = documents.length < 16 ? 0 : documents.length < 0x10000 ? 2 : 4;
-  const empty = encodeCultNetMessage({ ...response, documents: [] }).length;
-  return documents.reduce((size, document) => size + RawDocument.encode(document).length, empty + headerGrowth);
-}
-
 /** The bounds on one connection. */
 export class SnapshotBounds {
   constructor(readonly maxSnapshotBytes: number, readonly maxSnapshotDocuments: number) {}
 
-  /** Encodes a whole snapshot. */
-  encodeSnapshot(response: SnapshotResponseMessage): Uint8Array {
+  /** Refuses a snapshot of so many records. */
+  checkCount(documentCount: number): void {
     const { maxSnapshotDocuments } = this;
-    const documentCount = response.documents.length;
-    if (documentCount > maxSnapshotDocuments) {
-      throw new Refused(
-        `The snapshot has ${documentCount} documents, over maxSnapshotDocuments (${maxSnapshotDocuments})`,
-        refusals.snapshotDocumentLimitExceeded({ documentCount, maxSnapshotDocuments }),
-      );
-    }
-    let payloadBytes = 0;
-    for (const { payload } of response.documents) payloadBytes += payload.length;
-    if (payloadBytes > this.maxSnapshotBytes) throw this.#tooLarge(measure(response));
-    return this.encode(response);
+    if (documentCount <= maxSnapshotDocuments) return;
+    throw new Refused(
+      `The snapshot has ${documentCount} documents, over maxSnapshotDocuments (${maxSnapshotDocuments})`,
+      refusals.snapshotDocumentLimitExceeded({ documentCount, maxSnapshotDocuments }),
+    );
   }
 
-  /** Encodes any other answer that holds records. */
+  /** Refuses an answer of this size, or returns the size. */
+  checkBytes(responseBytes: number): number {
+    const { maxSnapshotBytes } = this;
+    if (responseBytes <= maxSnapshotBytes) return responseBytes;
+    throw new Refused(
+      `The snapshot takes ${responseBytes} bytes, over maxSnapshotBytes (${maxSnapshotBytes})`,
+      refusals.snapshotByteLimitExceeded({ responseBytes, maxSnapshotBytes }),
+    );
+  }
+
+  /** Encodes an answer that holds records. */
   encode(response: CultNetMessage): Uint8Array {
     const frame = encodeCultNetMessage(response);
-    if (frame.length > this.maxSnapshotBytes) throw this.#tooLarge(frame.length);
+    this.checkBytes(frame.length);
     return frame;
+  }
+
+  /** Whether an answer could hold this record, whatever else it says. */
+  surelyFits({ schemaId, name }: RecordName["document"], { key, payload }: RawRecord): boolean {
+    return ENVELOPE_BYTES + mostBytes(schemaId, name, key, payload) <= this.maxSnapshotBytes;
   }
 
   /** How many of these records to put in an answer that may stop anywhere. It is at least one. */
@@ -77,14 +74,6 @@ export class SnapshotBounds {
     throw new Refused(
       `No snapshot could return ${quoted(recordKey)}: ${reason}`,
       refusals.documentUnservable({ responseBytes, maxSnapshotBytes }),
-    );
-  }
-
-  #tooLarge(responseBytes: number): Refused {
-    const { maxSnapshotBytes } = this;
-    return new Refused(
-      `The snapshot takes ${responseBytes} bytes, over maxSnapshotBytes (${maxSnapshotBytes})`,
-      refusals.snapshotByteLimitExceeded({ responseBytes, maxSnapshotBytes }),
     );
   }
 }

@@ -1,5 +1,7 @@
 import type { Cache } from "../../cache/api.ts";
-import type { AnyDocument, RawRecord } from "../../cache/document.ts";
+import { MemoryBudget } from "./memory_budget.ts";
+import { SnapshotSource } from "./snapshot_source.ts";
+import { Share, Turns } from "./turns.ts";
 import { resolveDialOptions } from "../client/options.ts";
 import { FanOut } from "./fan_out.ts";
 import { FORWARDER_ROLE } from "../identity.ts";
@@ -12,13 +14,6 @@ import { DocumentNames } from "../wire_documents.ts";
 import type { RowChange, StoredView } from "../../cache/stored_view.ts";
 import { CSharpIds } from "./csharp_ids.ts";
 
-/** A stored record with its type. */
-export interface ServedRecord {
-  readonly document: AnyDocument;
-  readonly key: string;
-  readonly record: RawRecord;
-}
-
 /** What a server's connections share. It follows the cache, so a write counts whoever made it. */
 export class ServerState {
   readonly stored: StoredView;
@@ -26,7 +21,10 @@ export class ServerState {
   readonly shards: Shards;
   readonly index: SelectionIndex;
   readonly cursors = new Cursors();
-  readonly subscribers = new FanOut();
+  readonly turns = new Turns();
+  readonly budget: MemoryBudget;
+  readonly snapshots: SnapshotSource;
+  readonly subscribers = new FanOut(new Share(this.turns));
   /** The links to the primaries of the shards that are followed or forwarded to. */
   readonly primaries = new Map<Shard, LinkKeeper>();
   readonly #watch: Disposable;
@@ -37,6 +35,8 @@ export class ServerState {
     this.shards = new Shards(shards, this.names, runtimeId, maxHistoryBytes);
     this.stored = cache.stored();
     this.index = new SelectionIndex(this.stored, cache.documents, maxHistoryBytes);
+    this.budget = new MemoryBudget(settings.maxBufferedBytes);
+    this.snapshots = new SnapshotSource(this.stored, new Share(this.turns));
     for (const shard of this.shards.all) {
       const { follow, forward, dial } = shard.options;
       if (!follow && !forward) continue;
@@ -46,23 +46,6 @@ export class ServerState {
       this.primaries.set(shard, new LinkKeeper(shard.descriptor.primaryEndpoints, resolveDialOptions(options)));
     }
     this.#watch = this.stored.watch((changes) => this.#committed(changes));
-  }
-
-  /** The records of some types as they are now: all of them, or those under `keys`. */
-  find(documents: readonly AnyDocument[], keys: readonly string[] | null | undefined): ServedRecord[] {
-    const found: ServedRecord[] = [];
-    const distinctKeys = keys && keys.length > 1 ? new Set(keys) : keys;
-    for (const document of documents) {
-      if (!distinctKeys) {
-        for (const record of this.stored.list(document)) found.push({ document, key: record.key, record });
-        continue;
-      }
-      for (const key of distinctKeys) {
-        const record = this.stored.find(document, key);
-        if (record) found.push({ document, key, record });
-      }
-    }
-    return found;
   }
 
   /** Stops following the cache, and closes the links to primaries. */
@@ -76,6 +59,7 @@ export class ServerState {
     const now = Date.now();
     for (const change of changes) this.shards.owner(change.document, change.key)?.log.append(change, now);
     this.index.apply(changes);
+    this.snapshots.apply(changes);
     this.subscribers.publish(changes);
   }
 }

@@ -1,137 +1,212 @@
-import type { AnyDocument } from "../../cache/document.ts";
-import { quoted } from "../../internal/printable.ts";
-import type { ChangeKind } from "../../contracts/messages/subscription.ts";
-import type { Subscriber } from "./fan_out.ts";
-import type { OutgoingChange } from "./outgoing_change.ts";
-import type { PeerSubscriptions } from "./peer_subscriptions.ts";
-import type { RecordName } from "./read_access.ts";
-import { Refused } from "../../error/refused.ts";
-import { sizeOf } from "./shard_log.ts";
 import type { Row } from "../../cache/row.ts";
+import { Refused } from "../../error/refused.ts";
+import { Fifo } from "../../internal/fifo.ts";
+import { quoted } from "../../internal/printable.ts";
+import type { Subscriber } from "./fan_out.ts";
+import { Excerpt, type Filter, OutgoingChange, type OutgoingCommit } from "./outgoing_change.ts";
+import { DeliveredKeys, judge, MAX_AMENDMENTS, MissedChanges } from "./peer_copy.ts";
+import type { PeerSubscriptions } from "./peer_subscriptions.ts";
+import { emptyResponse } from "./reads.ts";
+import { PART_BYTES, sendParts, sendSmall } from "./snapshot_sender.ts";
+import type { Section } from "./snapshot_source.ts";
 
-/** Which records a subscription selects. */
-export interface Filter {
-  readonly documents: readonly AnyDocument[];
-  readonly keys: ReadonlySet<string> | undefined;
-  /** Set if it depends on the records' values. */
-  readonly test?: ((row: Row) => boolean) | undefined;
+/** A wish of the host's to have every record judged again. */
+interface Review {
+  /** The records that matched when it took its place among the commits. */
+  readonly sections: readonly Section[];
+  readonly done: () => void;
 }
 
-/** A change to a record that a subscription selects, or selected until now. */
-interface Relevant {
-  readonly outgoing: OutgoingChange;
-  readonly wasSelected: boolean;
-  readonly isSelected: boolean;
-}
-
-/** Sends one peer every change to the records that it selects, in order. */
+/** Sends one peer every change to the records that it selects, in order, and as fast as the peer reads them. */
 export class ServerSubscription implements Subscriber {
-  /** Under a hook, the keys that the peer has. It is told of no other removal, which would give a key away. */
-  readonly #delivered = new Map<AnyDocument, Set<string>>();
-  /** The work that has to wait: for the snapshot to be sent, or for a hook. */
-  #waiting: Promise<void> | undefined;
-  #isEnded = false;
+  readonly delivered: DeliveredKeys;
+  /** Resolves once no change is being sent. */
+  sending: Promise<void> | undefined;
+  readonly #waiting = new Fifo<Excerpt | Review>();
+  /** `starting` lasts until its answer is sent. It is `loading` while that can still be amended. */
+  #phase: "starting" | "loading" | "overtaken" | "idle" | "sending" | "ended" = "starting";
 
+  /** `capture` gives the records that it selects now. */
   constructor(
     readonly owner: PeerSubscriptions,
     readonly id: string,
     readonly messageId: string,
     readonly filter: Filter,
-    readonly filterBytes: number,
-  ) {}
-
-  /** Those of the records selected at the start that the peer may read, which it is then taken to have. */
-  async admitInitial<T extends RecordName>(selected: T[]): Promise<T[]> {
-    const { access } = this.owner.context;
-    if (access.seesAll) return selected;
-    const readable = await access.filter(selected);
-    for (const { document, key } of readable) this.#deliveredOf(document).add(key);
-    return readable;
+    readonly capture: () => Section[],
+  ) {
+    this.delivered = new DeliveredKeys(owner.context);
   }
 
-  /** Holds back the changes until the snapshot has been sent. */
-  holdUntil(work: Promise<void>): void {
-    const waiting = this.#waiting = work.then(() => {
-      if (this.#waiting === waiting) this.#waiting = undefined;
+  /** Begins at this moment, and holds back the changes until `answer` has sent the records. */
+  async begin(answer: () => Promise<void>): Promise<void> {
+    if (this.#is("ended")) return;
+    this.owner.context.state.subscribers.add(this);
+    try {
+      await answer();
+    } catch (error) {
+      this.owner.end(this);
+      throw error;
+    }
+    if (this.#is("overtaken")) this.#fallBehind();
+    else if (!this.#is("ended")) this.sending = this.#send();
+  }
+
+  /** Sends the records in parts. If more changes come meanwhile than may wait, it amends the parts instead. */
+  async load(sections: Section[]): Promise<void> {
+    const { messageId, delivered, filter: { documents, keys, test }, owner: { context } } = this;
+    using missed = new MissedChanges(
+      context,
+      ({ document, key }) => documents.includes(document) && (keys?.has(key) ?? true),
+    );
+    const isWanted = (): boolean => !this.#is("ended");
+    this.#phase = "loading";
+    await sendParts(context, messageId, await delivered.admit(sections), isWanted);
+    for (let round = 0; round < MAX_AMENDMENTS && this.#is("overtaken"); round++) {
+      this.#phase = "loading";
+      context.state.subscribers.add(this);
+      await sendParts(context, messageId, await delivered.amend(missed.take(), test), isWanted);
+    }
+    if (isWanted()) sendSmall(context, emptyResponse(messageId), []);
+  }
+
+  committed(commit: OutgoingCommit): number {
+    if (this.#is("overtaken")) return 0;
+    const { owner } = this;
+    const { access, sender } = owner.context;
+    try {
+      const excerpt = commit.excerpt(this.filter);
+      const count = excerpt.changes.length;
+      if (count === 0) return 0;
+      const fitsNow = excerpt.bytes + sender.waitingBytes <= PART_BYTES && sender.hasRoom(excerpt.bytes);
+      if (!this.#is("idle") || !access.seesAll || !fitsNow) this.#enqueue(excerpt);
+      else for (let index = 0; index < count; index++) sender.sendFrame(excerpt.frame(index, this.id));
+      return count;
+    } catch (error) {
+      this.#fail(error);
+      return 0;
+    }
+  }
+
+  /** Asks the hook again about every record, and resolves once the peer has been sent what it gains and loses. */
+  review(): Promise<void> {
+    return new Promise((done) => {
+      this.#waiting.push({ sections: this.capture(), done });
+      if (this.#is("idle")) this.sending = this.#send();
     });
   }
 
-  committed(commit: readonly OutgoingChange[]): boolean {
-    const relevant = this.#isEnded ? [] : this.#relevantAmong(commit);
-    if (relevant.length > 0) this.#enqueue(relevant);
-    return relevant.length > 0;
-  }
-
+  /** Stops, and frees what waits. */
   end(): void {
-    this.#isEnded = true;
+    this.#phase = "ended";
     this.owner.context.state.subscribers.delete(this);
+    this.delivered[Symbol.dispose]();
+    while (this.#waiting.length > 0) this.#release(this.#waiting.shift()!);
   }
 
-  #deliveredOf(document: AnyDocument): Set<string> {
-    return this.#delivered.getOrInsertComputed(document, () => new Set());
+  #is(phase: "loading" | "overtaken" | "idle" | "ended"): boolean {
+    return this.#phase === phase;
   }
 
-  #enqueue(relevant: Relevant[]): void {
+  #enqueue(excerpt: Excerpt): void {
     const { owner } = this;
-    const { maxSubscriberBytes } = owner.context.state.settings;
-    if (owner.backlogBytes > maxSubscriberBytes) {
-      const reason = `more than maxSubscriberBytes (${maxSubscriberBytes}) of changes wait for this peer`;
-      return this.#fail(new Refused(`Subscription ${quoted(this.id)} has been ended: ${reason}`));
+    const { sender: { budget }, state: { settings: { maxSubscriberBytes } } } = owner.context;
+    const isTooLarge = excerpt.bytes > budget.maxBytes / 4;
+    if (this.#is("loading") && (isTooLarge || owner.backlogBytes + excerpt.bytes > maxSubscriberBytes / 2)) {
+      return this.#overtake();
     }
-    let bytes = 0;
-    for (const { outgoing: { change } } of relevant) bytes += sizeOf(change.key, change.record) + this.id.length;
-    owner.backlogBytes += bytes;
-    if (!this.#waiting && owner.context.access.seesAll) return this.#send(relevant, bytes);
-    const checked = Promise.resolve(this.#waiting).then(() => this.#isEnded ? [] : this.#authorise(relevant));
-    this.holdUntil(checked.catch((error) => (this.#fail(error), [])).then((allowed) => this.#send(allowed, bytes)));
+    if (isTooLarge || owner.backlogBytes > maxSubscriberBytes) return this.#fallBehind();
+    this.#count(excerpt, 1);
+    this.#waiting.push(excerpt);
+    if (this.#is("idle")) this.sending = this.#send();
+  }
+
+  /** Drops the commits that wait, since the amendments will cover them. */
+  #overtake(): void {
+    this.#phase = "overtaken";
+    for (let left = this.#waiting.length; left > 0; left--) {
+      const next = this.#waiting.shift()!;
+      if (next instanceof Excerpt) this.#release(next);
+      else this.#waiting.push(next);
+    }
+  }
+
+  #count(excerpt: Excerpt, by: 1 | -1): void {
+    const { owner } = this;
+    const { sender } = owner.context;
+    owner.backlogBytes += by * excerpt.bytes;
+    sender.sharedBytes += by * excerpt.bytes;
+    sender.budget.countShared(excerpt.keep(by));
+  }
+
+  #release(item: Excerpt | Review): void {
+    if (item instanceof Excerpt) this.#count(item, -1);
+    else item.done();
+  }
+
+  #fallBehind(): void {
+    const { maxSubscriberBytes } = this.owner.context.state.settings;
+    const reason = `more than maxSubscriberBytes (${maxSubscriberBytes}) of changes wait for this peer`;
+    this.#fail(new Refused(`Subscription ${quoted(this.id)} has been ended: ${reason}`, "limit_reached"));
   }
 
   #fail(reason: unknown): void {
-    if (this.#isEnded) return;
-    this.owner.end(this.id);
-    this.owner.sender.refuse(reason, this.messageId);
+    if (this.#is("ended")) return;
+    this.owner.end(this);
+    this.owner.context.sender.refuse(reason, this.messageId);
   }
 
-  #relevantAmong(commit: readonly OutgoingChange[]): Relevant[] {
-    const { documents, keys, test } = this.filter;
-    const relevant: Relevant[] = [];
-    for (const outgoing of commit) {
-      const { document, key, record, previous } = outgoing.change;
-      if (!documents.includes(document) || keys?.has(key) === false) continue;
-      const wasSelected = previous !== undefined && (!test || test(previous));
-      const isSelected = record !== undefined && (!test || test(record));
-      if (wasSelected || isSelected) relevant.push({ outgoing, wasSelected, isSelected });
-    }
-    return relevant;
-  }
-
-  /** The same changes as this peer may see them. */
-  async #authorise(relevant: Relevant[]): Promise<Relevant[]> {
-    const { access } = this.owner.context;
-    if (access.seesAll) return relevant;
-    const verdicts = await access.verdicts(relevant.map(({ outgoing }) => outgoing.change));
-    return relevant.flatMap(({ outgoing, isSelected: matches }, index) => {
-      const { document, key } = outgoing.change;
-      const delivered = this.#deliveredOf(document);
-      const [wasSelected, isSelected] = [delivered.delete(key), matches && verdicts[index]];
-      if (isSelected) delivered.add(key);
-      return wasSelected || isSelected ? [{ outgoing, wasSelected, isSelected }] : [];
-    });
-  }
-
-  /** Sends one commit's changes, and takes `bytes` off the backlog once the connection has them. */
-  #send(relevant: readonly Relevant[], bytes: number): void {
-    const { owner } = this;
-    const commitCount = relevant.length;
-    const tag = commitCount > 1 ? { commitId: relevant[0].outgoing.id, commitCount } : undefined;
-    try {
-      for (const { outgoing, wasSelected, isSelected } of this.#isEnded ? [] : relevant) {
-        const kind: ChangeKind = !isSelected ? "removed" : wasSelected ? "updated" : "added";
-        owner.sender.sendFrame(outgoing.frame(this.id, kind, tag));
+  async #send(): Promise<void> {
+    const { access, sender, share } = this.owner.context;
+    this.#phase = "sending";
+    /** What the peer may see of the first item that waits, and how much of that has gone. */
+    let visible: Excerpt | undefined, sent = 0;
+    const sendSome = (): void => {
+      for (let bytes = 0; visible && bytes < PART_BYTES && !this.#is("ended");) {
+        if (sent < visible.changes.length) {
+          const frame = visible.frame(sent++, this.id);
+          bytes += frame.length;
+          sender.sendFrame(frame);
+        }
+        if (sent < visible.changes.length) continue;
+        this.#release(this.#waiting.shift()!);
+        visible = access.seesAll ? this.#waiting.first as Excerpt | undefined : undefined;
+        sent = 0;
       }
+    };
+    try {
+      for (let next; (next = this.#waiting.first);) {
+        visible ??= !(next instanceof Excerpt)
+          ? await this.#judgeAll(next)
+          : access.seesAll
+          ? next
+          : await this.#judge(next);
+        await sender.withRoom(PART_BYTES, () => share.step(sendSome));
+      }
+      if (!this.#is("ended")) this.#phase = "idle";
     } catch (error) {
       this.#fail(error);
     }
-    void owner.sender.queued.then(() => owner.backlogBytes -= bytes);
+  }
+
+  /** The same changes as this peer may see them. */
+  async #judge(excerpt: Excerpt): Promise<Excerpt> {
+    const visible = new Excerpt();
+    let index = 0;
+    await judge(this.owner.context, excerpt.changes, ({ change }) => change, (outgoing, mayRead) => {
+      const has = excerpt.kinds[index++] !== "removed" && mayRead;
+      visible.add(outgoing, this.delivered.update(outgoing.change, has), has);
+    });
+    return visible;
+  }
+
+  async #judgeAll({ sections }: Review): Promise<Excerpt> {
+    const visible = new Excerpt();
+    for (const { document, records } of sections) {
+      await judge(this.owner.context, records, ({ key }) => ({ document, key }), (record, has) => {
+        const change = { document, key: record.key, record: record as Row, previous: undefined };
+        if (this.delivered.update(change, has) !== has) visible.add(new OutgoingChange(change), !has, has);
+      });
+    }
+    return visible;
   }
 }

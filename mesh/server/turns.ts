@@ -1,0 +1,102 @@
+/** Shares the server's one thread among its peers, and gives it back to the event loop every few milliseconds. */
+
+import { setImmediate } from "node:timers";
+
+/** How long work may run before the sockets are read again. */
+const SLICE_MS = 2;
+/** How many records one step of a long job looks at. */
+const RECORDS_PER_STEP = 512;
+
+interface Waiter {
+  readonly share: Share;
+  readonly servedMs: number;
+  readonly resume: () => void;
+}
+
+/**
+ * A fair queue. While there is little to do, nobody waits. Once a slice has been spent, all work queues, and whoever
+ * has been served least goes first: so a peer that asks little waits for one slice, however many ask much.
+ */
+export class Turns {
+  /** The next to go is last. */
+  readonly #waiters: Waiter[] = [];
+  #spentMs = 0;
+  #isBusy = false;
+  #slice = 0;
+  #sliceEndsAt = 0;
+  /** Nobody counts as served less than this, so that being idle earns no credit. */
+  #floorMs = 0;
+  #mostServedMs = 0;
+
+  /** Undefined if a share may work now, and otherwise a promise of its turn. */
+  wait(share: Share): Promise<void> | undefined {
+    if (!this.#isBusy || (share.slice === this.#slice && performance.now() < this.#sliceEndsAt)) return undefined;
+    const servedMs = share.servedMs = Math.max(share.servedMs, this.#floorMs);
+    const place = this.#waiters.findLastIndex((waiter) => waiter.servedMs > servedMs) + 1;
+    return new Promise((resume) => this.#waiters.splice(place, 0, { share, servedMs, resume }));
+  }
+
+  /** Counts time that a share has worked. */
+  charge(share: Share, ms: number): void {
+    share.servedMs = Math.max(share.servedMs, this.#floorMs) + ms;
+    this.#mostServedMs = Math.max(this.#mostServedMs, share.servedMs);
+    if ((this.#spentMs += ms) < SLICE_MS || this.#isBusy) return;
+    this.#isBusy = true;
+    setImmediate(this.#nextSlice);
+  }
+
+  readonly #nextSlice = async (): Promise<void> => {
+    const slice = ++this.#slice;
+    this.#spentMs = 0;
+    if (this.#waiters.length === 0) {
+      this.#isBusy = false;
+      this.#floorMs = this.#mostServedMs;
+      return;
+    }
+    this.#sliceEndsAt = performance.now() + SLICE_MS;
+    setImmediate(this.#nextSlice);
+    do {
+      const { share, servedMs, resume } = this.#waiters.pop()!;
+      this.#floorMs = Math.max(this.#floorMs, servedMs);
+      share.slice = slice;
+      resume();
+      // It takes its first step before the clock is read again.
+      await undefined;
+    } while (this.#waiters.length > 0 && performance.now() < this.#sliceEndsAt);
+  };
+}
+
+/** One peer's place in the {@linkcode Turns}. All the work that is done for it shares that place. */
+export class Share {
+  servedMs = 0;
+  /** The last slice in which it had a turn. */
+  slice = -1;
+
+  /** Once `signal` aborts, no more steps are taken. */
+  constructor(readonly turns: Turns, readonly signal?: AbortSignal) {}
+
+  /** Does a short piece of work now, and counts its time. */
+  timed<T>(work: () => T): T {
+    const startedAt = performance.now();
+    try {
+      return work();
+    } finally {
+      this.turns.charge(this, performance.now() - startedAt);
+    }
+  }
+
+  /** Does a short piece of work in its turn. */
+  async step<T>(work: () => T | Promise<T>): Promise<T> {
+    const turn = this.turns.wait(this);
+    if (turn) await turn;
+    this.signal?.throwIfAborted();
+    return this.timed(work);
+  }
+
+  /** Goes through a long list in steps. */
+  async inSteps<T>(items: readonly T[], work: (some: T[]) => unknown, size = RECORDS_PER_STEP): Promise<void> {
+    for (let start = 0; start < items.length; start += size) {
+      await this.step(() => work(items.slice(start, start + size)));
+    }
+  }
+}
