@@ -12,7 +12,7 @@ export interface SnapshotPartMessage extends Exchange<"cultwire.snapshot_part.v0
   /** The schema's name, if the id does not give it. */
   schemaName?: string;
   /** The records' keys. */
-  keys: string[];
+  recordKeys: string[];
   /** When each was written. */
   stamps: string[];
   /** Their encoded values. */
@@ -26,7 +26,7 @@ export const SnapshotPart: Codec<SnapshotPartMessage> = message("cultwire.snapsh
   messageId,
   schemaId: c.slot("schemaId", text),
   schemaName: optional("schemaName", text),
-  keys: c.slot("keys", keys),
+  recordKeys: c.slot("recordKeys", keys),
   stamps: c.slot("stamps", texts),
   payloads: c.slot("payloads", c.list(c.bytes)),
   removedKeys: optional("removedKeys", keys),

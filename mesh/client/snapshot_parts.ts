@@ -18,11 +18,11 @@ export class SnapshotParts {
   readonly #amended = new Map<string, Map<string, RawDocumentRecord | undefined>>();
 
   /** Takes a part. It throws if that is malformed. */
-  add({ schemaId, schemaName, keys, stamps, payloads, removedKeys }: SnapshotPartMessage): void {
+  add({ schemaId, schemaName, recordKeys: keys, stamps, payloads, removedKeys }: SnapshotPartMessage): void {
     if (stamps.length !== keys.length || payloads.length !== keys.length) {
       throw new CultNetMessageError(
         "Cannot use a part whose lists differ in length",
-        messageInvalid({ field: "keys" }),
+        messageInvalid({ field: "recordKeys" }),
       );
     }
     const amended = removedKeys && this.#amended.getOrInsert(schemaId, new Map());

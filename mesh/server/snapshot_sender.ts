@@ -85,7 +85,15 @@ export async function sendParts(
       while (removed && removalsSent < removed.length && fits(HEADER_BYTES + 3 * removed[removalsSent].length)) {
         removedKeys.push(removed[removalsSent++]);
       }
-      const part = { messageId, schemaId, schemaName, keys, stamps, payloads, removedKeys: removed && removedKeys };
+      const part = {
+        messageId,
+        schemaId,
+        schemaName,
+        recordKeys: keys,
+        stamps,
+        payloads,
+        removedKeys: removed && removedKeys,
+      };
       sender.sendFrame(bounds.encode({ schemaVersion: "cultwire.snapshot_part.v0", ...part }));
     };
     while (recordsSent < records.length || removalsSent < (removed?.length ?? 0)) {

@@ -58,7 +58,7 @@ const KEYS = {
   "cultnet.document_delete.v0": DELETE,
   "cultnet.write_admitted.v0": "messageId operation schemaId recordKey",
   "cultnet.snapshot_request.v0": `messageId schemaIds recordKeys ${SHARD} perKey`,
-  "cultwire.snapshot_part.v0": "messageId schemaId schemaName keys stamps payloads removedKeys",
+  "cultwire.snapshot_part.v0": "messageId schemaId schemaName recordKeys stamps payloads removedKeys",
   "cultnet.snapshot_response_raw.v0": `messageId documents(${RAW}) ${SHARD} shardLogSequence`,
   "cultnet.snapshot_response.v0": `messageId documents(${TYPED})`,
   "cultnet.snapshot_request.v1": `messageId ${SELECTION} ${SHARD}`,
@@ -172,7 +172,7 @@ test("every message is written in C#'s key order, validates, and is read back in
 test("whatever encodes would pass the strictest reader, and the rest is refused", { timeout: 30_000 }, async () => {
   // These are echoed from a request, are free text, or are the server's to judge.
   const mayBeBlank = /^(messageId|subscriptionId|serviceId|operation|shardId|payload|payloadEncoding|diagnostics)$/;
-  const mayBeSpace = /^(recordKeys?|keyPrefix)$/;
+  const mayBeSpace = /^(recordKeys?|removedKeys|keyPrefix)$/;
   let refused = 0;
   for (const version of Object.keys(KEYS)) {
     let sent = 0;
