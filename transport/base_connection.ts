@@ -1,10 +1,13 @@
 import { TransportError } from "../error/transport.ts";
 import { Fifo } from "../internal/fifo.ts";
+import { checkOptions, is, type Rules } from "../internal/options.ts";
 import { after } from "../internal/timers.ts";
-import type { Connection, ConnectionStats, Frame, WaitOptions } from "./connection.ts";
-import { type ConnectionEnd, frameTooLarge } from "./connection_end.ts";
+import type { Connection, ConnectionStats, Frame, SendOptions, WaitOptions } from "./connection.ts";
+import { type ConnectionEnd, frameTooLarge, gaveUp } from "./connection_end.ts";
 import type { Limits } from "./options.ts";
 import { checkFrameTypes, type FrameSink, SendQueue } from "./send_queue.ts";
+
+const SEND_RULES: Rules<SendOptions> = { signal: is.signal, key: is.string };
 
 /** The connection port, as every transport keeps it. A subclass supplies the carrier: a sink for frames, and a source. */
 export abstract class BaseConnection<Sink extends FrameSink> implements Connection {
@@ -35,19 +38,21 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
     return this.ending?.byPeer ? this.ending.reason : undefined;
   }
 
-  send(channel: string, payload: Uint8Array, options?: WaitOptions): Promise<void> {
+  send(channel: string, payload: Uint8Array, options?: SendOptions): Promise<void> {
     try {
+      if (options !== undefined) checkOptions(options, "send", SEND_RULES);
       options?.signal?.throwIfAborted();
       if (this.#closing || this.ending) return this.sends.refuse(this.#endError());
       this.checkFrame(channel, payload);
-      return this.sends.send(channel, payload, options?.signal);
+      return this.sends.send(channel, payload, options?.signal, options?.key);
     } catch (error) {
       return Promise.reject(error);
     }
   }
 
-  flush(options?: WaitOptions): Promise<void> {
-    return this.sends.flush(options?.signal);
+  async flush(options?: WaitOptions): Promise<void> {
+    checkOptions(options, "flush", { signal: is.signal });
+    await this.sends.flush(options?.signal);
   }
 
   close(reason?: string): Promise<void> {
@@ -125,11 +130,11 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
 
   async #drainAndEnd(reason: string | undefined): Promise<void> {
     const cancelDeadline = this.after(this.limits.closeTimeoutMs, () => {
-      this.abort(reason);
+      if (this.sends.hasUndelivered) this.fail(gaveUp(this.limits));
+      else this.abort(reason);
       this.abandon();
     });
-    // A caller that needs to know whether everything left calls `flush` itself.
-    await this.flush().catch(() => {});
+    await this.sends.flush(undefined).catch(() => {});
     this.abort(reason);
     await this.released;
     cancelDeadline();

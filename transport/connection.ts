@@ -12,6 +12,15 @@ export interface WaitOptions {
   signal?: AbortSignal;
 }
 
+/** Options of {@linkcode Connection.send}. */
+export interface SendOptions extends WaitOptions {
+  /**
+   * While this frame waits for room, a later one with the same channel and key takes its place, and this one is never
+   * sent. The key itself is not sent. On `latest`, frames without a key replace one another.
+   */
+  key?: string;
+}
+
 /** A connection's counters at one moment. */
 export interface ConnectionStats {
   /** Frames that `send` has queued. */
@@ -56,13 +65,17 @@ export interface Connection extends AsyncIterable<Frame>, AsyncDisposable {
    * Queues a frame, waiting while the queue is full. The channel's name picks the delivery mode: `schema` is reliable
    * and ordered, `media` reliable, `latest` sequenced, and any other unreliable. TCP and WebSocket carry only `schema`.
    *
-   * Frames go out in call order, awaited or not. `payload` may be changed once the promise resolves. If it rejects,
+   * A channel's frames go out in call order, awaited or not, and do not wait for room on another channel.
+   * `payload` may be changed once the promise resolves. If it rejects,
    * nothing of the frame was sent.
    */
-  send(channel: string, payload: Uint8Array, options?: WaitOptions): Promise<void>;
+  send(channel: string, payload: Uint8Array, options?: SendOptions): Promise<void>;
   /** Waits until every frame of an earlier `send` has left and, if reliable over RUDP, has been acknowledged. */
   flush(options?: WaitOptions): Promise<void>;
-  /** Delivers what was sent, for up to `closeTimeoutMs`, then tells the peer `reason` and ends. Never rejects. */
+  /**
+   * Delivers what was sent, then tells the peer `reason` and ends. If frames are still undelivered after
+   * `closeTimeoutMs`, the connection fails at both ends instead: loops throw, and so does `flush`. Never rejects.
+   */
   close(reason?: string): Promise<void>;
   /** Ends at once, discarding what has not been delivered, and tells the peer `reason`. */
   abort(reason?: string): void;

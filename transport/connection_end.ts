@@ -28,3 +28,9 @@ export function silent({ idleTimeoutMs: limit }: Limits): TransportError {
   const message = `Connection lost: the peer was silent for idleTimeoutMs (${limit})`;
   return new TransportError("timeout", message, { option: "idleTimeoutMs", limit });
 }
+
+/** The error for a `close` that ran out of time. */
+export function gaveUp({ closeTimeoutMs: limit }: Limits): TransportError {
+  const message = `The connection was closed with frames still undelivered after closeTimeoutMs (${limit})`;
+  return new TransportError("closed", message, { option: "closeTimeoutMs", limit });
+}

@@ -16,6 +16,7 @@ import {
 } from "./options.ts";
 import { BufferedConnection, type CountingSink } from "./buffered_connection.ts";
 import { type ConnectionEnd, frameTooLarge, stalled } from "./connection_end.ts";
+import { laneOf, roomOf } from "./send_queue.ts";
 
 const LISTENERS = new Map<string, MemoryListener>();
 let lastPort = 0;
@@ -110,29 +111,35 @@ class MemorySink implements CountingSink {
   queuedBytes = 0;
   bytesSent = 0;
   readonly #maxQueuedBytes: number;
+  readonly #bytesByLane = { schema: 0, media: 0, latest: 0, realtime: 0 };
   readonly #arena = new Arena();
 
   constructor(maxQueuedBytes: number) {
     this.#maxQueuedBytes = maxQueuedBytes;
   }
 
-  get hasRoom(): boolean {
-    return this.queuedBytes < this.#maxQueuedBytes;
+  hasRoom(channel: string): boolean {
+    return this.#bytesByLane[laneOf(channel)] < roomOf(channel, this.#maxQueuedBytes);
   }
 
   send(channel: string, payload: Uint8Array): void {
     this.frames.push({ channel, payload: this.#arena.copy(payload) });
     this.framesSent++;
-    this.queuedBytes += payload.length + ENTRY_OVERHEAD_BYTES;
+    this.#charge(channel, payload.length + ENTRY_OVERHEAD_BYTES);
   }
 
   /** Removes the oldest frame, as delivered. */
   settle(): Frame {
     const frame = this.frames.shift()!;
     this.framesSettled++;
-    this.queuedBytes -= frame.payload.length + ENTRY_OVERHEAD_BYTES;
+    this.#charge(frame.channel, -frame.payload.length - ENTRY_OVERHEAD_BYTES);
     this.bytesSent += frame.payload.length;
     return frame;
+  }
+
+  #charge(channel: string, bytes: number): void {
+    this.queuedBytes += bytes;
+    this.#bytesByLane[laneOf(channel)] += bytes;
   }
 }
 

@@ -5,7 +5,7 @@
  */
 
 export { TransportError, type TransportErrorCode, type TransportErrorFacts } from "../error/transport.ts";
-export type { Connection, ConnectionStats, Frame, Listener, WaitOptions } from "./connection.ts";
+export type { Connection, ConnectionStats, Frame, Listener, SendOptions, WaitOptions } from "./connection.ts";
 export {
   type Announcement,
   type Announcer,

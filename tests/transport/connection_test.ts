@@ -136,8 +136,10 @@ for (
     const outcomes = Promise.all(waits.map((wait) => wait.catch((error) => error.code)));
     await end(pair.client);
     assert.deepEqual([await outcomes, pair.client.stats.queuedBytes], [["closed", "closed"], 0]);
-    await until(() => pair.server.peerReason === "bye");
-    assert.deepEqual(textsOf(await Array.fromAsync(pair.server)), ["read"]);
+    await until(() => pair.server.peerReason !== undefined);
+    assert.deepEqual(textsOf(await take(pair.server, 1)), ["read"]);
+    const rest = await Array.fromAsync(pair.server).catch((error) => error.code);
+    assert.deepEqual([rest, pair.server.peerReason], name === "abort" ? [[], "bye"] : ["stalled", "session stalled"]);
   });
 }
 

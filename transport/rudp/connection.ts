@@ -55,7 +55,8 @@ export class RudpConnection extends BaseConnection<RudpSession> {
     this.#driver.schedule();
   }
 
-  protected onEnd({ reason }: ConnectionEnd): void {
-    this.#driver.abort(reason);
+  protected onEnd({ reason, error }: ConnectionEnd): void {
+    if (error) this.#driver.fail(error);
+    else this.#driver.abort(reason);
   }
 }

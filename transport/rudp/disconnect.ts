@@ -7,6 +7,8 @@ const FAILURE_REASONS = new Map<TransportErrorCode, string>([
   ["timeout", "session timed out"],
   ["protocol_violation", "session refused a packet"],
   ["stalled", "session stalled"],
+  // A `close` that gave up. The peer reads it as the entry above.
+  ["closed", "session stalled"],
   ["frame_too_large", "frame too large"],
   ["rejected", "listener is full"],
 ]);

@@ -1,6 +1,6 @@
 import { Fifo } from "../../internal/fifo.ts";
 import { Congestion } from "./congestion.ts";
-import { chargeOf, type Parcel } from "./lane.ts";
+import type { Parcel } from "./lane.ts";
 import { weightOf } from "./pacer.ts";
 import { ACK_MASK_BITS, acknowledges, type RudpPacket } from "./packet.ts";
 import { RoundTrip } from "./round_trip.ts";
@@ -15,16 +15,6 @@ const MARGIN_MS = 10;
 /** While a full congestion window holds data back, a needless probe costs far less than the wait. */
 const HURRIED_MARGIN_MS = 2;
 
-interface SentPacket extends Parcel {
-  /** When it was first sent, or last resent as lost. A probe changes neither this nor `order`. */
-  sentAt: number;
-  /** That transmission's place among all transmissions; clocks are too coarse to tell. */
-  order: number;
-  wasLost: boolean;
-  wasProbed: boolean;
-  isAcknowledged: boolean;
-}
-
 /** The reliable packets that have been sent and not acknowledged, and the decision to send one again. */
 export class InFlight {
   /** The estimate that times resends. */
@@ -33,7 +23,7 @@ export class InFlight {
   readonly congestion: Congestion | undefined;
   /** How many packets are outstanding. */
   size = 0;
-  /** What the packets from the oldest outstanding one onward count for against `maxQueuedBytes`. */
+  /** What the packets from the oldest outstanding one onward count for against what a receiver stores beyond a gap. */
   bytes = 0;
   packetsResent = 0;
   /** Timeouts in a row with nothing acknowledged between them. */
@@ -44,11 +34,11 @@ export class InFlight {
   hasAskedForAcks = false;
 
   /** Every sequence from the lowest outstanding one onward. */
-  readonly #bySequence = new Fifo<SentPacket>();
+  readonly #bySequence = new Fifo<Parcel>();
   /** By `order`, less those found lost. */
-  readonly #byOrder = new Fifo<SentPacket>();
-  readonly #lost = new Fifo<SentPacket>();
-  #probes: SentPacket[] = [];
+  readonly #byOrder = new Fifo<Parcel>();
+  readonly #lost = new Fifo<Parcel>();
+  #probes: Parcel[] = [];
   #weight = 0;
   #nextOrder = 0;
   #newestAcknowledged = -1;
@@ -82,19 +72,18 @@ export class InFlight {
   }
 
   /** Records a packet's first transmission. */
-  add({ packet, ticket }: Parcel, now: number): void {
-    const sent = { packet, ticket, sentAt: now, order: 0, wasLost: false, wasProbed: false, isAcknowledged: false };
+  add(sent: Parcel, now: number): void {
     this.#bySequence.push(sent);
     this.#transmit(sent, now);
-    this.#weight += weightOf(packet);
-    this.bytes += chargeOf(packet);
+    this.#weight += weightOf(sent.payloadBytes);
+    this.bytes += sent.charge;
     if (++this.size === 1) this.#restartTimeout(now);
   }
 
   /** Retires the packets that `carrier` names. */
   acknowledge(carrier: RudpPacket, now: number): void {
     if (this.size === 0) return;
-    const { ack } = carrier, window = this.#bySequence, lowest = window.first!.packet.sequence, before = this.#weight;
+    const { ack } = carrier, window = this.#bySequence, lowest = window.first!.sequence, before = this.#weight;
     const maskFrom = ack - ACK_MASK_BITS, last = Math.min(ack, lowest + window.length - 1);
     for (let sequence = carrier.cumulative ? lowest : Math.max(lowest, maskFrom); sequence <= last; sequence++) {
       const sent = window.at(sequence - lowest);
@@ -102,10 +91,10 @@ export class InFlight {
       this.#retire(sent, now);
       // A Ping or a Pong leaves when its own timer says, so it tells nothing about the path.
       const isPrompt = carrier.type === "ack" || carrier.type === "data";
-      if (sequence === ack && isPrompt && !sent.wasLost && !sent.wasProbed) this.roundTrip.sample(now - sent.sentAt);
+      if (sequence === ack && isPrompt && sent.transmissions === 1) this.roundTrip.sample(now - sent.sentAt);
     }
     if (this.#weight === before) return;
-    while (window.first?.isAcknowledged) this.bytes -= chargeOf(window.shift()!.packet);
+    while (window.first?.isAcknowledged) this.bytes -= window.shift()!.charge;
     this.congestion?.acknowledge(before - this.#weight, before, now);
     if (this.size === 0) this.congestion?.pacer.refill();
     // The oldest peers acknowledge part of a frame only when asked, so no sample would ever undo the backoff.
@@ -139,13 +128,12 @@ export class InFlight {
   }
 
   /** The next packet that is due to be sent again. */
-  takeResend(now: number): RudpPacket | undefined {
+  takeResend(now: number): Parcel | undefined {
     this.#findLosses(now);
     for (let probe; (probe = this.#probes.pop());) {
       if (probe.isAcknowledged) continue;
-      probe.wasProbed = true;
       this.packetsResent++;
-      return probe.packet;
+      return probe;
     }
     while (this.#lost.first?.isAcknowledged) this.#lost.shift();
     if (this.#lost.length === 0 || now < this.readyAt) return undefined;
@@ -153,7 +141,7 @@ export class InFlight {
     lost.wasLost = true;
     this.#transmit(lost, now);
     this.packetsResent++;
-    return lost.packet;
+    return lost;
   }
 
   clear(): void {
@@ -166,17 +154,17 @@ export class InFlight {
     return this.#timerStartedAt + this.roundTrip.timeoutMs(this.isFull ? HURRIED_MARGIN_MS : MARGIN_MS);
   }
 
-  #transmit(sent: SentPacket, now: number): void {
+  #transmit(sent: Parcel, now: number): void {
     sent.sentAt = now;
     sent.order = this.#nextOrder++;
     this.#byOrder.push(sent);
-    this.congestion?.pacer.spend(sent.packet, now);
+    this.congestion?.pacer.spend(sent.payloadBytes, now);
   }
 
-  #retire(sent: SentPacket, now: number): void {
+  #retire(sent: Parcel, now: number): void {
     sent.isAcknowledged = true;
     this.size--;
-    this.#weight -= weightOf(sent.packet);
+    this.#weight -= weightOf(sent.payloadBytes);
     // Too soon to answer the resend: the first copy did arrive, so the path reorders more than was allowed for.
     if (sent.wasLost && now - sent.sentAt < this.roundTrip.leastMs * 0.75) {
       this.#patience = Math.min(2 * this.#patience, MAX_PATIENCE);
@@ -196,7 +184,7 @@ export class InFlight {
       const lossAt = sent.sentAt + this.roundTrip.reorderingMs(this.#patience);
       if (overtakenBy < FAST_RESEND_AFTER * this.#patience && now < lossAt) return void (this.#lossAt = lossAt);
       this.#lost.push(sent);
-      this.congestion?.lose(weightOf(sent.packet), sent.order, this.#nextOrder, now);
+      this.congestion?.lose(weightOf(sent.payloadBytes), sent.order, this.#nextOrder, now);
     }
   }
 

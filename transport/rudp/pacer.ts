@@ -1,5 +1,3 @@
-import type { RudpPacket } from "./packet.ts";
-
 /** The most weight that leaves back to back. Neither runtime can enlarge a socket's buffer, which holds 92 on Linux. */
 export const MAX_BURST = 64;
 
@@ -7,8 +5,8 @@ export const MAX_BURST = 64;
  * What a packet counts for in a window or a burst: 1 at the default full size. An empty one is not free, since it
  * takes nearly half as much of the receiver's socket buffer.
  */
-export function weightOf({ payload }: RudpPacket): number {
-  return (payload.length + 858) / 2048;
+export function weightOf(payloadBytes: number): number {
+  return (payloadBytes + 858) / 2048;
 }
 
 /** A token bucket. Packets leave while it is not in debt, so one that follows a pause never waits. */
@@ -24,8 +22,8 @@ export class Pacer {
     return this.#credit >= 0 ? -Infinity : this.#spentAt - this.#credit / this.rate;
   }
 
-  spend(packet: RudpPacket, now: number): void {
-    this.#credit = Math.min(this.burst, this.#credit + (now - this.#spentAt) * this.rate) - weightOf(packet);
+  spend(payloadBytes: number, now: number): void {
+    this.#credit = Math.min(this.burst, this.#credit + (now - this.#spentAt) * this.rate) - weightOf(payloadBytes);
     this.#spentAt = now;
   }
 

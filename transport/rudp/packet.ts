@@ -42,11 +42,8 @@ export interface RudpPacket {
   moreFollows?: boolean;
 }
 
-/** A packet that this end has built. */
-export interface OutgoingPacket extends RudpPacket {
-  /** The payload with space for the header before it, which saves a copy. */
-  room?: Uint8Array;
-}
+/** All of a packet but its payload. */
+export type RudpHeader = Omit<RudpPacket, "payload">;
 
 /** How many sequences below `ack` the mask covers. */
 export const ACK_MASK_BITS = 32;
@@ -85,18 +82,11 @@ export function encodeRudpPacket(packet: RudpPacket): Uint8Array {
   const headerBytes = headerBytesOf(packet.channel);
   const bytes = datagrams.allocate(headerBytes + packet.payload.length);
   bytes.set(packet.payload, headerBytes);
-  return writeHeader(bytes, packet);
+  return encodeHeader(packet, bytes);
 }
 
-/** Encodes a packet, in its `room` if it has one. A datagram that has left never changes, so that works only once. */
-export function encodeOutgoing(packet: OutgoingPacket): Uint8Array {
-  const { room } = packet;
-  if (!room) return encodeRudpPacket(packet);
-  packet.room = undefined;
-  return writeHeader(room, packet);
-}
-
-function writeHeader(bytes: Uint8Array, packet: RudpPacket): Uint8Array {
+/** Writes the header before a payload that is already in `bytes`, and returns those. */
+export function encodeHeader(packet: RudpHeader, bytes: Uint8Array): Uint8Array {
   const channel = encodeChannel(packet.channel);
   writeUint32(bytes, 0, MAGIC);
   bytes[4] = VERSION;
@@ -112,7 +102,7 @@ function writeHeader(bytes: Uint8Array, packet: RudpPacket): Uint8Array {
   writeUint16(bytes, 24, packet.fragmentId);
   writeUint16(bytes, 26, packet.fragmentIndex);
   writeUint16(bytes, 28, packet.fragmentCount);
-  writeUint32(bytes, 30, packet.payload.length);
+  writeUint32(bytes, 30, bytes.length - FIXED_HEADER_BYTES - channel.length);
   bytes[34] = channel.length;
   bytes[35] = packet.fastMode ? FAST_MODE_MARK : 0;
   for (let at = 0; at < channel.length; at++) bytes[FIXED_HEADER_BYTES + at] = channel[at];
@@ -148,7 +138,7 @@ export function decodeRudpPacket(bytes: Uint8Array): RudpPacket | undefined {
 }
 
 /** A packet on the control channel with no flags, sequence or acknowledgement, for the caller to fill in. */
-export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY): OutgoingPacket {
+export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY): RudpPacket {
   return {
     type,
     reliable: false,
@@ -167,12 +157,11 @@ export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY):
     bundled: false,
     cumulative: false,
     moreFollows: false,
-    room: undefined,
   };
 }
 
 /** Whether the packet's acknowledgement fields name `sequence`. */
-export function acknowledges({ ack, ackMask }: RudpPacket, sequence: number): boolean {
+export function acknowledges({ ack, ackMask }: RudpHeader, sequence: number): boolean {
   const distance = ack - sequence;
   return distance === 0 || (distance > 0 && distance <= ACK_MASK_BITS && ((ackMask >>> (distance - 1)) & 1) === 1);
 }

@@ -1,5 +1,5 @@
 import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
-import { ACK_MASK_BITS, acknowledges, createPacket, type RudpPacket } from "./packet.ts";
+import { ACK_MASK_BITS, acknowledges, createPacket, type RudpHeader, type RudpPacket } from "./packet.ts";
 
 /** The most that is stored beyond a gap. Upstream senders keep to the same figure. */
 export const MAX_AHEAD_BYTES = 4 * 2 ** 20;
@@ -92,7 +92,7 @@ export class ReceiveWindow {
   }
 
   /** Writes the newest acknowledgements into an outgoing packet, which saves an Ack for those that it names. */
-  stamp(packet: RudpPacket): RudpPacket {
+  stamp<Packet extends RudpHeader>(packet: Packet): Packet {
     return this.#name(packet, this.#highest);
   }
 
@@ -112,7 +112,7 @@ export class ReceiveWindow {
     }
   }
 
-  #name(packet: RudpPacket, base: number): RudpPacket {
+  #name<Packet extends RudpHeader>(packet: Packet, base: number): Packet {
     packet.ack = base;
     packet.ackMask = this.#maskBelow(base);
     packet.cumulative = this.isCumulative && base - ACK_MASK_BITS - 1 <= this.watermark;

@@ -2,15 +2,14 @@ import { TransportError } from "../../error/transport.ts";
 import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
 import type { Limits } from "../options.ts";
 import { frameTooLarge } from "../connection_end.ts";
-import { checkFrameTypes } from "../send_queue.ts";
+import { checkFrameTypes, laneOf, roomOf } from "../send_queue.ts";
 import { InFlight } from "./in_flight.ts";
 import { MAX_AHEAD_BYTES, MAX_LEAD } from "./receive_window.ts";
-import { Lane } from "./lane.ts";
+import { Lane, LanePair, Parcel } from "./lane.ts";
 import { MAX_BURST, Pacer } from "./pacer.ts";
 import {
   ACK_MASK_BITS,
   BUNDLE_LENGTH_BYTES,
-  createPacket,
   headerBytesOf,
   MAX_FRAGMENTS,
   MAX_SEQUENCE,
@@ -43,17 +42,28 @@ export const FAST_PEER_RULES: SendRules = { ...CURRENT_PEER_RULES, window: MAX_L
 
 /** Nothing reports the loss of unreliable packets, so their pace is fixed: one that the slowest runtime can receive. */
 const UNRELIABLE_WEIGHT_PER_MS = 16;
+/** The reliable pair, and then the unreliable one. */
+const LANES = ["schema", "media", "latest", "realtime"];
+/**
+ * The most that one reliable frame sends from inside another. Receivers store 4 MiB more than their largest frame, and
+ * that has to cover this, its overhead and the packets in flight.
+ */
+const MAX_OVERLAP_BYTES = 2 * 2 ** 20;
 
 /** What follows from a channel's name. */
 interface ChannelPlan {
   readonly channel: string;
   readonly lane: Lane;
+  /** The lane that it shares a window or a pace with. */
+  readonly sibling: Lane;
+  readonly isReliable: boolean;
+  readonly headerBytes: number;
   /** The payload that one packet holds. */
   readonly pieceBytes: number;
   readonly maxFrameBytes: number;
 }
 
-/** The sending half of a session: numbers frames, cuts them into packets, and lets those out as the window allows. */
+/** The sending half of a session: cuts frames into packets, and numbers those and lets them out as the window allows. */
 export class Sender {
   /** The packets that await acknowledgement. */
   readonly flight: InFlight;
@@ -64,9 +74,12 @@ export class Sender {
 
   readonly #limits: Limits;
   readonly #maxFragmentBytes: number;
-  readonly #reliable = new Lane();
-  readonly #unreliable = new Lane();
+  readonly #lanes: Lane[];
+  readonly #reliable: LanePair;
+  readonly #unreliable: LanePair;
   readonly #unreliablePacer = new Pacer(UNRELIABLE_WEIGHT_PER_MS, MAX_BURST / 2);
+  /** Reliable packets that have not left yet. They are numbered as they do, so that neither lane waits for the other. */
+  #unnumbered = 0;
   #previousChannel = "";
   #previousWasIsolated = false;
   #nextCounter = 1;
@@ -81,29 +94,33 @@ export class Sender {
     this.rules = rules;
     this.nextSequence = nextSequence;
     this.flight = new InFlight(rules.isFast);
+    const [schema, media, latest, realtime] = this.#lanes = LANES.map((name) =>
+      new Lane(roomOf(name, limits.maxQueuedBytes))
+    );
+    const maxOverlap = MAX_OVERLAP_BYTES / limits.maxDatagramBytes;
+    this.#reliable = new LanePair(schema, media, rules.isFast ? maxOverlap : 0);
+    this.#unreliable = new LanePair(latest, realtime, maxOverlap);
     this.#plan = this.#createPlan("schema");
   }
 
   /** The memory held by frames that are not settled. */
   get queuedBytes(): number {
-    return this.#reliable.bytes + this.#unreliable.bytes + this.flight.bytes;
+    return this.#lanes.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
   /** How many frames, counted from the first, have all left and, if reliable, been acknowledged. */
   get framesSettled(): number {
-    return Math.min(
-      (this.flight.oldest ?? this.#reliable.first)?.ticket ?? this.framesSent,
-      this.#unreliable.first?.ticket ?? this.framesSent,
-      this.#settledWhenCleared,
-    );
+    let settled = Math.min(this.framesSent, this.#settledWhenCleared);
+    for (const { oldestTicket } of this.#lanes) settled = Math.min(settled, oldestTicket);
+    return settled;
   }
 
   /** When `takePacket` next has something, unless an acknowledgement or a frame comes first. */
   get wakeAt(): number {
     return Math.min(
       this.flight.wakeAt,
-      this.#windowAdmitsNext ? this.flight.readyAt : Infinity,
-      this.#unreliable.length > 0 ? this.#unreliablePacer.readyAt : Infinity,
+      this.#admittedNext ? this.flight.readyAt : Infinity,
+      this.#unreliable.next.first ? this.#unreliablePacer.readyAt : Infinity,
     );
   }
 
@@ -123,75 +140,87 @@ export class Sender {
     throw frameTooLarge("send", size, limit);
   }
 
+  /** Whether the channel's queue is short enough for another frame, and one of `size` bytes fits. */
+  hasRoom(channel: string, size: number): boolean {
+    const { lane } = this.#planOf(channel);
+    return lane.bytes < lane.maxBytes && this.fits(channel, size);
+  }
+
   /** Whether a frame of `size` bytes keeps within `maxPendingReliablePackets`. */
   fits(channel: string, size: number): boolean {
-    const { lane } = this.#planOf(channel);
-    if (lane.canJoin(channel, size) || lane === this.#unreliable) return true;
-    const pending = this.#reliable.length + this.flight.size;
+    const { lane, isReliable } = this.#planOf(channel);
+    if (!isReliable || lane.canJoin(channel, size)) return true;
+    const pending = this.#unnumbered + this.flight.size;
     return pending + this.#piecesOf(channel, size) <= this.#limits.maxPendingReliablePackets;
   }
 
   /** Queues a copy of a frame that has passed `check`, whole or not at all. */
   enqueue(channel: string, payload: Uint8Array): void {
-    const { lane } = this.#planOf(channel);
-    if (lane.canJoin(channel, payload.length)) lane.join(payload);
-    else this.#cut(channel, payload, lane);
+    const plan = this.#planOf(channel);
+    if (plan.lane.canJoin(channel, payload.length)) plan.lane.join(payload);
+    else this.#cut(plan, payload);
     this.framesSent++;
   }
 
-  /** The next Data packet. Packets leave in call order, except that neither lane waits while the other is held up. */
-  takePacket(now: number): RudpPacket | undefined {
+  /** Retires the packets that `carrier` names. */
+  acknowledge(carrier: RudpPacket, now: number): void {
+    if (this.flight.size === 0) return;
+    this.flight.acknowledge(carrier, now);
+    this.#reliable.left.settle();
+    this.#reliable.right.settle();
+  }
+
+  /** The next Data packet. Packets leave in call order, except that no lane waits while another is held up or long. */
+  takePacket(now: number): Parcel | undefined {
     const resend = this.flight.takeResend(now);
     if (resend) {
       resend.moreFollows = false;
       return resend;
     }
-    const unreliable = now >= this.#unreliablePacer.readyAt ? this.#unreliable.first : undefined;
-    if (this.#canSendReliable(now) && this.#reliable.first!.ticket < (unreliable?.ticket ?? Infinity)) {
-      const parcel = this.#reliable.shift(), { packet } = parcel;
-      this.flight.add(parcel, now);
-      this.#previousChannel = packet.channel;
-      this.#previousWasIsolated = needsIsolation(packet);
-      packet.moreFollows = this.rules.isFast && this.#canSendReliable(now);
-      return packet;
+    const unreliable = now >= this.#unreliablePacer.readyAt ? this.#unreliable.next.first : undefined;
+    const reliable = now >= this.flight.readyAt ? this.#admittedNext : undefined;
+    if (reliable && !(unreliable && unreliable.ticket < reliable.ticket)) {
+      this.#reliable.shift().sequence = this.nextSequence++;
+      this.#unnumbered--;
+      this.flight.add(reliable, now);
+      this.#previousChannel = reliable.channel;
+      this.#previousWasIsolated = needsIsolation(reliable);
+      reliable.moreFollows = this.rules.isFast && now >= this.flight.readyAt && this.#admittedNext !== undefined;
+      return reliable;
     }
-    if (!unreliable) return undefined;
-    const { packet } = this.#unreliable.shift();
-    this.#unreliablePacer.spend(packet, now);
-    return packet;
+    if (unreliable) this.#unreliablePacer.spend(this.#unreliable.shift().payloadBytes, now);
+    return unreliable;
   }
 
   /** Lets go of the memory that is kept ready for more frames. */
   rest(): void {
-    this.#reliable.rest();
-    this.#unreliable.rest();
+    for (const lane of this.#lanes) lane.rest();
   }
 
   /** Discards every frame that is not settled. None of them counts as settled afterwards. */
   clear(): void {
     this.#settledWhenCleared = this.framesSettled;
-    for (const queue of [this.#unreliable, this.#reliable, this.flight]) queue.clear();
+    for (const queue of [...this.#lanes, this.flight]) queue.clear();
   }
 
-  #cut(channel: string, payload: Uint8Array, lane: Lane): void {
-    const size = payload.length, { pieceBytes } = this.#planOf(channel), pieces = this.#piecesOf(channel, size);
-    const reliable = lane === this.#reliable, sequenced = channel === "latest";
+  #cut({ channel, lane, sibling, isReliable, headerBytes, pieceBytes }: ChannelPlan, payload: Uint8Array): void {
+    const size = payload.length, pieces = this.#piecesOf(channel, size);
     if (!this.fits(channel, size)) throw this.#overPending(size);
-    if ((reliable || sequenced) && (reliable ? this.nextSequence : this.#nextCounter) + pieces - 1 > MAX_SEQUENCE) {
+    const next = isReliable ? this.nextSequence + this.#unnumbered : channel === "latest" ? this.#nextCounter : 0;
+    if (next + pieces - 1 > MAX_SEQUENCE) {
       throw new TransportError("sequence_exhausted", "Cannot send: the session has no sequence numbers left");
     }
+    // A later frame that joined the sibling's bundle would overtake this one.
+    sibling.seal();
+    if (isReliable) this.#unnumbered += pieces;
     if (pieces > 1) this.#lastFragmentId = this.#lastFragmentId % MAX_FRAGMENTS + 1;
     for (let index = 0; index < pieces; index++) {
-      const packet = createPacket("data"), parcel = { packet, ticket: this.framesSent };
-      packet.channel = channel;
-      packet.reliable = reliable;
-      packet.ordered = channel === "schema";
-      packet.sequenced = sequenced;
-      packet.sequence = reliable ? this.nextSequence++ : sequenced ? this.#nextCounter++ : 0;
+      const parcel = new Parcel(channel, headerBytes, this.framesSent);
+      if (parcel.sequenced) parcel.sequence = this.#nextCounter++;
       if (pieces > 1) {
-        packet.fragmentId = this.#lastFragmentId;
-        packet.fragmentIndex = index;
-        packet.fragmentCount = pieces;
+        parcel.fragmentId = this.#lastFragmentId;
+        parcel.fragmentIndex = index;
+        parcel.fragmentCount = pieces;
         lane.push(parcel, payload.subarray(index * pieceBytes, (index + 1) * pieceBytes));
       } else if (this.rules.isFast && size + 2 * BUNDLE_LENGTH_BYTES <= pieceBytes) {
         lane.pushBundle(parcel, pieceBytes);
@@ -200,18 +229,16 @@ export class Sender {
     }
   }
 
-  #canSendReliable(now: number): boolean {
-    return this.#windowAdmitsNext && now >= this.flight.readyAt;
-  }
-
-  get #windowAdmitsNext(): boolean {
-    const { flight } = this, next = this.#reliable.first?.packet, oldest = flight.oldest?.packet;
-    if (!next || !oldest) return next !== undefined;
+  /** The next reliable packet, if the window admits it. */
+  get #admittedNext(): Parcel | undefined {
+    const { flight } = this, next = this.#reliable.next.first, { oldest } = flight;
+    if (!next || !oldest) return next;
     const { window, maxLead, isolatesFrames } = this.rules;
-    if (flight.size >= window || flight.isFull || next.sequence > oldest.sequence + maxLead) return false;
-    if (flight.bytes + this.#limits.maxDatagramBytes + ENTRY_OVERHEAD_BYTES > MAX_AHEAD_BYTES) return false;
-    if (!isolatesFrames || next.fragmentIndex > 0) return true;
-    return !needsIsolation(next) && !this.#previousWasIsolated && next.channel === this.#previousChannel;
+    if (flight.size >= window || flight.isFull || this.nextSequence > oldest.sequence + maxLead) return undefined;
+    if (flight.bytes + this.#limits.maxDatagramBytes + ENTRY_OVERHEAD_BYTES > MAX_AHEAD_BYTES) return undefined;
+    if (!isolatesFrames || next.fragmentIndex > 0) return next;
+    const mustWait = needsIsolation(next) || this.#previousWasIsolated || next.channel !== this.#previousChannel;
+    return mustWait ? undefined : next;
   }
 
   #planOf(channel: string): ChannelPlan {
@@ -219,12 +246,13 @@ export class Sender {
   }
 
   #createPlan(channel: string): ChannelPlan {
-    const { maxDatagramBytes, maxFrameBytes, maxPendingReliablePackets } = this.#limits;
-    const isReliable = channel === "schema" || channel === "media",
-      lane = isReliable ? this.#reliable : this.#unreliable;
-    const pieceBytes = Math.min(maxDatagramBytes - headerBytesOf(channel), this.#maxFragmentBytes);
+    const { maxDatagramBytes, maxPendingReliablePackets } = this.#limits;
+    const index = LANES.indexOf(laneOf(channel)), isReliable = index < 2, headerBytes = headerBytesOf(channel);
+    const pieceBytes = Math.min(maxDatagramBytes - headerBytes, this.#maxFragmentBytes);
     const maxPieces = Math.min(MAX_FRAGMENTS, isReliable ? maxPendingReliablePackets : Infinity);
-    return { channel, lane, pieceBytes, maxFrameBytes: Math.min(maxFrameBytes, maxPieces * pieceBytes) };
+    const maxFrameBytes = Math.min(this.#limits.maxFrameBytes, maxPieces * pieceBytes);
+    const lane = this.#lanes[index], sibling = this.#lanes[index ^ 1];
+    return { channel, lane, sibling, isReliable, headerBytes, pieceBytes, maxFrameBytes };
   }
 
   #piecesOf(channel: string, size: number): number {
@@ -238,6 +266,6 @@ export class Sender {
   }
 }
 
-function needsIsolation({ ordered, fragmentCount }: RudpPacket): boolean {
+function needsIsolation({ ordered, fragmentCount }: Parcel): boolean {
   return ordered && fragmentCount > 0;
 }

@@ -15,8 +15,16 @@ import { type Limits, LINK_RULES, type LinkOptions, resolveLimits } from "../opt
 import { endingOfDisconnect, endingOfFailure } from "./disconnect.ts";
 import { ATTEMPT_STEP, createOpening, initialSequenceFrom, randomUint32, RudpHandshake } from "./handshake.ts";
 import type { ReceiveWindow } from "./receive_window.ts";
+import { Parcel } from "./lane.ts";
 import { Liveness } from "./liveness.ts";
-import { acknowledges, createPacket, encodeOutgoing, headerBytesOf, MAX_SEQUENCE, type RudpPacket } from "./packet.ts";
+import {
+  acknowledges,
+  createPacket,
+  encodeRudpPacket,
+  headerBytesOf,
+  MAX_SEQUENCE,
+  type RudpPacket,
+} from "./packet.ts";
 import { Receiver } from "./receiver.ts";
 import { ANY_PEER_RULES, CURRENT_PEER_RULES, FAST_PEER_RULES, Sender, type SendRules } from "./sender.ts";
 
@@ -151,11 +159,6 @@ export class RudpSession {
     return Math.min(this.#sender.maxFrameBytes("realtime"), this.#sender.maxFrameBytes("schema"));
   }
 
-  /** Whether less than `maxQueuedBytes` is queued. `send` does not enforce it; callers wait for it. */
-  get hasRoom(): boolean {
-    return this.#sender.queuedBytes < this.#limits.maxQueuedBytes;
-  }
-
   /** Frames that `send` has queued. */
   get framesSent(): number {
     return this.#sender.framesSent;
@@ -208,7 +211,7 @@ export class RudpSession {
     if (!rules.isFast && (packet.bundled || packet.cumulative || packet.moreFollows)) {
       packet = { ...packet, bundled: false, cumulative: false, moreFollows: false };
     }
-    flight.acknowledge(packet, now);
+    this.#sender.acknowledge(packet, now);
     if (packet.type === "disconnect") return this.#end(endingOfDisconnect(packet, false));
     if (packet.type === "pong") this.#onPong?.(packet.payload);
     if (packet.type === "ping") {
@@ -233,6 +236,11 @@ export class RudpSession {
   /** Whether `send` would take this frame now, and keep within `maxPendingReliablePackets`. */
   fits(channel: string, payload: Uint8Array): boolean {
     return this.#sender.fits(channel, payload.length);
+  }
+
+  /** Whether a frame of `size` bytes fits, and its channel is within `maxQueuedBytes`. `send` does not enforce that. */
+  hasRoom(channel: string, size: number): boolean {
+    return this.#sender.hasRoom(channel, size);
   }
 
   /** Queues a copy of a frame, in the delivery mode that the channel's name selects. If it throws, nothing is queued. */
@@ -261,7 +269,7 @@ export class RudpSession {
     if (!packet) return undefined;
     this.#liveness.sentAt = now;
     packet.connectionId = this.#limits.connectionId;
-    return encodeOutgoing(packet);
+    return packet instanceof Parcel ? packet.encode() : encodeRudpPacket(packet);
   }
 
   /** Ends the session at once, discarding what is not yet delivered, and tells the peer `reason`. */
@@ -361,7 +369,7 @@ export class RudpSession {
   }
 
   /** Data goes first, because the acknowledgements that it carries need no Ack of their own. */
-  #takePacket(now: number): RudpPacket | undefined {
+  #takePacket(now: number): RudpPacket | Parcel | undefined {
     const { received } = this.#receiver;
     const data = this.#handshake ? this.#handshake.takePacket(now) : this.#sender.takePacket(now);
     if (data) return received.stamp(data);

@@ -27,7 +27,7 @@ export class WriteBuffer implements CountingSink {
     this.#maxQueuedBytes = maxQueuedBytes;
   }
 
-  get hasRoom(): boolean {
+  hasRoom(): boolean {
     return this.queuedBytes < this.#maxQueuedBytes;
   }
 
