@@ -7,10 +7,13 @@ const [LEFT, TOP, PLOT_WIDTH, ROW_HEIGHT, BAR_HEIGHT] = [210, 62, 460, 32, 12];
 
 /** For each runtime, each row's multiple. */
 const runs = readFileSync(0, "utf8").split("MB/s on ").slice(1).map((text) => {
-  const [header, ...rows] = text.split("\n").filter((line) => line.startsWith("│"))
+  const [header, ...rows] = text.split("LZ4 on")[0].split("\n").filter((line) => line.startsWith("│"))
     .map((line) => line.split("│").slice(1, -1).map((cell) => cell.trim()));
   const column = header.indexOf("× named");
-  return { runtime: text.split(",")[0].replace("/", " "), rows: new Map(rows.map((row) => [row[0], +row[column]])) };
+  return {
+    runtime: text.split(",")[0].replace("/", " "),
+    rows: new Map(rows.map((row) => [row[0], parseFloat(row[column])])),
+  };
 });
 if (runs.length === 0) throw new Error("Cannot draw: the input holds no table from `deno task bench`");
 
@@ -42,7 +45,7 @@ console.log([
     bottom + 28
   }" font-family="sans-serif" font-size="12">`,
   `<rect width="100%" height="100%" fill="#fff"/>`,
-  `<text x="16" y="22" font-size="14">Codec speed, as a multiple of the faster of msgpackr and @msgpack/msgpack</text>`,
+  `<text x="16" y="22" font-size="14">Codec speed, as a multiple of the fastest peer that gives named objects</text>`,
   ...axis,
   ...labels,
   ...bars,

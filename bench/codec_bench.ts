@@ -1,7 +1,7 @@
 /** `deno bench`: the codec beside msgpackr on the game items, and the cost of the slot guard. */
 
 import corpus from "../vectors/csharp/game-items.msgpack" with { type: "bytes" };
-import { contendersFor, msgpackrLibrary, officialLibrary } from "./contenders.ts";
+import { contendersFor, peers } from "./contenders.ts";
 import { printSlotGuard } from "./slot_guard.ts";
 import { gameItems, tinyObjects } from "./workloads.ts";
 
@@ -14,9 +14,13 @@ const msgpackr = mayLoadAddon ? await import("msgpackr") : await import("msgpack
 const addonIsOn = "isNativeAccelerationEnabled" in msgpackr && msgpackr.isNativeAccelerationEnabled;
 console.log(`msgpackr's native addon is ${addonIsOn ? "on" : "off; `deno bench -A` loads it"}.`);
 
-const contenders = contendersFor(items, [msgpackrLibrary(msgpackr), officialLibrary()]);
+const contenders = contendersFor(items, peers(msgpackr));
 for (const direction of ["decode", "encode"] as const) {
   for (const [index, contender] of contenders.entries()) {
-    Deno.bench(contender.name, { group: `${direction} 2,036 game items`, baseline: index === 0 }, contender[direction]);
+    Deno.bench(
+      `${contender.name}, ${contender.job}`,
+      { group: `${direction} 2,036 game items`, baseline: index === 0 },
+      contender[direction],
+    );
   }
 }

@@ -1,38 +1,43 @@
-/** Prints the codec's speed beside its peers on whichever runtime runs it. Arguments pick workloads by name. */
+/** Prints the codec's speed beside its peers on whichever runtime runs it. Arguments pick workloads by name, or "lz4". */
 
 import { readFileSync } from "node:fs";
 import process from "node:process";
 import * as msgpackr from "msgpackr";
 import { printCompileTime } from "./compile_time.ts";
-import { contendersFor, type Library, msgpackrLibrary, officialLibrary } from "./contenders.ts";
-import { interleave, median } from "./timing.ts";
+import { contendersFor, type Library, peers } from "./contenders.ts";
+import { printLz4Table } from "./lz4.ts";
+import { interleave, median, ratioText } from "./timing.ts";
 import { gameItems, largeDocument, longStrings, mixedRecords, smallMessages } from "./workloads.ts";
 
-/** Prints one table, with our speed as a multiple of the best named peer's and of msgpackr's untyped arrays. */
+/** Prints one table, with our speed as a multiple of the fastest named peer's and of the fastest untyped one's. */
 export function printCodecTable(libraries: Library[], filters: string[]): void {
   const items = gameItems(readFileSync(new URL("../vectors/csharp/game-items.msgpack", import.meta.url)));
+  const wanted = (name: string): boolean => filters.length === 0 || filters.some((filter) => name.includes(filter));
   printCompileTime(items);
-  const rows: Record<string, Record<string, number>> = {};
-  for (const workload of [items, smallMessages(), largeDocument(items), mixedRecords(), longStrings()]) {
-    if (filters.length > 0 && !filters.some((filter) => workload.name.includes(filter))) continue;
+  const rows: Record<string, Record<string, number | string>> = {};
+  const [messages, mixed] = [smallMessages(), mixedRecords()];
+  for (const workload of [items, messages, mixed, longStrings(), largeDocument(items)]) {
+    if (!wanted(workload.name)) continue;
     const megabytes = workload.payloads.reduce((sum, payload) => sum + payload.length, 0) / 1e6;
     const contenders = contendersFor(workload, libraries);
     for (const direction of ["decode", "encode"] as const) {
-      const samples = interleave(contenders.map((contender) => contender[direction]), 11, 60);
-      const speeds = samples.map((times) => megabytes / median(times) * 1000);
-      rows[`${workload.name}: ${direction}`] = {
-        ...Object.fromEntries(contenders.map(({ name }, index) => [name, Math.round(speeds[index])])),
-        "× named": Number((speeds[0] / Math.max(...speeds.slice(1, -1))).toFixed(2)),
-        "× untyped": Number((speeds[0] / speeds.at(-1)!).toFixed(2)),
-      };
+      const results = interleave(contenders.map((contender) => contender[direction]), 11, 30)
+        .map((times, index) => ({ ...contenders[index], times, speed: Math.round(megabytes / median(times) * 1000) }));
+      const [ours] = results;
+      const row: Record<string, number | string> = rows[`${workload.name}: ${direction}`] = { Cultwire: ours.speed };
+      for (const job of ["named", "untyped"]) {
+        const [best] = results.filter((result) => result.job === job).sort((a, b) => b.speed - a.speed);
+        row[job] = `${best.speed} ${best.name}`;
+        row[`× ${job}`] = ratioText(best.times, ours.times);
+      }
+      row["msgpackr records"] = results.find(({ name }) => name === "msgpackr records")!.speed;
     }
   }
   console.log(
     `MB/s on ${navigator.userAgent}, msgpackr's addon ${msgpackr.isNativeAccelerationEnabled ? "on" : "off"}`,
   );
   console.table(rows);
+  if (wanted("lz4")) printLz4Table([items, messages, mixed]);
 }
 
-if (import.meta.main) {
-  printCodecTable([msgpackrLibrary(msgpackr), officialLibrary()], process.argv.slice(2));
-}
+if (import.meta.main) printCodecTable(peers(msgpackr), process.argv.slice(2));

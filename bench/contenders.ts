@@ -1,13 +1,18 @@
 /** The libraries that are timed, each set up for its best speed on a workload. */
 
 import { Buffer } from "node:buffer";
+import { MsgPackDecoderFast, MsgPackEncoderFast } from "@jsonjoy.com/json-pack/lib/msgpack/index.js";
 import { Decoder, Encoder } from "@msgpack/msgpack";
 import { compileNaming } from "./naming.ts";
 import type { Workload } from "./workloads.ts";
 
-/** An untyped MessagePack library. */
+/** A MessagePack library. */
 export interface Library {
   readonly name: string;
+  /** Whether it has no dates and rounds 64-bit integers, and so cannot do a workload that has them. */
+  readonly isInexact?: boolean;
+  /** Whether it writes named objects in a format of its own, and so must be given its own bytes. */
+  readonly hasOwnFormat?: boolean;
   decode(bytes: Uint8Array): unknown;
   encode(value: unknown): Uint8Array;
 }
@@ -15,6 +20,8 @@ export interface Library {
 /** One pass over a workload in each direction. */
 export interface Contender {
   readonly name: string;
+  /** "named" gives objects, as Cultwire does. "untyped" gives bare arrays, which is less work. */
+  readonly job: "Cultwire" | "named" | "untyped";
   decode(): void;
   encode(): void;
 }
@@ -22,49 +29,69 @@ export interface Contender {
 /** Results go here so that no work can be optimised away. */
 export const sink: { last?: unknown } = {};
 
-/** msgpackr, writing plain MessagePack. It is passed in because loading its native addon takes permissions. */
-export function msgpackrLibrary({ Packr }: Pick<typeof import("msgpackr"), "Packr">): Library {
-  const packr = new Packr({ useRecords: false, mapsAsObjects: false, useFloat32: 1 });
-  return { name: "msgpackr", decode: (bytes) => packr.unpack(bytes), encode: (value) => packr.pack(value) };
+/** The peers. msgpackr is passed in because loading its native addon takes permissions. */
+export function peers({ Packr }: Pick<typeof import("msgpackr"), "Packr">): Library[] {
+  const plain = new Packr({ useRecords: false, mapsAsObjects: false, useFloat32: 1 });
+  const records = new Packr({ structures: [], maxSharedStructures: 64, useFloat32: 1 });
+  const [fastDecoder, fastEncoder] = [new MsgPackDecoderFast(), new MsgPackEncoderFast()];
+  const [decoder, encoder] = [
+    new Decoder({ useBigInt64: true }),
+    new Encoder({ useBigInt64: true, forceFloat32: true }),
+  ];
+  return [
+    { name: "msgpackr", decode: (bytes) => plain.unpack(bytes), encode: (value) => plain.pack(value) },
+    {
+      name: "json-pack",
+      isInexact: true,
+      decode: (bytes) => fastDecoder.decode(bytes),
+      encode: (value) => fastEncoder.encode(value),
+    },
+    { name: "@msgpack", decode: (bytes) => decoder.decode(bytes), encode: (value) => encoder.encode(value) },
+    {
+      name: "msgpackr records",
+      hasOwnFormat: true,
+      decode: (bytes) => records.unpack(bytes),
+      encode: (value) => records.pack(value),
+    },
+  ];
 }
 
-/** The reference JavaScript implementation. */
-export function officialLibrary(): Library {
-  const decoder = new Decoder({ useBigInt64: true });
-  const encoder = new Encoder({ useBigInt64: true, forceFloat32: true });
-  return { name: "@msgpack/msgpack", decode: (bytes) => decoder.decode(bytes), encode: (x) => encoder.encode(x) };
-}
-
-function contender(library: Library, payloads: Uint8Array[]): Contender {
-  const { name, decode, encode } = library;
-  // V8 allocates in its slower old space at sites whose objects once survived, so nothing is kept until encoding.
+function contender({ name, decode, encode }: Library, job: Contender["job"], payloads: Uint8Array[]): Contender {
+  // Each contender gets inputs of its own, since msgpackr caches a view on them. Buffers suit it best.
+  const inputs = payloads.map((payload) => Buffer.from(payload));
   let values: unknown[] | undefined;
   return {
     name,
-    decode(): void {
-      for (const payload of payloads) sink.last = decode(payload);
-    },
+    job,
+    // Every result of a pass lives until the next pass has ended, as it would in a program that loads records.
+    decode: () => void (sink.last = inputs.map((input) => decode(input))),
     encode(): void {
-      for (const value of values ??= payloads.map((payload) => decode(payload))) sink.last = encode(value);
+      for (const value of values ??= inputs.map((input) => decode(input))) sink.last = encode(value);
     },
   };
 }
 
-/** Cultwire, then each library giving named objects, then the first library giving bare arrays. */
-export function contendersFor({ codec, payloads }: Workload, libraries: Library[]): Contender[] {
-  // Each contender gets inputs of its own, since msgpackr caches a view on them. Buffers suit it best.
-  const inputs = (): Uint8Array[] => payloads.map((payload) => Buffer.from(payload));
-  const named = ({ name, decode, encode }: Library): Library => {
-    const [toNamed, toArrays] = [compileNaming(codec.shape, "named"), compileNaming(codec.shape, "arrays")];
-    return {
-      name: `${name}, named`,
-      decode: (bytes) => toNamed(decode(bytes)),
-      encode: (value) => encode(toArrays(value)),
-    };
-  };
+/** Cultwire, then each library giving named objects and giving bare arrays. */
+export function contendersFor({ codec, payloads, needsExactness }: Workload, libraries: Library[]): Contender[] {
+  const ours = { name: "Cultwire", decode: (bytes: Uint8Array) => codec.decode(bytes).value, encode: codec.encode };
   return [
-    { name: "Cultwire", decode: (bytes: Uint8Array) => codec.decode(bytes).value, encode: codec.encode },
-    ...libraries.map(named),
-    { ...libraries[0], name: `${libraries[0].name}, untyped` },
-  ].map((library) => contender(library, inputs()));
+    contender(ours, "Cultwire", payloads),
+    ...libraries.filter(({ isInexact }) => !(isInexact && needsExactness)).flatMap((library) => {
+      const { name, decode, encode } = library;
+      const [toNamed, toArrays] = [compileNaming(codec.shape, "named"), compileNaming(codec.shape, "arrays")];
+      if (library.hasOwnFormat) {
+        return contender(
+          library,
+          "named",
+          payloads.map((bytes) => Buffer.from(encode(toNamed(libraries[0].decode(bytes))))),
+        );
+      }
+      const named: Library = {
+        name,
+        decode: (bytes) => toNamed(decode(bytes)),
+        encode: (value) => encode(toArrays(value)),
+      };
+      return [contender(named, "named", payloads), contender(library, "untyped", payloads)];
+    }),
+  ];
 }

@@ -23,3 +23,10 @@ export function interleave(jobs: (() => void)[], rounds: number, turnMs: number)
   }
   return samples;
 }
+
+/** The median of two jobs' ratios within each round, with the quartiles around it: "2.10 (1.95–2.31)". */
+export function ratioText(above: number[], below: number[]): string {
+  const ratios = above.map((time, round) => time / below[round]).sort((a, b) => a - b);
+  const at = (quarters: number): string => ratios[Math.round((ratios.length - 1) * quarters / 4)].toFixed(2);
+  return `${at(2)} (${at(1)}–${at(3)})`;
+}

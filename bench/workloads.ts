@@ -9,6 +9,8 @@ export interface Workload {
   readonly name: string;
   readonly codec: Codec<unknown>;
   readonly payloads: Uint8Array[];
+  /** Whether it has dates and 64-bit integers. */
+  readonly needsExactness?: boolean;
 }
 
 let state = 1;
@@ -83,7 +85,7 @@ export function mixedRecords(): Workload {
   });
   const id = (): bigint => BigInt(random(2 ** 31)) << 32n | BigInt(random(2 ** 32));
   const time = (): DateTime => new DateTime(1.7e9 + random(1e8), random(1e7) * 100);
-  return workload("strings, int64s, dates", Post, 2000, () => ({
+  const posts = workload("strings, int64s, dates", Post, 2000, () => ({
     id: id(),
     author: id(),
     created: time(),
@@ -92,6 +94,7 @@ export function mixedRecords(): Workload {
     body: prose(200 + random(1500)),
     readers: Array.from({ length: random(12) }, id),
   }));
+  return { ...posts, needsExactness: true };
 }
 
 /** Nothing but strings of 0.5 to 8 KB. */

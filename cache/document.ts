@@ -124,7 +124,8 @@ export function defineDocument<T>(
   options: DocumentOptions<NoInfer<MemberName<T>>> = {},
 ): DocumentType<T> {
   checkOptions(options, "define a document", { ...DOCUMENT_RULES, csharp: is.either(is.boolean, is.object) });
-  const shape = shapeOf(codec, name);
+  shapeOf(codec, name);
+  const { shape } = codec;
   if (shape.kind === "nullable") throw badDeclaration(name, "a codec that is never nil", "nullable");
   const shapeOfMember = (member: string) => rootMembers(shape).find(({ name }) => name === member)?.shape;
   return createDocument(name, codec, options, shapeOfMember);

@@ -1,6 +1,6 @@
 /** The text that C# files a value under in an index, and how such values are ordered. */
 
-import { Float } from "./codec/any.ts";
+import { Boxed } from "./codec/any.ts";
 import { type EnumLabels, type Shape, withoutNil } from "./codec/shape.ts";
 import type { AnyDocument } from "./document.ts";
 import { numberNamed } from "./enum_names.ts";
@@ -24,7 +24,7 @@ function plainText(held: unknown): string | undefined {
     case "boolean":
       return held ? "True" : "False";
     default:
-      return held instanceof Float ? exactDecimal(held.value) : undefined;
+      return held instanceof Boxed ? plainText(held.value) : undefined;
   }
 }
 

@@ -1,10 +1,9 @@
 /** Documents that a JSON Schema describes. Their payloads are the maps that upstream's TypeScript writes. */
 
 import type { ErrorObject, ValidateFunction } from "ajv";
-import { type AnyObject, Float, isAnyObject, readAny, writeAny } from "./codec/any.ts";
+import { type AnyObject, Boxed, isAnyObject, readAny, writeAny } from "./codec/any.ts";
 import type { Codec } from "./codec/create.ts";
-import { badDeclaration, Fault, prependPath } from "./codec/error.ts";
-import { checkDepth } from "./codec/depth.ts";
+import { badDeclaration, checkDepth, Fault, prependPath } from "./codec/error.ts";
 import { createDocument, DOCUMENT_RULES, type DocumentOptions, type DocumentType } from "./document.ts";
 import { any, bytes, float64 } from "./codec/leaves.ts";
 import { printable } from "../internal/printable.ts";
@@ -41,7 +40,7 @@ async function compile(name: string, schema: JsonSchema): Promise<ValidateFuncti
 
 /** JSON has one kind of number, and no undefined property. */
 function toPlain(value: unknown, depth: number): unknown {
-  if (value instanceof Float) return value.value;
+  if (value instanceof Boxed) return value.value;
   if (!Array.isArray(value) && !isAnyObject(value)) return value;
   checkDepth(depth);
   if (Array.isArray(value)) return value.map((item) => toPlain(item, depth + 1));

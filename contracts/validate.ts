@@ -1,4 +1,4 @@
-import { Float, isAnyObject } from "../cache/codec/any.ts";
+import { Boxed, isAnyObject } from "../cache/codec/any.ts";
 import { any } from "../cache/codec/leaves.ts";
 import { messageSchemas } from "./json_schema.ts";
 
@@ -22,7 +22,7 @@ async function compileChecks(): Promise<Map<unknown, Check>> {
 }
 
 function toJson(value: unknown): unknown {
-  if (typeof value === "bigint" || value instanceof Float) return Number(value);
+  if (typeof value === "bigint" || value instanceof Boxed) return Number(value.valueOf());
   if (value instanceof Uint8Array) return value.toBase64();
   if (Array.isArray(value)) return value.map(toJson);
   if (isAnyObject(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, toJson(item)]));

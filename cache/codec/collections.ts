@@ -1,6 +1,10 @@
 /** The codecs that wrap or repeat other codecs. */
 
 import { type Codec, createCodec, type Decoder, type Infer, shapeOf } from "./create.ts";
+import { checkValue, is } from "../../internal/options.ts";
+import { Fault, misfit } from "./error.ts";
+import { transform } from "./custom.ts";
+import { int32 } from "./leaves.ts";
 import type { Shape } from "./shape.ts";
 
 function holding<T>(kind: "nullable" | "list" | "set", codec: Decoder): Codec<T> {
@@ -31,6 +35,37 @@ export function map<K, V>(key: Codec<K>, value: Codec<V>): Codec<Map<K, V>> {
 /** C# `ValueTuple`, `Tuple` or `KeyValuePair`: an array of exactly these items. */
 export function tuple<Items extends Decoder[]>(...items: Items): Codec<{ [I in keyof Items]: Infer<Items[I]> }> {
   return createCodec({ kind: "tuple", name: "tuple", items: items.map((item) => shapeOf(item, "tuple")) });
+}
+
+/** A C# `T[,]`, or one with more dimensions. */
+export interface Grid<T> {
+  /** The length of each dimension: for two, the rows and the columns. */
+  lengths: number[];
+  /** The items, row by row. There are as many as the product of `lengths`. */
+  items: T[];
+}
+
+/** C# `T[,]`, or with a `rank` of 3 or 4, `T[,,]` or `T[,,,]`. Lengths that do not match the items are refused. */
+export function grid<T>(item: Codec<T>, rank: 2 | 3 | 4 = 2): Codec<Grid<T>> {
+  checkValue("rank", rank, is.oneOf(2, 3, 4));
+  function checked(value: Grid<T>): Grid<T> {
+    const { lengths, items } = value ?? {};
+    if (!Array.isArray(items) || lengths?.length !== rank) {
+      throw misfit(`{ lengths, items } with ${rank} lengths`, value);
+    }
+    if (lengths.every((length) => length >= 0) && lengths.reduce((a, b) => a * b) === items.length) return value;
+    throw new Fault({
+      code: "invalid_value",
+      expected: "as many items as the lengths multiply to",
+      found: `${items.length}`,
+    });
+  }
+  const name = `${shapeOf(item, "grid").name}[${",".repeat(rank - 1)}]`;
+  const parts = createCodec<unknown[]>({ ...tuple(...Array(rank).fill(int32), list(item)).shape, name });
+  return transform(parts, {
+    decode: (read) => checked({ lengths: read.slice(0, rank) as number[], items: read[rank] as T[] }),
+    encode: (value) => [...checked(value).lengths, value.items],
+  });
 }
 
 /** Stands for a codec that is declared later, so that a type can contain itself. */

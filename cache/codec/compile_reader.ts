@@ -5,27 +5,29 @@
 
 import { readAny } from "./any.ts";
 import { viewOf } from "./buffers.ts";
-import { Fault } from "./error.ts";
+import { Fault, MAX_DEPTH } from "./error.ts";
 import { writerFor } from "./compile_writer.ts";
 import { readDecimal } from "./decimal.ts";
-import { MAX_DEPTH } from "./depth.ts";
 import { FunctionSource, quote } from "./function_source.ts";
 import { readGuid } from "./guid.ts";
+import { rememberReadOnly } from "./read_only.ts";
 import { type Read, type Reader, readWhole } from "./reader.ts";
 import {
-  admitsNil,
   type IntegerShape,
   isPlainKey,
   type KeyedShape,
+  keyShape,
   type Member,
   type RecordShape,
   resolveShape,
+  resolveWire,
   type Shape,
   type SlotsShape,
   type UnionShape,
+  wireOf,
 } from "./shape.ts";
 import { readBytes, readChar, readLiteral, readRef } from "./small_leaves.ts";
-import { readDateTime, readDateTimeOffset } from "./time_leaves.ts";
+import { readDateTime, readDateTimeOffset } from "./date_time.ts";
 import { encodeString, writeWhole } from "./writer.ts";
 
 /** Variations on the generated readers. */
@@ -40,14 +42,60 @@ export interface ReaderOptions {
 export function createReaderCompiler(options: ReaderOptions = {}): (shape: Shape) => Read {
   const compiled = new WeakMap<Shape, Read>();
   return function compile(given: Shape): Read {
-    const shape = resolveShape(given);
-    if (!compiled.has(shape)) compiled.set(shape, new ReaderSource(compile, options).reader(shape));
+    const shape = resolveWire(given);
+    if (!compiled.has(shape)) {
+      compiled.set(shape, wireOf(shape)?.read ?? new ReaderSource(compile, options).reader(shape));
+    }
     return compiled.get(shape)!;
   };
 }
 
 /** Gives a shape's reader. */
 export const readerFor: (shape: Shape) => Read = createReaderCompiler();
+
+const observingReaderFor = createReaderCompiler({ observed: true });
+
+/** Reads the next value, and tells the reader's `onMember` of its members if it has one. */
+export function readNested(reader: Reader, shape: Shape, depth: number): unknown {
+  return (reader.onMember ? observingReaderFor : readerFor)(shape)(reader, depth);
+}
+
+/** Makes the value of a member that its record lacks: its default, or else what nil stands for, if anything. */
+export function absentValue({ shape, encodedDefault }: Member): (() => unknown) | undefined {
+  if (!encodedDefault) return nilValue(shape);
+  let value: unknown;
+  // Only an object needs a copy for each record.
+  return () => {
+    if (value !== undefined) return value;
+    const fresh = readWhole(shape.name, readerFor(shape), encodedDefault()).value;
+    return typeof fresh === "object" && fresh !== null ? fresh : value = fresh;
+  };
+}
+
+function nilValue(given: Shape): (() => unknown) | undefined {
+  const shape = resolveShape(given);
+  if (shape.kind !== "transform") return ["nullable", "any", "ref"].includes(shape.kind) ? () => null : undefined;
+  const inner = nilValue(shape.inner);
+  return inner && (() => shape.decode(inner()));
+}
+
+/** Runs a transform on what was read from `start`, where the reader's `marks` was `marks`. */
+function transformed(
+  decode: (stored: unknown) => unknown,
+  stored: unknown,
+  reader: Reader,
+  start: number,
+  marks: number,
+): unknown {
+  try {
+    const value = decode(stored);
+    if (reader.marks !== marks) rememberReadOnly(value, reader.readOnly!);
+    return value;
+  } catch (thrown) {
+    if (thrown instanceof Fault) thrown.facts = { ...thrown.facts, offset: start - reader.origin };
+    throw thrown;
+  }
+}
 
 const LEAVES: Partial<Record<Shape["kind"], Read>> = {
   any: readAny,
@@ -96,9 +144,12 @@ class ReaderSource extends FunctionSource {
       case "set":
         return this.#sequence(shape.kind, shape.item);
       case "map":
-        return this.#map(shape.key, shape.value);
+        return this.#map(keyShape(shape.key), shape.value);
       case "tuple":
         return this.#tuple(shape.items);
+      case "transform":
+        return `const start=p,marks=r.marks;${this.#value(shape.inner, "x", "d")}
+          x=${this.constant(transformed)}(${this.constant(shape.decode)},x,r,start,marks);`;
       default:
         return this.#value(shape, "x", "d");
     }
@@ -106,6 +157,8 @@ class ReaderSource extends FunctionSource {
 
   /** One statement that reads a value into `to`. */
   #value(shape: Shape, to: string, depth = "d+1"): string {
+    const wire = wireOf(shape);
+    if (wire) return call(`${to}=${this.constant(wire.read)}(r,${depth})`);
     switch (shape.kind) {
       case "nullable":
         return `if(b[p]===0xc0){p++;${to}=null}else ${this.#value(shape.item, to, depth)}`;
@@ -136,7 +189,7 @@ class ReaderSource extends FunctionSource {
   /** A record of floats alone, such as a position or a colour, has one usual layout, which needs no call. */
   #vector(shape: SlotsShape & RecordShape, to: string, depth: string): string {
     const { members, length } = shape;
-    const forms = members.map((member) => FLOAT_FORMS.get(member.shape.kind));
+    const forms = members.map(({ shape }) => wireOf(shape) ? undefined : FLOAT_FORMS.get(shape.kind));
     if (length >= 16 || length !== members.length || forms.includes(undefined) || this.options.observed) return "";
     let tests = `${depth}<=${MAX_DEPTH}&&b[p]===${0x90 + length}`;
     let size = 1;
@@ -161,7 +214,7 @@ class ReaderSource extends FunctionSource {
 
   #sequence(kind: "list" | "set", item: Shape): string {
     // C# also reads a List<byte> from a byte string.
-    const fromBinary = kind === "list" && item.name === "uint8"
+    const fromBinary = kind === "list" && item.name === "uint8" && item.kind === "integer" && !wireOf(item)
       ? `if(r.family()==="binary")return Array.from(r.copy(r.binaryHeader()));`
       : "";
     const create = kind === "set" ? "new Set()" : `n===0||n>${PREALLOCATED_ITEMS}?[]:new Array(n)`;
@@ -170,10 +223,10 @@ class ReaderSource extends FunctionSource {
   }
 
   #map(key: Shape, value: Shape): string {
-    const plain = isPlainKey(key) || key.kind === "guid" || key.kind === "long";
+    const plain = isPlainKey(key) || key.kind === "guid" || key.kind === "ref";
     const identify = (read: unknown): string => writeWhole(key.name, writerFor(key), read).toBase64();
     const loop = `for(;i<n;i++){let key,y;const start=p;
-      ${this.#value(key, "key")}
+      if(b[p]===0xc0)key=null;else ${this.#value(key, "key")}
       if(key===null)throw r.fault("type_mismatch","a map key","nil",start);
       ${this.#value(value, "y")}
       x.set(key,y);
@@ -194,31 +247,49 @@ class ReaderSource extends FunctionSource {
       const { facts } = reader.fault("unknown_arm", `an arm of union ${shape.name}`, `key ${key}`, start);
       return new Fault({ ...facts, arm: { union: shape.name, key } });
     };
-    const cases = shape.arms.map(({ key, body }) => `case ${key}:${this.#value(body, "x")}break;`);
+    const cases = shape.arms.map(({ key, body }) =>
+      `case ${key}:${this.inArm(this.#value(body, "x"), shape.name, body.armKind!)}break;`
+    );
     return `const start=p;${this.#exactHeader(2, `union ${shape.name}`)}let key;${this.#value(ARM_KEY, "key")}
       switch(key){${cases.join("")}default:throw ${this.constant(unknownArm)}(r,key,start)}`;
   }
 
+  /** In a record's reader `marked` says that it has been marked, and `marks` is the reader's count before it. */
+  #record(header: string, reads: string, shape: RecordShape): string {
+    const remember = `if(r.marks!==marks)${this.constant(rememberReadOnly)}(x,r.readOnly);`;
+    return `const marks=r.marks;let at,marked=false;${header}
+      ${this.withPath(reads + this.#object(shape), "at")}${this.options.unguarded ? "" : remember}`;
+  }
+
+  #mark({ name }: Shape, declared: number, gap = "undefined"): string {
+    return this.options.unguarded ? "" : `if(!marked)r.markReadOnly(${quote(name)},n,${declared},${gap});marked=true;`;
+  }
+
   #slots(shape: SlotsShape & RecordShape): string {
-    const { name, length, members } = shape;
+    const { name, length, members, retired } = shape;
+    const known = retired.reduce((count, slot) => Math.max(count, slot + 1), length);
     const usual = length < 16 ? [0x90 + length] : [0xdc, length >> 8, length & 0xff];
-    const mark = `if(n>${length})r.markReadOnly(${quote(name)},n,${length})`;
     const header = `let n=${length};if(${usual.map((byte, index) => `b[p+${index}]===${byte}`).join("&&")}
       &&d<=${MAX_DEPTH})p+=${usual.length};
-      else ${call(`n=r.arrayHeader(d,${quote(`${name} (an array)`)});${this.options.unguarded ? "" : mark}`)}`;
+      else ${call(`n=r.arrayHeader(d,${quote(`${name} (an array)`)});if(n>${known}){${this.#mark(shape, length)}}`)}`;
+    const content = `if(!${this.constant(new Set(retired))}.has(i)){${this.#mark(shape, length, "i")}}r.skip(d+1)`;
+    const gap = (from: number, to: string | number): string =>
+      `{at=undefined;for(let i=${from};i<${to}&&i<n;i++)if(b[p]===0xc0)p++;else ${call(content)}}`;
     const reads = members.map((member, index) => {
       const gapStart = index === 0 ? 0 : members[index - 1].key + 1;
-      const gap = gapStart === member.key ? "" : `at=undefined;
-        for(let i=${gapStart};i<${member.key}&&i<n;i++)if(b[p]===0xc0)p++;else ${call("r.skip(d+1)")}`;
-      return `${gap}at=${quote(member.name)};let x${index};${this.#observe(member, `n>${member.key}`)}
+      return `${gapStart === member.key ? "" : gap(gapStart, member.key)}
+        at=${quote(member.name)};let x${index};${this.#observe(member, `n>${member.key}`)}
         if(n>${member.key}){${this.#value(member.shape, `x${index}`)}}else x${index}=${this.#absent(member)};`;
     });
-    const extras = this.options.unguarded ? "" : `if(n>${length}){at=undefined;${call(`r.skip(d+1,n-${length})`)}}`;
-    return `${header}let at;${this.withPath(reads.join("") + extras + this.#object(shape), "at")}`;
+    return this.#record(
+      header,
+      reads.join("") + (this.options.unguarded ? "" : `if(n>${length})${gap(length, "n")}`),
+      shape,
+    );
   }
 
   #keyed(shape: KeyedShape & RecordShape): string {
-    const { name, members } = shape;
+    const { name, members, retired } = shape;
     const reads = members.map((member, index) => {
       const nilIsAbsent = member.optional ? `if(b[p]===0xc0){p++;x${index}=undefined}else ` : "";
       return `at=${quote(member.name)};${nilIsAbsent}${this.#value(member.shape, `x${index}`)}`;
@@ -230,17 +301,16 @@ class ReaderSource extends FunctionSource {
       if(((t=b[p])&0xe0)===0xa0&&p+(t&31)<e){p++;size=t&31}else ${call(`size=r.stringHeader("a string key")`)}
       const q=p;p+=size;
       ${matches.join("")}
-      if(!marked)r.markReadOnly(${quote(name)},n,${members.length});
-      marked=true;${call("r.skip(d+1)")}}`;
+      if(!(${retired.map(keyMatch).join("||") || false})){${this.#mark(shape, members.length)}}
+      ${call("r.skip(d+1)")}}`;
     const fills = members.map((member, index) =>
       this.#observe(member, `x${index}!==undefined`) +
       (mayBeLeftOut(member)
         ? ""
         : `if(x${index}===undefined){at=${quote(member.name)};x${index}=${this.#absent(member)}}`)
     );
-    return `${this.#header(0x80, `n=r.mapHeader(d,${quote(`${name} (a map)`)})`)}
-      let at,marked=false${members.map((_, index) => `,x${index}`).join("")};
-      ${this.withPath(loop + fills.join("") + this.#object(shape), "at")}`;
+    const header = this.#header(0x80, `n=r.mapHeader(d,${quote(`${name} (a map)`)})`);
+    return this.#record(header + members.map((_, index) => `let x${index};`).join(""), loop + fills.join(""), shape);
   }
 
   #observe(member: Member, carried: string): string {
@@ -248,13 +318,10 @@ class ReaderSource extends FunctionSource {
   }
 
   /** An expression for a member that the bytes lack. */
-  #absent({ shape, key, encodedDefault }: Member): string {
-    if (encodedDefault) {
-      const fresh = (): unknown => readWhole(shape.name, readerFor(shape), encodedDefault).value;
-      const value = fresh();
-      return typeof value === "object" && value !== null ? `${this.constant(fresh)}()` : `${this.constant([value])}[0]`;
-    }
-    if (admitsNil(shape)) return "null";
+  #absent(member: Member): string {
+    const { key } = member;
+    const supply = absentValue(member);
+    if (supply) return `${this.constant(supply)}()`;
     const refuse = (reader: Reader, pos: number): never => {
       const expected = typeof key === "number" ? `slot ${key}` : `key ${quote(key)}`;
       throw reader.fault("missing_member", `${expected}, which has no default`, "the end of the record", pos);

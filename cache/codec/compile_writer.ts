@@ -2,30 +2,31 @@
 
 import { writeAny } from "./any.ts";
 import { viewOf } from "./buffers.ts";
-import { misfit, unknownKind } from "./error.ts";
+import { MAX_DEPTH, misfit, unknownKind } from "./error.ts";
 import { writeDecimal } from "./decimal.ts";
-import { MAX_DEPTH } from "./depth.ts";
 import { FunctionSource, quote } from "./function_source.ts";
 import { writeGuid } from "./guid.ts";
 import {
   isPlainKey,
   type KeyedShape,
+  keyShape,
   type Member,
-  resolveShape,
+  resolveWire,
   type Shape,
   type SlotsShape,
   type UnionShape,
+  wireOf,
 } from "./shape.ts";
 import { writeChar, writeLiteral, writeRef } from "./small_leaves.ts";
-import { writeDateTime, writeDateTimeOffset } from "./time_leaves.ts";
+import { writeDateTime, writeDateTimeOffset } from "./date_time.ts";
 import { encodeString, HEADROOM, repeatedKey, type Write, writeWhole } from "./writer.ts";
 
 const compiled = new WeakMap<Shape, Write>();
 
 /** Gives a shape's writer, compiling it once. */
 export function writerFor(given: Shape): Write {
-  const shape = resolveShape(given);
-  if (!compiled.has(shape)) compiled.set(shape, new WriterSource().writer(shape));
+  const shape = resolveWire(given);
+  if (!compiled.has(shape)) compiled.set(shape, wireOf(shape)?.write ?? new WriterSource().writer(shape));
   return compiled.get(shape)!;
 }
 
@@ -72,9 +73,10 @@ function loadMembers(members: readonly Member[]): string {
   return members.map(({ name }, index) => `const x${index}=x[${quote(name)}];`).join("");
 }
 
-/** Lone surrogates are all written as U+FFFD, which can make two keys one. */
-function checkMendedKeys(map: Map<unknown, unknown>): Set<unknown> {
-  const mended = new Set(map.keys().map((key) => typeof key === "string" ? key.toWellFormed() : key));
+/** Lone surrogates are all written as U+FFFD, and guids in lower case, which can make two keys one. */
+function checkMendedKeys(map: Map<unknown, unknown>, guids: boolean): Set<unknown> {
+  const mend = (key: string): string => guids ? key.toLowerCase() : key.toWellFormed();
+  const mended = new Set(map.keys().map((key) => typeof key === "string" ? mend(key) : key));
   if (mended.size < map.size) throw repeatedKey();
   return mended;
 }
@@ -99,9 +101,11 @@ class WriterSource extends FunctionSource {
         return `${this.#require("x instanceof Set", "a Set")}const n=x.size;${header("array", "n")}let i=0;
           ${this.withPath(`for(const y of x){${this.#value(shape.item, "y")}i++}`, "i")}`;
       case "map":
-        return this.#map(shape.key, shape.value);
+        return this.#map(keyShape(shape.key), shape.value);
       case "tuple":
         return this.#tuple(shape.items);
+      case "transform":
+        return `const y=${this.constant(shape.encode)}(x);${this.#value(shape.inner, "y", "d")}`;
       default:
         return this.#value(shape, "x", "d");
     }
@@ -109,6 +113,8 @@ class WriterSource extends FunctionSource {
 
   /** One statement that writes the variable `from`. */
   #value(shape: Shape, from: string, depth = "d+1"): string {
+    const wire = wireOf(shape);
+    if (wire) return `{${this.constant(wire.write)}(w,${from},${depth})}`;
     switch (shape.kind) {
       case "nullable":
         return `if(${from}===null){${inlineByte("true", "0xc0", "w.byte(0xc0)")}}
@@ -149,9 +155,13 @@ class WriterSource extends FunctionSource {
   }
 
   #map(key: Shape, value: Shape): string {
-    let check = isPlainKey(key) || key.kind === "long" ? "" : "w.checkKey(start,seen??=new Set());";
-    if (key.kind === "string") check = `if(!key.isWellFormed())seen??=${this.constant(checkMendedKeys)}(x);`;
+    const mended = (test: string): string =>
+      `if(${test})seen??=${this.constant(checkMendedKeys)}(x,${key.kind === "guid"});`;
+    let check = isPlainKey(key) ? "" : "w.checkKey(start,seen??=new Set());";
+    if (key.kind === "guid") check = mended("key!==key.toLowerCase()");
+    else if (!wireOf(key) && (key.kind === "string" || key.kind === "ref")) check = mended("!key.isWellFormed()");
     const loop = `for(const entry of x){const key=entry[0],y=entry[1],start=w.pos;
+      if(key===null${key.kind === "ref" ? '||key===""' : ""})throw ${this.constant(misfit)}("a map key",null);
       ${this.#value(key, "key")}${check}${this.#value(value, "y")}i++}`;
     return `${this.#require("x instanceof Map", "a Map")}const n=x.size;${header("map", "n")}let i=0,seen;
       ${this.withPath(loop, "i")}`;
@@ -168,7 +178,9 @@ class WriterSource extends FunctionSource {
     const { name, arms } = shape;
     const cases = arms.map(({ key, body }) => {
       const encodedKey = writeWhole(name, (writer) => writer.safeInteger(key), undefined);
-      return `case ${quote(body.armKind!)}:${fixedBytes(encodedKey)}${this.#value(body, "x")}break;`;
+      return `case ${quote(body.armKind!)}:${fixedBytes(encodedKey)}${
+        this.inArm(this.#value(body, "x"), name, body.armKind!)
+      }break;`;
     });
     return `${header("array", 2)}switch(x.kind){${cases.join("")}
       default:throw ${this.constant(unknownKind)}(${this.constant(shape)})}`;

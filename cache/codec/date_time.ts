@@ -1,6 +1,16 @@
-const MIN_SECONDS = -62_135_596_800;
-const MAX_SECONDS = 253_402_300_799;
+/** .NET's `DateTime` and `DateTimeOffset`, and their wire forms. */
+
+import { checkValue, is } from "../../internal/options.ts";
+import { misfit, otherText } from "./error.ts";
+import type { Reader } from "./reader.ts";
+import type { Writer } from "./writer.ts";
+
+/** The first second of year 1, from 1970. */
+export const MIN_SECONDS = -62_135_596_800;
+/** The last second of year 9999. */
+export const MAX_SECONDS = 253_402_300_799;
 const MAX_OFFSET_MINUTES = 14 * 60;
+const ZONES = { utc: "Z", local: "+00:00", unspecified: "" };
 
 /** Whether these are the parts of a .NET `DateTime`: years 1 to 9999, in whole 100 ns ticks. */
 export function isDateTime(seconds: number, nanoseconds: number): boolean {
@@ -15,7 +25,7 @@ export function isOffsetOf(wallClock: DateTime, offsetMinutes: number): boolean 
 }
 
 /**
- * A .NET `DateTime`: a UTC time from year 1 to 9999, exact to 100 ns. The wire carries no `Kind`.
+ * A .NET `DateTime`: a UTC time from year 1 to 9999, exact to 100 ns. Only `c.nativeDateTime` carries its `kind`.
  *
  * @example
  * ```ts
@@ -29,14 +39,22 @@ export class DateTime {
   declare readonly seconds: number;
   /** Nanoseconds past `seconds`, a multiple of 100. */
   declare readonly nanoseconds: number;
+  /** C#'s `Kind`. A local time is held in UTC too, and an unspecified one as if it were UTC. */
+  declare readonly kind: "utc" | "local" | "unspecified";
+
+  static {
+    // Nearly every time is in UTC, and holds no property to say so.
+    Object.defineProperty(this.prototype, "kind", { value: "utc", writable: true });
+  }
 
   /** Throws a `RangeError` for a time that .NET cannot hold. */
-  constructor(seconds: number, nanoseconds = 0) {
+  constructor(seconds: number, nanoseconds = 0, kind: DateTime["kind"] = "utc") {
     if (!isDateTime(seconds, nanoseconds)) {
       throw new RangeError("Cannot make a DateTime: it needs a year from 1 to 9999 and whole 100 ns ticks");
     }
     this.seconds = seconds;
     this.nanoseconds = nanoseconds;
+    if (kind !== "utc") this.kind = checkValue("kind", kind, is.oneOf(...Object.keys(ZONES)));
   }
 
   /** Converts a `Date`, a `Temporal` instant or ISO 8601 text with an offset. Anything below 100 ns is cut. */
@@ -61,7 +79,8 @@ export class DateTime {
 
   /** ISO 8601 with seven fraction digits, as C#'s `"O"` format writes it. */
   toString(): string {
-    return `${this.toDate().toISOString().slice(0, 20)}${String(this.nanoseconds / 100).padStart(7, "0")}Z`;
+    const fraction = String(this.nanoseconds / 100).padStart(7, "0");
+    return this.toDate().toISOString().slice(0, 20) + fraction + ZONES[this.kind];
   }
 
   /** The same as `toString`. */
@@ -114,7 +133,7 @@ export class DateTimeOffset {
   /** ISO 8601 with seven fraction digits and the offset, as C#'s `"O"` format writes it. */
   toString(): string {
     const offset = new Date(Math.abs(this.offsetMinutes) * 60_000).toISOString().slice(11, 16);
-    return `${this.wallClock.toString().slice(0, -1)}${this.offsetMinutes < 0 ? "-" : "+"}${offset}`;
+    return `${this.wallClock.toString().slice(0, 27)}${this.offsetMinutes < 0 ? "-" : "+"}${offset}`;
   }
 
   /** The same as `toString`. */
@@ -126,4 +145,108 @@ export class DateTimeOffset {
   [Symbol.toPrimitive](hint: string): string {
     return (hint === "number" ? this.toDateTime() : this).toString();
   }
+}
+
+/** RFC 3339 in whole 100 ns ticks. `from` would cut finer text without a word. */
+const TIMESTAMP = /^\d{4}-\d\d-\d\dT\d\d:\d\d:[0-5]\d(\.\d{1,7}0{0,2})?(Z|[+-]\d\d:\d\d)$/;
+
+/** Reads the JSON form of either class. */
+export function parseTimestamp<T>(text: string, type: { from(text: string): T }): T {
+  try {
+    if (TIMESTAMP.test(text)) return type.from(text);
+  } catch { /* It is refused below. */ }
+  throw otherText("a time (RFC 3339, in whole 100 ns ticks)");
+}
+
+/** The type of MessagePack's timestamp extension. */
+export const TIMESTAMP_TYPE = -1;
+const TWO_TO_32 = 2 ** 32;
+
+/** The parts of a timestamp's data, unless it has none of the three sizes. */
+export function timestampAt(
+  view: DataView,
+  at: number,
+  length: number,
+): { seconds: number; nanoseconds: number } | undefined {
+  if (length !== 4 && length !== 8 && length !== 12) return undefined;
+  const first = view.getUint32(at);
+  const high = length === 4 ? 0 : length === 8 ? first & 3 : view.getInt32(at + 4);
+  return {
+    seconds: high * TWO_TO_32 + view.getUint32(at + length - 4),
+    nanoseconds: length === 4 ? 0 : length === 8 ? first >>> 2 : first,
+  };
+}
+
+/** Reads a timestamp extension of any of the three sizes. */
+export function readDateTime(reader: Reader): DateTime {
+  const { pos: start, view, bytes } = reader;
+  const usual = bytes[start] === 0xd7 && start + 10 <= reader.end;
+  if (usual) reader.pos += 2;
+  const length = usual ? 8 : reader.extensionHeader("dateTime");
+  const time = view.getInt8(reader.pos - 1) === TIMESTAMP_TYPE ? timestampAt(view, reader.pos, length) : undefined;
+  if (!time) throw reader.fault("type_mismatch", "dateTime", "an extension that is not a timestamp", start);
+  reader.pos += length;
+  let { seconds, nanoseconds } = time;
+  // C# carries a nanosecond field of a second or more, and cuts it to ticks.
+  for (; nanoseconds >= 1e9; nanoseconds -= 1e9) seconds++;
+  nanoseconds -= nanoseconds % 100;
+  if (isDateTime(seconds, nanoseconds)) return new DateTime(seconds, nanoseconds);
+  throw reader.fault("out_of_range", "dateTime", "a timestamp outside the years 1 to 9999", start);
+}
+
+/** Refuses anything but a time that .NET can hold. */
+export function checkedDateTime(value: unknown): DateTime {
+  const time = value as DateTime | null | undefined;
+  if (time && isDateTime(time.seconds, time.nanoseconds)) return time;
+  throw misfit("a DateTime (see DateTime.from)", value);
+}
+
+/** Writes a time. */
+export function writeDateTime(writer: Writer, value: unknown): void {
+  const { seconds, nanoseconds } = checkedDateTime(value);
+  writeTimestamp(writer, seconds, nanoseconds);
+}
+
+/** Writes the shortest timestamp extension that holds these parts. */
+export function writeTimestamp(writer: Writer, seconds: number, nanoseconds: number): void {
+  const high = Math.floor(seconds / TWO_TO_32);
+  let pos = writer.reserve();
+  const view = writer.view;
+  if (high === 0 && nanoseconds === 0) {
+    view.setUint16(pos, 0xd6ff);
+    pos += 2;
+  } else if (high >= 0 && high < 4) {
+    view.setUint16(pos, 0xd7ff);
+    view.setUint32(pos + 2, nanoseconds << 2 | high);
+    pos += 6;
+  } else {
+    view.setUint8(pos, 0xc7);
+    view.setUint16(pos + 1, 0x0cff);
+    view.setUint32(pos + 3, nanoseconds);
+    view.setInt32(pos + 7, high);
+    pos += 11;
+  }
+  view.setUint32(pos, seconds);
+  writer.pos = pos + 4;
+}
+
+/** Reads `[wall-clock time, offset in minutes]`. */
+export function readDateTimeOffset(reader: Reader, depth: number): DateTimeOffset {
+  const start = reader.pos;
+  reader.exactArrayHeader(2, depth, "dateTimeOffset");
+  const wallClock = readDateTime(reader);
+  const minutes = Number(reader.anyInteger("an offset in minutes"));
+  if (isOffsetOf(wallClock, minutes)) return new DateTimeOffset(wallClock, minutes);
+  throw reader.fault("out_of_range", "dateTimeOffset", "an offset that .NET does not allow", start);
+}
+
+/** Writes `[wall-clock time, offset in minutes]`. */
+export function writeDateTimeOffset(writer: Writer, value: unknown, depth: number): void {
+  const time = value as DateTimeOffset | null | undefined;
+  if (!time?.wallClock || !isOffsetOf(time.wallClock, time.offsetMinutes)) {
+    throw misfit("a DateTimeOffset (see DateTimeOffset.from)", value);
+  }
+  writer.arrayHeader(2, depth);
+  writeDateTime(writer, time.wallClock);
+  writer.safeInteger(time.offsetMinutes);
 }

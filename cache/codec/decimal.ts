@@ -4,7 +4,8 @@ import { Fault, misfit } from "./error.ts";
 import type { Reader } from "./reader.ts";
 import type { Writer } from "./writer.ts";
 
-const MAX_SCALE = 28;
+/** The most places that a decimal has. */
+export const MAX_SCALE = 28;
 const MAX_DIGITS = 29;
 const MAX_UNITS = 2n ** 96n - 1n;
 const SHORT_CANONICAL = /^(?:-(?=.*[1-9]))?(?:0|[1-9]\d{0,15})(?:\.\d{1,12})?$/;
@@ -24,11 +25,16 @@ function parse(text: string): { text: string; exact: boolean } | undefined {
     let units = BigInt(digits.slice(0, kept).padEnd(kept, "0"));
     if (/^50*$/.test(rest) ? units % 2n === 1n : rest >= "5") units++;
     if (units > MAX_UNITS) continue;
-    const padded = String(units).padStart(scale + 1, "0");
-    const unsigned = scale === 0 ? padded : `${padded.slice(0, -scale)}.${padded.slice(-scale)}`;
-    return { text: sign === "-" && units > 0n ? `-${unsigned}` : unsigned, exact: !/[1-9]/.test(rest) };
+    return { text: decimalText(sign === "-", units, scale), exact: !/[1-9]/.test(rest) };
   }
   return undefined;
+}
+
+/** The text of so many units of the last of `scale` places. */
+export function decimalText(negative: boolean, units: bigint, scale: number): string {
+  const padded = String(units).padStart(scale + 1, "0");
+  const unsigned = scale === 0 ? padded : `${padded.slice(0, -scale)}.${padded.slice(-scale)}`;
+  return negative && units > 0n ? `-${unsigned}` : unsigned;
 }
 
 /** Reads a decimal into its canonical text. */
@@ -40,11 +46,16 @@ export function readDecimal(reader: Reader): string {
   throw reader.fault("invalid_value", "decimal", "text that is not a number in its range", start);
 }
 
-/** Writes a decimal, refusing one that .NET would have to round. */
+/** Writes a decimal. */
 export function writeDecimal(writer: Writer, value: unknown): void {
+  writer.string(checkedDecimal(value));
+}
+
+/** The canonical text of a decimal. One that .NET would have to round is refused. */
+export function checkedDecimal(value: unknown): string {
   if (typeof value !== "string") throw misfit("decimal (a string)", value);
-  if (SHORT_CANONICAL.test(value)) return writer.string(value);
+  if (SHORT_CANONICAL.test(value)) return value;
   const parsed = parse(value);
-  if (parsed?.exact) return writer.string(parsed.text);
+  if (parsed?.exact) return parsed.text;
   throw new Fault({ code: "invalid_value", expected: "decimal", found: "text that it cannot hold exactly" });
 }

@@ -1,6 +1,6 @@
 /** Tells a replacement that an older build wrote. A build writes every member that it knows, so a lack gives it away. */
 
-import { createReaderCompiler } from "./compile_reader.ts";
+import { readNested } from "./compile_reader.ts";
 import { type Decoded, type Decoder, isCompiled } from "./create.ts";
 import { opaque, slotCountOf } from "./opaque.ts";
 import { readWhole } from "./reader.ts";
@@ -12,18 +12,22 @@ export interface Replacement<T> extends Decoded<T> {
   against(stored: Uint8Array): Decoded<T> & { readonly dropped: string | undefined };
 }
 
-const observingReaderFor = createReaderCompiler({ observed: true });
-
 function observe<T>(
   codec: Decoder<T>,
   payload: Uint8Array,
   onMember: (member: Member, carried: boolean) => void,
 ): Decoded<T> {
-  if (!isCompiled(codec)) return codec.decode(payload);
-  return readWhole(codec.shape.name, (reader, depth) => {
-    reader.onMember = onMember;
-    return observingReaderFor(codec.shape)(reader, depth) as T;
-  }, payload);
+  const { shape } = codec;
+  const observed = (): Decoded<T> =>
+    readWhole(shape.name, (reader, depth) => {
+      reader.onMember = onMember;
+      return readNested(reader, shape, depth) as T;
+    }, payload);
+  if (isCompiled(codec)) return observed();
+  // A hand-written codec gives the value, and the shape that it declares tells the members.
+  const decoded = codec.decode(payload);
+  if (shape.kind !== "any") observed();
+  return decoded;
 }
 
 /** Decodes a payload once, and notes the members that it lacks. */

@@ -1,4 +1,4 @@
-import { prependPath } from "./error.ts";
+import { nameArm, prependPath } from "./error.ts";
 
 /** Puts a name or key into generated source as data. Nothing else that a user wrote goes in. */
 export function quote(text: string): string {
@@ -31,6 +31,11 @@ export class FunctionSource {
   /** Wraps statements so that a fault inside gains these path steps, given as expressions. */
   withPath(statements: string, ...steps: string[]): string {
     return `try{${statements}}catch(thrown){throw ${this.constant(prependPath)}(thrown,${steps.join()})}`;
+  }
+
+  /** Wraps statements so that a fault inside names this arm. */
+  inArm(statements: string, union: string, kind: string): string {
+    return `try{${statements}}catch(thrown){throw ${this.constant(nameArm)}(thrown,${quote(union)},${quote(kind)})}`;
   }
 
   /** Turns the source into a function, which profiles and stack traces call `label`. */

@@ -1,7 +1,7 @@
 /** .NET's `Guid`, held and written as 36 lower-case characters. */
 
 import { readUtf8 } from "./buffers.ts";
-import { Fault, misfit } from "./error.ts";
+import { misfit, otherText } from "./error.ts";
 import type { Reader } from "./reader.ts";
 import type { Writer } from "./writer.ts";
 
@@ -36,7 +36,7 @@ function lowerCase(text: string, offset?: number): string {
   const lower = text.toLowerCase();
   const { read, written } = new TextEncoder().encodeInto(lower, lowered);
   if (read === lower.length && written === LENGTH && isCanonical(loweredView, 0)) return lower;
-  throw new Fault({ code: "invalid_value", expected: EXPECTED, found: "other text", offset });
+  throw otherText(EXPECTED, offset);
 }
 
 /** Reads a guid. The binary form is refused, since writers disagree on its byte order. */
@@ -48,7 +48,7 @@ export function readGuid(reader: Reader): string {
     return readUtf8(bytes, pos + 2, end);
   }
   if (reader.family(EXPECTED) === "binary") {
-    throw reader.fault("type_mismatch", EXPECTED, "the binary layout, whose byte order is unknown");
+    throw reader.fault("type_mismatch", EXPECTED, "a binary layout (for NativeGuidResolver's, use c.nativeGuid)");
   }
   return lowerCase(reader.string(EXPECTED), pos - reader.origin);
 }
@@ -61,4 +61,32 @@ export function writeGuid(writer: Writer, value: unknown): void {
   if (writer.pos === start + 2 + LENGTH && isCanonical(writer.view, start + 2)) return;
   writer.pos = start;
   writer.string(lowerCase(value));
+}
+
+/** Where each byte of `ToByteArray()` stands in the text. The first three groups are little-endian. */
+const NATIVE_PLACES = [6, 4, 2, 0, 11, 9, 16, 14, 19, 21, 24, 26, 28, 30, 32, 34];
+const HEX_DIGITS = new TextEncoder().encode("0123456789abcdef");
+const spelled = new Uint8Array(LENGTH).fill(0x2d);
+
+/** The guid whose `ToByteArray()` starts at `at`. */
+export function readNativeGuid(bytes: Uint8Array, at: number): string {
+  for (let index = 0; index < 16; index++) {
+    spelled[NATIVE_PLACES[index]] = HEX_DIGITS[bytes[at + index] >> 4];
+    spelled[NATIVE_PLACES[index] + 1] = HEX_DIGITS[bytes[at + index] & 15];
+  }
+  return readUtf8(spelled, 0, LENGTH);
+}
+
+/** Writes a guid's `ToByteArray()`. Its text is written and checked first, and then replaced. */
+export function writeNativeGuid(writer: Writer, value: unknown): void {
+  const start = writer.pos;
+  writeGuid(writer, value);
+  const { bytes } = writer;
+  for (let index = 0; index < 16; index++) {
+    const high = bytes[start + 2 + NATIVE_PLACES[index]], low = bytes[start + 3 + NATIVE_PLACES[index]];
+    lowered[index] = (high & 15) + 9 * (high >> 6) << 4 | (low & 15) + 9 * (low >> 6);
+  }
+  writer.pos = start;
+  writer.binaryHeader(16);
+  for (let index = 0; index < 16; index++) bytes[writer.pos++] = lowered[index];
 }

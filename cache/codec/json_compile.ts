@@ -1,14 +1,13 @@
 /** Makes each shape's converter to or from JSON. In the generated source `x` is the value and `d` the depth. */
 
-import { CodecError, Fault, misfit, prependPath, unknownKind } from "./error.ts";
-import { readerFor } from "./compile_reader.ts";
-import { checkDepth } from "./depth.ts";
+import { checkDepth, CodecError, Fault, misfit, nameArm, prependPath, unknownKind } from "./error.ts";
+import { absentValue } from "./compile_reader.ts";
 import { FunctionSource, quote } from "./function_source.ts";
 import { anyFromJson, anyToJson, pathStep } from "./json_any.ts";
-import { convertItems, mapConverter } from "./json_collections.ts";
-import { type Convert, type Direction, leafConverter } from "./json_leaves.ts";
-import { readWhole } from "./reader.ts";
-import { admitsNil, type Member, type RecordShape, type Shape, type UnionShape } from "./shape.ts";
+import { type Convert, convertItems, convertPairs, type Direction, leafConverter, viaWire } from "./json_leaves.ts";
+import { readOnlyMarkOf, rememberReadOnly } from "./read_only.ts";
+import { type IntegerShape, type Member, type RecordShape, type Shape, type UnionShape, wireOf } from "./shape.ts";
+import { repeatedKey } from "./writer.ts";
 
 /** Gives a shape's converter. */
 export type JsonCompiler = (shape: Shape) => Convert;
@@ -20,6 +19,11 @@ export interface JsonCompilerOptions {
   /** Hears of each member that its record does not declare, which is then passed over and not refused. */
   readonly onUnknown?: (record: string, member: string) => void;
 }
+
+const HOLDERS: Shape["kind"][] = ["any", "lazy", "nullable", "list", "set", "map", "tuple", "union", "slots", "keyed"];
+
+/** The member that a read-only record gains in JSON, so that it cannot be taken back as if it were whole. */
+const READ_ONLY = "$readOnly";
 
 /** Converts a whole value, and turns any refusal into a {@linkcode CodecError}. */
 export function convertWhole(direction: Direction, compile: JsonCompiler, shape: Shape, value: unknown): unknown {
@@ -38,10 +42,18 @@ export function createJsonCompiler(direction: Direction, options: JsonCompilerOp
   function compile(shape: Shape): Convert {
     let convert = compiled.get(shape);
     if (!convert) {
-      convert = usualConverter(shape);
+      convert = checkedByWire(shape, usualConverter(shape));
       compiled.set(shape, convert = options.wrap?.(convert, shape) ?? convert);
     }
     return convert;
+  }
+
+  /** A leaf with bytes of its own may hold fewer values than its kind does. */
+  function checkedByWire(shape: Shape, usual: Convert): Convert {
+    const isLeaf = !HOLDERS.includes((shape.kind === "transform" ? shape.inner : shape).kind);
+    if (!wireOf(shape) || !isLeaf) return usual;
+    const checked = viaWire(shape);
+    return (value, depth) => encoding ? usual(checked(value), depth) : checked(usual(value, depth));
   }
 
   function usualConverter(shape: Shape): Convert {
@@ -50,6 +62,16 @@ export function createJsonCompiler(direction: Direction, options: JsonCompilerOp
         return encoding ? anyToJson : anyFromJson;
       case "lazy":
         return (value, depth) => compile(shape.resolve())(value, depth);
+      case "transform": {
+        const inner = compile(shape.inner);
+        if (!encoding) return (json, depth) => shape.decode(inner(json, depth));
+        return (value, depth) => {
+          const stored = shape.encode(value);
+          const mark = readOnlyMarkOf(value);
+          if (mark) rememberReadOnly(stored, mark);
+          return inner(stored, depth);
+        };
+      }
       case "nullable": {
         const item = compile(shape.item);
         return (value, depth) => value === null ? null : item(value, depth);
@@ -83,6 +105,24 @@ export function createJsonCompiler(direction: Direction, options: JsonCompilerOp
   return compile;
 }
 
+/** `writeKey` gives a key's JSON form, by which repeats are told. */
+function mapConverter(direction: Direction, key: Convert, value: Convert, writeKey: Convert): Convert {
+  const encoding = direction === "encode";
+  return (given, depth) => {
+    if (encoding && !(given instanceof Map)) throw misfit("a Map", given);
+    const seen = new Set<string>();
+    const distinctKey: Convert = (given, depth) => {
+      const converted = key(given, depth);
+      if (converted === null) throw misfit("a map key", null);
+      const identity = JSON.stringify(encoding ? converted : writeKey(converted, depth));
+      if (seen.size === seen.add(identity).size) throw repeatedKey();
+      return converted;
+    };
+    const pairs = convertPairs(encoding ? [...given as Iterable<unknown>] : given, depth, distinctKey, value);
+    return encoding ? pairs : new Map(pairs as [unknown, unknown][]);
+  };
+}
+
 function tupleConverter(items: readonly Convert[]): Convert {
   return (tuple, depth) => {
     if (!Array.isArray(tuple) || tuple.length !== items.length) throw misfit(`an array of ${items.length}`, tuple);
@@ -96,27 +136,39 @@ function unionConverter(shape: UnionShape, compile: JsonCompiler): Convert {
   const bodies = new Map<unknown, Convert>(arms.map(({ body }) => [body.armKind, compile(body)]));
   return (value, depth) => {
     if (typeof value !== "object" || value === null) throw misfit(`${name} (an object)`, value);
-    const body = bodies.get((value as { kind?: unknown }).kind);
-    if (body) return body(value, depth + 1);
-    throw unknownKind(shape);
+    const { kind } = value as { kind: string };
+    const body = bodies.get(kind);
+    if (!body) throw unknownKind(shape);
+    try {
+      return body(value, depth + 1);
+    } catch (thrown) {
+      throw nameArm(thrown, name, kind);
+    }
   };
 }
 
 function refuseUnknown(record: string, member: string): never {
+  if (member === READ_ONLY) {
+    throw new Fault({
+      code: "read_only",
+      expected: `a whole ${record}`,
+      found: "one that lacks members which its reader did not know",
+    });
+  }
   const fault = new Fault({ code: "invalid_value", expected: `a member of ${record}`, found: "an unknown name" });
   throw prependPath(fault, pathStep(member));
 }
 
 /** A test that the variable `x` is a common value of this shape, which is the same in JSON. */
 function isOwnForm(shape: Shape, x: string, decoding: boolean): string {
-  switch (shape.kind) {
+  switch (wireOf(shape) ? undefined : shape.kind) {
     case "bool":
       return `typeof ${x}==="boolean"`;
     case "string":
       // A lone surrogate can wait to be mended until it is read, and looking for one is most of the cost of writing.
       return `typeof ${x}==="string"${decoding ? `&&${x}.isWellFormed()` : ""}`;
     case "integer":
-      return `Number.isInteger(${x})&&${x}>0&&${x}<=${shape.max}`;
+      return `Number.isInteger(${x})&&${x}>0&&${x}<=${(shape as IntegerShape).max}`;
     case "float64":
       return `Number.isFinite(${x})&&${x}!==0`;
     default:
@@ -155,6 +207,7 @@ class ConverterSource extends FunctionSource {
       // Only a computed "__proto__" makes an ordinary property.
       else properties.push(`${member.name === "__proto__" ? `[${key}]` : key}:${x}`);
     });
+    if (!this.decoding) additions += `if(${this.constant(readOnlyMarkOf)}(x))y[${quote(READ_ONLY)}]??=true;`;
     return this.build(
       `json ${name}`,
       "x,d",
@@ -176,13 +229,11 @@ class ConverterSource extends FunctionSource {
     return member.optional ? `${x}===undefined?undefined:${converted}` : converted;
   }
 
-  #absent({ shape, optional, encodedDefault }: Member): string {
-    if (!encodedDefault && optional) return "undefined";
-    if (!encodedDefault && admitsNil(shape)) return "null";
-    const supply = (): unknown => {
-      if (encodedDefault) return readWhole(shape.name, readerFor(shape), encodedDefault).value;
-      throw new Fault({ code: "missing_member", expected: shape.name, found: "nothing" });
+  #absent(member: Member): string {
+    if (!member.encodedDefault && member.optional) return "undefined";
+    const refuse = (): never => {
+      throw new Fault({ code: "missing_member", expected: member.shape.name, found: "nothing" });
     };
-    return `${this.constant(supply)}()`;
+    return `${this.constant(absentValue(member) ?? refuse)}()`;
   }
 }

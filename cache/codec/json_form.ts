@@ -1,6 +1,6 @@
 /** The JSON form of a codec's values. It loses nothing, even through a plain `JSON.stringify` and `JSON.parse`. */
 
-import type { Decoder } from "./create.ts";
+import { type Decoder, shapeOf } from "./create.ts";
 import { convertWhole, createJsonCompiler } from "./json_compile.ts";
 
 /** What `JSON.parse` returns. */
@@ -11,6 +11,7 @@ const readerFor = createJsonCompiler("decode");
 
 /**
  * A value's JSON form, which shares no memory with it. Throws a `CodecError` if the value does not fit the codec.
+ * A read-only record gains `"$readOnly": true`, so that it can be shown but not taken back by `fromJson`.
  *
  * @example
  * ```ts
@@ -20,7 +21,7 @@ const readerFor = createJsonCompiler("decode");
  * ```
  */
 export function toJson<T>(codec: Decoder<T>, value: NoInfer<T>): JsonValue {
-  return convertWhole("encode", writerFor, codec.shape, value) as JsonValue;
+  return convertWhole("encode", writerFor, shapeOf(codec, "toJson"), value) as JsonValue;
 }
 
 /**
@@ -34,5 +35,5 @@ export function toJson<T>(codec: Decoder<T>, value: NoInfer<T>): JsonValue {
  * ```
  */
 export function fromJson<T>(codec: Decoder<T>, json: unknown): T {
-  return convertWhole("decode", readerFor, codec.shape, json) as T;
+  return convertWhole("decode", readerFor, shapeOf(codec, "fromJson"), json) as T;
 }

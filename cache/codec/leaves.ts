@@ -3,6 +3,7 @@
 import type { AnyValue } from "./any.ts";
 import { type Codec, createCodec } from "./create.ts";
 import type { DateTime, DateTimeOffset } from "./date_time.ts";
+import { badDeclaration } from "./error.ts";
 import type { LeafShape } from "./shape.ts";
 
 function leaf<T>(kind: LeafShape["kind"]): Codec<T> {
@@ -53,7 +54,7 @@ export const dateTime: Codec<DateTime> = leaf("dateTime");
 export const dateTimeOffset: Codec<DateTimeOffset> = leaf("dateTimeOffset");
 /** C# `TimeSpan`, as a count of 100 ns ticks. */
 export const timeSpan: Codec<bigint> = createCodec({ kind: "long", name: "timeSpan", signed: true });
-/** C# `object`: any MessagePack value. Floats stay floats and 64-bit integers stay exact. */
+/** C# `object`: any MessagePack value, which is written back as the same type and value. */
 export const any: Codec<AnyValue> = leaf("any");
 
 /** A string that must be one of `values`. */
@@ -61,7 +62,12 @@ export function literal<const Values extends readonly string[]>(...values: Value
   return createCodec({ kind: "literal", name: "literal", values });
 }
 
-/** C# `CultRecordRef<T>`: the key of a document whose schema has one of these names, or null when unset. */
-export function ref(...targets: [string, ...string[]]): Codec<string | null> {
-  return createCodec({ kind: "ref", name: "ref", targets });
+/**
+ * C# `CultRecordRef<T>`: the key of a document whose schema has one of these names, or null when unset. Put `null` first
+ * if `T` is abstract, and so has no schema of its own; with no name after it, the key may be any document's.
+ */
+export function ref(first: string | null, ...others: string[]): Codec<string | null> {
+  const targets = first === null ? others : [first, ...others];
+  if (!targets.every((name) => typeof name === "string")) throw badDeclaration("ref", "schema names", "something else");
+  return createCodec({ kind: "ref", name: "ref", targets, isAbstract: first === null });
 }

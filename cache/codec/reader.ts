@@ -1,20 +1,8 @@
 import { copyOut, rangeOf, viewOf } from "./buffers.ts";
-import { CodecError, type CodecErrorCode, Fault, misfit } from "./error.ts";
-import { checkDepth } from "./depth.ts";
+import { checkDepth, CodecError, type CodecErrorCode, Fault, misfit } from "./error.ts";
+import type { ReadOnlyMark } from "./read_only.ts";
 import type { IntegerShape, LongShape, Member } from "./shape.ts";
 import { decodeUtf8 } from "./text.ts";
-
-/** What a newer writer put in a value that this build did not read. Writing the value back would lose it. */
-export interface ReadOnlyMark {
-  /** The first record type that carried an undeclared slot or key. */
-  readonly type: string;
-  /** How many slots or keys that record carried. */
-  readonly carried: number;
-  /** How many its type declares. */
-  readonly declared: number;
-  /** How many records in the value carried something undeclared. */
-  readonly count: number;
-}
 
 /** The result of decoding. */
 export interface Decoded<T> {
@@ -25,7 +13,17 @@ export interface Decoded<T> {
 }
 
 /** The kinds of MessagePack value, as errors name them. */
-export type Family = (typeof LAST_TAGS)[number][1];
+export type Family =
+  | "nil"
+  | "bool"
+  | "integer"
+  | `float${32 | 64}`
+  | "string"
+  | "binary"
+  | "array"
+  | "map"
+  | "extension"
+  | "reserved byte";
 
 /** Reads one value. `depth` is the depth that it has if it is an array or a map. */
 export type Read<T = unknown> = (reader: Reader, depth: number) => T;
@@ -68,6 +66,12 @@ export class Reader {
   end = 0;
   /** Where the input starts in `bytes`. */
   origin = 0;
+  /** Where the outermost value starts. */
+  start = 0;
+  /** Whether a codec has looked for LZ4, which then is no cause of a refusal. */
+  expectsLz4 = false;
+  /** Changes with each mark, by which a record's reader tells that it or something in it is read-only. */
+  marks = 0;
   /** Set it only for an input that never changes, and that is too large for the scratch buffer. */
   lendsBytes = false;
   /** Hears from an observed reader whether the bytes carried each member. */
@@ -78,13 +82,13 @@ export class Reader {
   open(input: Uint8Array): void {
     const length = input.length;
     if (length <= SCRATCH_BYTES) {
-      this.pos = this.origin = SCRATCH_BYTES - length;
+      this.pos = this.start = this.origin = SCRATCH_BYTES - length;
       this.end = SCRATCH_BYTES;
       if (length > 0) this.bytes.set(input, this.origin);
     } else {
       this.bytes = rangeOf(input, 0, length);
       this.view = viewOf(input);
-      this.pos = this.origin = 0;
+      this.pos = this.start = this.origin = 0;
       this.end = length;
     }
   }
@@ -94,7 +98,7 @@ export class Reader {
     this.bytes = this.#scratch;
     this.view = this.#scratchView;
     this.readOnly = this.onMember = undefined;
-    this.lendsBytes = false;
+    this.lendsBytes = this.expectsLz4 = false;
   }
 
   /** The cursor's position in the input. */
@@ -177,9 +181,9 @@ export class Reader {
   }
 
   /** Reads a binary header and returns the length. */
-  binaryHeader(): number {
+  binaryHeader(expected = "bytes"): number {
     const tag = this.bytes[this.pos];
-    if (!(tag >= 0xc4 && tag <= 0xc6)) throw this.mismatch("bytes");
+    if (!(tag >= 0xc4 && tag <= 0xc6)) throw this.mismatch(expected);
     return this.#length(1 << (tag - 0xc4), 0);
   }
 
@@ -320,9 +324,22 @@ export class Reader {
   }
 
   /** Notes a record that carries more than its type declares. */
-  markReadOnly(type: string, carried: number, declared: number): void {
-    if (this.readOnly) this.readOnly.count++;
-    else this.readOnly = { type, carried, declared, count: 1 };
+  markReadOnly(type: string, carried: number, declared: number, gap?: number): void {
+    this.adoptMark({ type, carried, declared, count: 1, ...gap !== undefined && { gap } });
+  }
+
+  /** Adds a mark to the input's, which it returns. */
+  adoptMark(mark: ReadOnlyMark): ReadOnlyMark {
+    this.marks = this.marks + 1 & 0xfffffff;
+    if (this.readOnly) this.readOnly.count += mark.count;
+    return this.readOnly ??= { ...mark };
+  }
+
+  /** Refuses an input that goes on after its value. */
+  finish(): void {
+    if (this.pos !== this.end) {
+      throw this.fault("trailing_bytes", "the end of the input", `${this.end - this.pos} more bytes`);
+    }
   }
 }
 
@@ -336,9 +353,7 @@ export function readWhole<T>(name: string, read: Read<T>, input: Uint8Array): De
   try {
     reader.open(input);
     const value = read(reader, 1);
-    if (reader.pos !== reader.end) {
-      throw reader.fault("trailing_bytes", "the end of the input", `${reader.end - reader.pos} more bytes`);
-    }
+    reader.finish();
     return { value, readOnly: reader.readOnly };
   } catch (thrown) {
     if (!(thrown instanceof Fault)) throw thrown;
@@ -350,16 +365,38 @@ export function readWhole<T>(name: string, read: Read<T>, input: Uint8Array): De
   }
 }
 
-/** MessagePack-CSharp wraps compressed data in extension 99, or in an array that starts with extension 98. */
-function lz4Fault(reader: Reader): Fault | undefined {
+/** Runs `read` over the whole of other bytes, which stand for a value of `outer`'s input. */
+export function readInside<T>(outer: Reader, input: Uint8Array, read: (reader: Reader) => T): T {
+  const reader = idle.pop() ?? new Reader();
   try {
-    reader.pos = reader.origin;
-    const blocks = reader.family() === "array" && reader.arrayHeader(1) > 0;
-    reader.extensionHeader("");
-    if (reader.bytes[reader.pos - 1] !== (blocks ? 98 : 99)) return undefined;
-  } catch {
-    return undefined;
+    reader.open(input);
+    reader.onMember = outer.onMember;
+    const value = read(reader);
+    reader.finish();
+    if (reader.readOnly) outer.adoptMark(reader.readOnly);
+    return value;
+  } finally {
+    reader.close();
+    idle.push(reader);
   }
-  const found = "LZ4 compression (turn it off in the writer's MessagePackSerializerOptions)";
-  return reader.fault("compressed", "plain MessagePack", found, reader.origin);
+}
+
+/** The extension that holds one compressed block. */
+export const LZ4_BLOCK = 99;
+/** The extension that starts an array of compressed blocks. */
+export const LZ4_BLOCK_ARRAY = 98;
+
+/** Which of MessagePack-CSharp's compressed forms starts at `pos`, if any. */
+export function compressionAt(bytes: Uint8Array, pos: number, end: number): number | undefined {
+  let tag = bytes[pos];
+  const blocks = tag > 0x90 && tag <= 0x9f || tag === 0xdc || tag === 0xdd;
+  if (blocks) tag = bytes[pos += tag < 0xdc ? 1 : tag === 0xdc ? 3 : 5];
+  if (FAMILIES[tag] !== "extension") return undefined;
+  pos += tag < 0xd4 ? 1 + (1 << tag - 0xc7) : 1;
+  return pos < end && bytes[pos] === (blocks ? LZ4_BLOCK_ARRAY : LZ4_BLOCK) ? bytes[pos] : undefined;
+}
+
+function lz4Fault(reader: Reader): Fault | undefined {
+  if (reader.expectsLz4 || !compressionAt(reader.bytes, reader.start, reader.end)) return undefined;
+  return reader.fault("compressed", "plain MessagePack", "LZ4 compression (wrap the codec in c.lz4)", reader.start);
 }

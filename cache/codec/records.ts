@@ -1,9 +1,9 @@
 /** Declarations of records and unions. */
 
-import { checkOptions, is } from "../../internal/options.ts";
-import { type Codec, createCodec, encodeDeclared, shapeOf } from "./create.ts";
-import { badDeclaration } from "./error.ts";
-import type { Member, RecordShape } from "./shape.ts";
+import { checkOptions, is, type Rule } from "../../internal/options.ts";
+import { A_CODEC, type Codec, createCodec, encodeDeclared, shapeOf } from "./create.ts";
+import { badDeclaration, type CodecError } from "./error.ts";
+import { type Member, type RecordShape, wireOf } from "./shape.ts";
 
 /** A member before it has a name. `MayOmit` says whether values may leave it out. */
 export interface Slot<T = unknown, Key extends number | string = number | string, MayOmit = boolean>
@@ -26,6 +26,17 @@ export interface SlotOptions<T> {
    * @default {false}
    */
   readonly optional?: boolean;
+}
+
+/** Options of a record. */
+export interface RecordOptions<Key extends number | string> {
+  /**
+   * The slots or keys of members that were removed for good. Their content is skipped and not written again. Content
+   * in any other undeclared place may be a newer build's, so it makes the record read-only.
+   *
+   * @default {[]}
+   */
+  readonly retired?: readonly Key[];
 }
 
 /** The type of a slot's values. */
@@ -86,7 +97,15 @@ export function slot<T>(key: number | string, codec: Codec<T>, options: SlotOpti
   const shape = shapeOf(codec, name);
   checkOptions(options, `declare ${name}`, { default: is.anything, optional: is.boolean });
   const { default: given, optional = false } = options;
-  const encodedDefault = given === undefined ? undefined : encodeDeclared(codec, given, `the default of ${name}`);
+  if (given === undefined) return { key, shape, optional, encodedDefault: undefined };
+  let encoded: Uint8Array | undefined;
+  const encodedDefault = (): Uint8Array => encoded ??= encodeDeclared(codec, given, `the default of ${name}`).slice();
+  try {
+    encodedDefault();
+  } catch (error) {
+    // A default may need a codec behind `c.lazy` that is not declared yet. It is then encoded on first use.
+    if (!(error instanceof ReferenceError) && (error as CodecError).expected !== A_CODEC) throw error;
+  }
   return { key, shape, optional, encodedDefault };
 }
 
@@ -98,6 +117,19 @@ function refuseRepeatedKeys(name: string, entries: [string, { key: unknown }][])
     }
     owners.set(key, owner);
   }
+}
+
+function retiredOf<Key extends number | string>(
+  name: string,
+  members: Member<Key>[],
+  options: RecordOptions<Key> | undefined,
+  key: Rule,
+): Key[] {
+  checkOptions(options, `declare ${name}`, { retired: is.list(key) });
+  const retired = [...new Set(options?.retired)];
+  const used = members.find(({ key }) => retired.includes(key));
+  if (used) throw badDeclaration(`${name}.${used.name}`, "a key that is not retired", JSON.stringify(used.key));
+  return retired;
 }
 
 function membersOf<Key extends number | string>(
@@ -133,6 +165,7 @@ function membersOf<Key extends number | string>(
 export function slots<Slots extends Record<string, Slot<unknown, number>>>(
   name: string,
   declared: Slots,
+  options?: RecordOptions<number>,
 ): RecordCodec<Slots> {
   const members = membersOf(
     name,
@@ -141,17 +174,20 @@ export function slots<Slots extends Record<string, Slot<unknown, number>>>(
     ({ key, optional }) => Number.isInteger(key) && Number(key) >= 0 && Number(key) <= MAX_SLOT && !optional,
   ).sort((a, b) => a.key - b.key);
   const length = (members.at(-1)?.key ?? -1) + 1;
-  return { ...createCodec({ kind: "slots", name, members, length }), members: declared };
+  const retired = retiredOf(name, members, options, is.whole(0, MAX_SLOT));
+  return { ...createCodec({ kind: "slots", name, members, length, retired }), members: declared };
 }
 
 /** A C# class with string keys, written as a map in declaration order. */
 export function keyed<Slots extends Record<string, Slot<unknown, string>>>(
   name: string,
   declared: Slots,
+  options?: RecordOptions<string>,
 ): RecordCodec<Slots> {
   const fits = ({ key }: Slot): boolean => typeof key === "string" && key.isWellFormed();
   const members = membersOf(name, declared, "c.slot() with a string key", fits);
-  return { ...createCodec({ kind: "keyed", name, members }), members: declared };
+  const retired = retiredOf(name, members, options, is.string);
+  return { ...createCodec({ kind: "keyed", name, members, retired }), members: declared };
 }
 
 /** An arm of a union: C#'s `[Union(key, typeof(Body))]`. Without a body it has no members. */
@@ -159,8 +195,14 @@ export function arm<T = unknown>(key: number, body?: Codec<T>): Arm<T> {
   if ((key | 0) !== key) throw badDeclaration("an arm", "an int32 key", String(key));
   // An argument that is there but undefined is a codec used before its declaration.
   const shape = arguments.length > 1 ? shapeOf(body!, `arm ${key}`) : undefined;
-  if (shape === undefined || shape.kind === "slots" || shape.kind === "keyed") return { key, body: shape };
-  throw badDeclaration(`arm ${key}`, "a body made by c.slots() or c.keyed()", shape.kind);
+  if (shape === undefined || (shape.kind === "slots" || shape.kind === "keyed") && !wireOf(shape)) {
+    return { key, body: shape };
+  }
+  throw badDeclaration(
+    `arm ${key}`,
+    "a body made by c.slots() or c.keyed()",
+    wireOf(shape) ? "a custom codec" : shape.kind,
+  );
 }
 
 /**
@@ -180,7 +222,8 @@ export function union<Arms extends Record<string, Arm>>(name: string, declared: 
     if (!Number.isInteger(given?.key) || !("body" in given)) {
       throw badDeclaration(`${name}.${armKind}`, "c.arm()", "something else");
     }
-    const body: RecordShape = given.body ?? { kind: "slots", name: `${name}.${armKind}`, members: [], length: 0 };
+    const body: RecordShape = given.body ??
+      { kind: "slots", name: `${name}.${armKind}`, members: [], length: 0, retired: [] };
     if (body.members.some((member) => member.name === "kind")) {
       throw badDeclaration(`${name}.${armKind}`, "no member named kind, which holds the arm", `one in ${body.name}`);
     }

@@ -1,5 +1,8 @@
 /** The plain descriptions that codecs are made of. Readers, writers and JSON Schemas are generated from them. */
 
+import type { Read } from "./reader.ts";
+import type { Write } from "./writer.ts";
+
 /** What every shape has. */
 export interface ShapeOf<Kind extends string> {
   /** Which kind of shape it is. */
@@ -44,8 +47,8 @@ export interface Member<Key extends number | string = number | string> {
   readonly shape: Shape;
   /** Whether nil and absence mean the same. */
   readonly optional: boolean;
-  /** The default, kept encoded so that no two values share it. */
-  readonly encodedDefault: Uint8Array | undefined;
+  /** Gives the default, which is kept encoded so that no two values share it. */
+  readonly encodedDefault: (() => Uint8Array) | undefined;
 }
 
 /** A record written as an array. Its members are in slot order. */
@@ -54,12 +57,16 @@ export interface SlotsShape extends ShapeOf<"slots"> {
   readonly members: readonly Member<number>[];
   /** The highest slot number plus one. */
   readonly length: number;
+  /** The slots whose content is dropped. */
+  readonly retired: readonly number[];
 }
 
 /** A record written as a map. Its members are in declaration order. */
 export interface KeyedShape extends ShapeOf<"keyed"> {
   /** The members. */
   readonly members: readonly Member<string>[];
+  /** The keys whose content is dropped. */
+  readonly retired: readonly string[];
 }
 
 /** Either kind of record. `armKind` is set when it is the body of a union arm. */
@@ -79,11 +86,38 @@ export type Shape =
   | RecordShape
   | UnionShape
   | ShapeOf<"literal"> & { readonly values: readonly string[] }
-  | ShapeOf<"ref"> & { readonly targets: readonly string[] }
+  | ShapeOf<"ref"> & { readonly targets: readonly string[]; readonly isAbstract: boolean }
   | ShapeOf<"nullable" | "list" | "set"> & { readonly item: Shape }
   | ShapeOf<"map"> & { readonly key: Shape; readonly value: Shape }
   | ShapeOf<"tuple"> & { readonly items: readonly Shape[] }
+  | ShapeOf<"transform">
+    & { readonly inner: Shape }
+    & Readonly<Record<"decode" | "encode", (value: unknown) => unknown>>
   | ShapeOf<"lazy"> & { readonly resolve: () => Shape };
+
+/** A reader and a writer that take the place of those that a shape would be compiled to. */
+export interface Wire {
+  readonly read: Read;
+  readonly write: Write;
+}
+
+/** The key of a shape's {@linkcode Wire}. The rest of such a shape still describes its values. */
+export const WIRE = Symbol("wire");
+
+/** A shape's own reader and writer, if it has them. */
+export function wireOf(shape: Shape): Wire | undefined {
+  return (shape as { [WIRE]?: Wire })[WIRE];
+}
+
+/** Follows `lazy` to the shape that decides the bytes. */
+export function resolveWire(shape: Shape): Shape {
+  return shape.kind === "lazy" && !wireOf(shape) ? resolveWire(shape.resolve()) : shape;
+}
+
+/** The shape of a map's keys, which are never nil. */
+export function keyShape(shape: Shape): Shape {
+  return shape.kind === "nullable" && !wireOf(shape) ? keyShape(shape.item) : shape;
+}
 
 /** Follows `lazy` to the shape that it stands for. */
 export function resolveShape(shape: Shape): Exclude<Shape, { kind: "lazy" }> {
@@ -102,12 +136,7 @@ export function membersOf(given: Shape): readonly Member[] {
   return "members" in shape ? shape.members : [];
 }
 
-/** Whether nil is one of the shape's values. */
-export function admitsNil(shape: Shape): boolean {
-  return ["nullable", "any", "ref"].includes(resolveShape(shape).kind);
-}
-
 /** Whether a `Map` tells keys of this shape apart exactly as the wire does. */
 export function isPlainKey(shape: Shape): boolean {
-  return ["string", "integer", "bool", "char", "literal"].includes(shape.kind);
+  return !wireOf(shape) && ["string", "integer", "long", "bool", "char", "literal"].includes(shape.kind);
 }

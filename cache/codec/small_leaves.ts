@@ -1,6 +1,6 @@
 /** The wire forms of the leaves that take a few lines each. */
 
-import { Fault, misfit } from "./error.ts";
+import { misfit, otherText } from "./error.ts";
 import type { Reader } from "./reader.ts";
 import type { IntegerShape } from "./shape.ts";
 import type { Writer } from "./writer.ts";
@@ -41,7 +41,7 @@ export function writeRef(writer: Writer, value: unknown): void {
 function checkLiteral(text: string, values: readonly string[], offset?: number): string {
   if (values.includes(text)) return text;
   const expected = values.map((value) => JSON.stringify(value)).join(" or ");
-  throw new Fault({ code: "invalid_value", expected, found: "other text", offset });
+  throw otherText(expected, offset);
 }
 
 /** Reads a string that must be one of `values`. */

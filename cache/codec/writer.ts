@@ -1,6 +1,5 @@
 import { copyOut, NATIVE_WRITE_CHARS, rangeOf, viewOf, writeUtf8 } from "./buffers.ts";
-import { CodecError, Fault, misfit } from "./error.ts";
-import { checkDepth } from "./depth.ts";
+import { checkDepth, CodecError, Fault, misfit, outOfRange } from "./error.ts";
 import type { IntegerShape, LongShape } from "./shape.ts";
 
 /** Writes one value. `depth` is the depth that it has if it is an array or a map. */
@@ -70,7 +69,7 @@ export class Writer {
   }
 
   /** Writes a tag and the low `width` bytes of an integer. */
-  #tagged(tag: number, width: 1 | 2 | 4, value: number): void {
+  tagged(tag: number, width: 1 | 2 | 4, value: number): void {
     const pos = this.reserve();
     this.bytes[pos] = tag;
     if (width === 1) this.bytes[pos + 1] = value;
@@ -81,16 +80,16 @@ export class Writer {
 
   /** Writes an unsigned length or integer under `tag8` or one of the two wider tags that follow it. */
   #unsigned(tag8: number, value: number): void {
-    if (value < 0x100) this.#tagged(tag8, 1, value);
-    else if (value < 0x10000) this.#tagged(tag8 + 1, 2, value);
-    else this.#tagged(tag8 + 2, 4, value);
+    if (value < 0x100) this.tagged(tag8, 1, value);
+    else if (value < 0x10000) this.tagged(tag8 + 1, 2, value);
+    else this.tagged(tag8 + 2, 4, value);
   }
 
   #container(fixTag: number, tag16: number, count: number, depth: number): void {
     checkDepth(depth);
     if (count < 16) this.byte(fixTag | count);
-    else if (count < 0x10000) this.#tagged(tag16, 2, count);
-    else this.#tagged(tag16 + 1, 4, count);
+    else if (count < 0x10000) this.tagged(tag16, 2, count);
+    else this.tagged(tag16 + 1, 4, count);
   }
 
   /** Writes an array header. */
@@ -112,16 +111,17 @@ export class Writer {
   /** Writes a number that is known to be a safe integer. */
   safeInteger(value: number): void {
     if (value >= -32 && value < 0x80) this.byte(value & 0xff);
-    else if (value > 0xffffffff || value < -0x80000000) this.#wide(BigInt(value), value < 0);
+    else if (value > 0xffffffff || value < -0x80000000) this.wide(BigInt(value), value < 0);
     else if (value > 0) this.#unsigned(0xcc, value);
-    else if (value >= -0x80) this.#tagged(0xd0, 1, value);
-    else if (value >= -0x8000) this.#tagged(0xd1, 2, value);
-    else this.#tagged(0xd2, 4, value);
+    else if (value >= -0x80) this.tagged(0xd0, 1, value);
+    else if (value >= -0x8000) this.tagged(0xd1, 2, value);
+    else this.tagged(0xd2, 4, value);
   }
 
-  #wide(value: bigint, negative: boolean): void {
+  /** Writes an integer in eight bytes. */
+  wide(value: bigint, signed: boolean): void {
     const pos = this.reserve();
-    this.bytes[pos] = negative ? 0xd3 : 0xcf;
+    this.bytes[pos] = signed ? 0xd3 : 0xcf;
     this.view.setBigUint64(pos + 1, value);
     this.pos = pos + 9;
   }
@@ -138,8 +138,8 @@ export class Writer {
   long(value: unknown, shape: LongShape): void {
     if (typeof value !== "bigint") throw misfit(`${shape.name} (a bigint)`, value);
     if ((shape.signed ? BigInt.asIntN(64, value) : BigInt.asUintN(64, value)) !== value) throw outOfRange(shape.name);
-    if (value > 0xffffffffn) this.#wide(value, false);
-    else if (value < -0x80000000n) this.#wide(value, true);
+    if (value > 0xffffffffn) this.wide(value, false);
+    else if (value < -0x80000000n) this.wide(value, true);
     else this.safeInteger(Number(value));
   }
 
@@ -147,7 +147,7 @@ export class Writer {
   float32(value: unknown): void {
     if (typeof value !== "number") throw misfit("float32", value);
     if (Number.isFinite(value) && !Number.isFinite(Math.fround(value))) throw outOfRange("float32");
-    this.#tagged(0xca, 4, 0xffc00000);
+    this.tagged(0xca, 4, 0xffc00000);
     if (!Number.isNaN(value)) this.view.setFloat32(this.pos - 4, value);
   }
 
@@ -211,6 +211,13 @@ export class Writer {
     this.#unsigned(0xc4, length);
   }
 
+  /** Writes the header of an extension, with its type. */
+  extensionHeader(type: number, length: number): void {
+    if (length > 0 && length <= 16 && (length & length - 1) === 0) this.byte(0xd4 + Math.log2(length));
+    else this.#unsigned(0xc7, length);
+    this.byte(type);
+  }
+
   /** Refuses the map key written since `start` if it is nil or is in `seen`, and adds it otherwise. */
   checkKey(start: number, seen: Set<string>): void {
     if (this.bytes[start] === 0xc0) throw misfit("a map key", null);
@@ -226,10 +233,6 @@ export function repeatedKey(): Fault {
 
 function stringHeaderSize(length: number): number {
   return length < 32 ? 1 : length < 0x100 ? 2 : length < 0x10000 ? 3 : 5;
-}
-
-function outOfRange(expected: string, found = "a number outside its range"): Fault {
-  return new Fault({ code: "out_of_range", expected, found });
 }
 
 /** The bytes of a string, with their header. */

@@ -88,3 +88,21 @@ test("a damaged frame gives a message or a CultNetMessageError, nothing else", a
     { seed: 4, numRuns: 3000 },
   );
 });
+
+test("a frame of tiny values that would swell in memory is refused before it is decoded", () => {
+  const frameWith = (count: number, byte: number) => {
+    const document = { schemaId: "s", recordKey: "k", storedAt: "now", payload: null };
+    const head = encode({ schemaVersion: "cultnet.document_put.v0", messageId: "m", document });
+    const frame = new Uint8Array(head.length + 4 + count).fill(byte);
+    frame.set([...head.subarray(0, -1), 0xdd, count >> 24, count >> 16, count >> 8, count]);
+    return frame;
+  };
+  for (const byte of [0x80, 0x90]) {
+    assert.throws(() => parseCultNetMessage(frameWith(1e6, byte)), {
+      code: "message_invalid",
+      messageId: "m",
+      message: /too many small/,
+    });
+  }
+  assert.equal(parseCultNetMessage(frameWith(1e6, 0x01)).schemaVersion, "cultnet.document_put.v0");
+});

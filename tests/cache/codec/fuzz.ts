@@ -17,6 +17,12 @@ const samples: { codec: Decoder; bytes: Uint8Array }[] = [
   ...readVector("csharp/cases.json").filter(({ hex }: { hex: string }) => hex.length < 20_000)
     .map(({ type, hex }: Record<string, string>) => ({ codec: bind(type).codec, bytes: fromHex(hex) })),
   ...readCorpus("game-items").slice(0, 500).map((bytes) => ({ codec: GameItem, bytes })),
+  ...readCorpus("game-items").slice(0, 500).map((plain, index) => {
+    const codec = c.lz4(GameItem, index % 2 ? "block" : "blockArray");
+    return { codec, bytes: codec.encode(GameItem.decode(plain).value) };
+  }),
+  ...readVector("csharp/formats.json").filter(({ plainHex }: { plainHex?: string }) => plainHex)
+    .map(({ hex }: { hex: string }) => ({ codec: c.lz4(c.any), bytes: fromHex(hex) })),
   ...(await fc.sample(codecsWithValues, { seed, numRuns: 1000 })).map(({ codec, value }) => ({
     codec,
     bytes: codec.encode(value),

@@ -88,6 +88,25 @@ test("any JSON is either refused with a CodecError or read as a value that can b
   );
 });
 
+test("a float32 is written with the fewest digits that give it back", async () => {
+  assert.equal(
+    textOf(c.list(c.float32), [0.1, 1 / 3, 16_777_216, 1e-45, 3.4028235e38]),
+    "[0.1,0.33333334,16777216,1e-45,3.4028235e+38]",
+  );
+  await fc.assert(
+    fc.property(fc.float({ noNaN: true, noDefaultInfinity: true }).filter(Boolean), (value) => {
+      const json = toJson(c.float32, value) as number;
+      const digits = Math.abs(json).toExponential().replace(/\.|e.*/g, "").length;
+      return Math.fround(json) === value && (digits === 1 || Math.fround(+value.toPrecision(digits - 1)) !== value);
+    }),
+    { seed: 3, numRuns: 5000 },
+  );
+});
+
+test("a refusal names the arm that it is in", () => {
+  assert.throws(() => read(Effect, '{"kind":"heal"}'), { message: /Effect\.min \(in arm heal of Effect\)/ });
+});
+
 test("a lone surrogate is read as U+FFFD, as on the wire", () => {
   assert.deepEqual(read(c.list(c.string), textOf(c.list(c.string), ["\ud83d"])), ["\ufffd"]);
 });
@@ -125,7 +144,8 @@ test("JSON that does not fit is refused with its path", () => {
     [c.any, '{"a":[9007199254740993]}', "out_of_range", ["a", 0]],
     [c.any, '{"$flaot32":1}', "invalid_value", ["$flaot32"]],
     [c.any, '{"$int":{"toString":1}}', "type_mismatch", ["$int"]],
-    [c.any, '{"$map":[[null,1]]}', "type_mismatch", ["$map", 0]],
+    [c.any, '{"$map":[[1]]}', "type_mismatch", ["$map", 0]],
+    [c.any, '{"$uint8":256}', "out_of_range", ["$uint8"]],
   ];
   for (const [codec, text, code, path] of cases) {
     assert.throws(() => read(codec, text), { name: "CodecError", code, path }, text);

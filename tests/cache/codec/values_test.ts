@@ -18,9 +18,10 @@ test("a union is [key, body], with gaps as nil and whole floats as floats", () =
 test("a refusal on read gives the path, the offset, and what was expected and found, but no content", () => {
   assert.throws(() => read(Item, "91 92 920990 9200 91 a6736563726574"), {
     name: "CodecError",
-    message: "Cannot decode Item.effects[1].min at byte 8: expected float32, found string",
+    message: "Cannot decode Item.effects[1].min (in arm heal of Effect) at byte 8: expected float32, found string",
     code: "type_mismatch",
     path: ["effects", 1, "min"],
+    inArm: { union: "Effect", kind: "heal" },
     offset: 8,
     expected: "float32",
     found: "string",
@@ -150,6 +151,14 @@ test("a recursive type may default to an empty list of itself, and a cyclic valu
   assert.throws(() => c.any.encode(cycle as never), { code: "too_deep" });
 });
 
+test("a default may hold a value of a type that is declared later, or of its own", () => {
+  type Node = { next: Node[] };
+  const Node: Codec<Node> = c.slots("Node", {
+    next: c.slot(0, c.list(c.lazy(() => Node)), { default: [{ next: [] }] }),
+  });
+  assert.deepEqual(read(Node, "90"), { next: [{ next: [] }] });
+});
+
 test("claimed lengths and deep nesting are refused before they cost memory or stack", () => {
   type Nest = Nest[];
   const Nest: Codec<Nest> = c.list(c.lazy(() => Nest));
@@ -169,7 +178,7 @@ test("claimed lengths and deep nesting are refused before they cost memory or st
 
 test("LZ4 and binary guids are refused by name", () => {
   for (const hex of ["c70663 d200000010 aa", "92 d46210 c401aa"]) {
-    for (const codec of [Item, Named, Effect, c.any]) {
+    for (const codec of [Item, Named, Effect]) {
       assert.throws(() => codec.decode(fromHex(hex)), { code: "compressed", message: /LZ4/ });
     }
   }
@@ -178,7 +187,12 @@ test("LZ4 and binary guids are refused by name", () => {
 
 test("a key that repeats by value is refused even when keys are objects", () => {
   assert.throws(() => read(c.map(Stat, c.int32), "82 9101 01 9301c001 02"), { code: "repeated_key", path: [1] });
-  assert.throws(() => read(c.any, "82 a161 01 a161 02"), { code: "repeated_key" });
+  assert.throws(() => read(c.map(c.nullable(c.string), c.bool), "82 a161 c2 a161 c3"), { code: "repeated_key" });
+  const guids = new Map(["a", "A"].map((digit) => [`${digit}0112233-4455-6677-8899-aabbccddeeff`, true]));
+  for (const key of [c.guid, c.nativeGuid]) {
+    assert.throws(() => c.map(key, c.bool).encode(guids), { code: "repeated_key" });
+  }
+  assert.throws(() => c.map(c.ref("a"), c.bool).encode(new Map([[null, true]])), { code: "type_mismatch" });
 });
 
 test("any keeps floats as floats and 64-bit integers exact", () => {

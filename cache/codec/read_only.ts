@@ -1,0 +1,39 @@
+/** The mark on a value whose bytes held more than its type declares. */
+
+/** What a newer writer put in a value that this build did not read. Writing the value back would lose it. */
+export interface ReadOnlyMark {
+  /** The first record type that carried an undeclared slot or key. */
+  readonly type: string;
+  /** How many slots or keys that record carried. */
+  readonly carried: number;
+  /** How many its type declares. */
+  readonly declared: number;
+  /** How many records in the value carried something undeclared. */
+  readonly count: number;
+  /** The slot, if what that record carried lies in a gap between its members. */
+  readonly gap?: number;
+}
+
+const marks = new WeakMap<object, ReadOnlyMark>();
+let anyMarked = false;
+
+/** Remembers that a decoded value lacks part of what it was read from. */
+export function rememberReadOnly(value: unknown, mark: ReadOnlyMark): void {
+  if (typeof value !== "object" || value === null) return;
+  marks.set(value, mark);
+  anyMarked = true;
+}
+
+/** The mark of a record that was read as read-only, or that holds one which was. A copy of the record has none. */
+export function readOnlyMarkOf(value: unknown): ReadOnlyMark | undefined {
+  return anyMarked ? marks.get(value as object) : undefined;
+}
+
+/** Completes "it is read-only, since": what was left unread, and the remedy. */
+export function describeReadOnly({ type, carried, declared, gap }: ReadOnlyMark): string {
+  const cause = gap === undefined
+    ? `${type} carries ${carried} slots, not all among the ${declared} declared`
+    : `${type} has a value in slot ${gap}, which it does not declare`;
+  return `${cause}. If a newer build added that, upgrade. If it was removed for good, declare ${type} with ` +
+    `{ retired: [${gap ?? "its slot or key"}] }`;
+}
