@@ -6,14 +6,14 @@ import process from "node:process";
 import { Packr } from "msgpackr";
 import { type Cache, openCache } from "../cache/mod.ts";
 import { installPython, runPython } from "../tests/support/python_peer.ts";
-import { msgpackrLibrary, sink } from "./contenders.ts";
+import { peers, sink } from "./contenders.ts";
 import { documents, Item, keyOf, PYTHON_ITEM } from "./store_items.ts";
 import { median } from "./timing.ts";
 
 /** Past this, all the decoded items together outgrow V8's default heap. */
 const MAX_KEPT = 100_000;
 const LOOKUPS = 10_000;
-const { decode: unpack } = msgpackrLibrary({ Packr });
+const [{ decode: unpack }] = peers({ Packr });
 const rows: Record<string, Record<string, number | string>> = {};
 const round = (value: number): number => Number(value.toPrecision(3));
 

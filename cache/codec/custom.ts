@@ -3,7 +3,7 @@
 import { checkOptions, checkValue, is } from "../../internal/options.ts";
 import { readNested } from "./compile_reader.ts";
 import { writerFor } from "./compile_writer.ts";
-import { type Codec, createCodec, type Decoder, type Infer, shapeOf, withWire } from "./create.ts";
+import { type Codec, createCodec, type Decoder, shapeOf, withWire } from "./create.ts";
 import { Fault, faultOf, misfit } from "./error.ts";
 import type { Family, Reader } from "./reader.ts";
 import type { Writer } from "./writer.ts";
@@ -100,7 +100,10 @@ export interface Formatter<T> {
  *
  * // An array header of N, then 2N items.
  * const Pairs = c.custom(c.list(c.tuple(c.int32, c.int32)), {
- *   read: (reader) => Array.from({ length: reader.arrayHeader() }, () => [reader.value(c.int32), reader.value(c.int32)]),
+ *   read(reader) {
+ *     const pair = (): [number, number] => [reader.value(c.int32), reader.value(c.int32)];
+ *     return Array.from({ length: reader.arrayHeader() }, pair);
+ *   },
  *   write(writer, pairs) {
  *     writer.arrayHeader(pairs.length);
  *     for (const item of pairs.flat()) writer.value(c.int32, item);
@@ -109,10 +112,11 @@ export interface Formatter<T> {
  * console.log(Pairs.encode([[1, 2], [3, 4]]).toHex()); // 9201020304
  * ```
  */
-export function custom<Like extends Decoder>(like: Like, formatter: Formatter<Infer<Like>>): Codec<Infer<Like>> {
+export function custom<T>(like: Codec<T>, formatter: Formatter<NoInfer<T>>): Codec<T> {
   const shape = shapeOf(like, "custom");
   checkFunctions(formatter, "declare a custom codec", ["read", "write"]);
   return withWire(shape, {
+    isCustom: true,
     read(reader, depth): unknown {
       const { offset } = reader;
       const lent = new LentReader(reader, depth, shape.name);
@@ -128,7 +132,7 @@ export function custom<Like extends Decoder>(like: Like, formatter: Formatter<In
       const start = writer.pos;
       const lent = new LentWriter(writer, depth);
       try {
-        formatter.write(lent, value);
+        formatter.write(lent, value as T);
       } catch (thrown) {
         throw faultOf(thrown, shape.name);
       } finally {

@@ -49,6 +49,7 @@ export function lz4<T>(
   checkOptions(options, "declare lz4", { maxBytes: is.whole(1, 2 ** 30) });
   const { maxBytes = 64 << 20 } = options;
   return withWire(shape, {
+    compresses: shape,
     read(reader, depth): unknown {
       reader.expectsLz4 = true;
       const found = compressionAt(reader.bytes, reader.pos, reader.end);

@@ -77,8 +77,13 @@ export function expandBlock(
 }
 
 const HASH_BITS = 13;
-/** Where each hash of four bytes was last seen. */
+/** Where each hash was last seen. */
 const seen = new Int32Array(1 << HASH_BITS);
+
+/** Hashes six bytes. With four, a long match is often hidden by a more recent short one. */
+function hashAt(view: DataView, at: number): number {
+  return Math.imul(Math.imul(view.getInt32(at, true), 0x85ebca6b) ^ view.getInt32(at + 2, true), 0x9e3779b1);
+}
 
 function writeLength(bytes: Uint8Array, to: number, rest: number): number {
   for (; rest >= 255; rest -= 255) bytes[to++] = 255;
@@ -103,7 +108,7 @@ export function compressBlock(bytes: Uint8Array, view: DataView, start: number, 
   let anchor = start;
   for (let at = start + 1, misses = 0; at <= lastStart;) {
     const word = view.getInt32(at, true);
-    const slot = Math.imul(word, 0x9e3779b1) >>> shift;
+    const slot = hashAt(view, at) >>> shift;
     let from = table[slot];
     table[slot] = at;
     if (at - from > MAX_DISTANCE || view.getInt32(from, true) !== word) {
@@ -125,7 +130,7 @@ export function compressBlock(bytes: Uint8Array, view: DataView, start: number, 
     view.setUint16(to, distance, true);
     bytes[token] |= Math.min(length, 15);
     to = length < 15 ? to + 2 : writeLength(bytes, to + 2, length - 15);
-    table[Math.imul(view.getInt32(next - 2, true), 0x9e3779b1) >>> shift] = next - 2;
+    table[hashAt(view, next - 2) >>> shift] = next - 2;
     anchor = at = next;
     misses = 0;
   }

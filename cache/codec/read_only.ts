@@ -29,6 +29,19 @@ export function readOnlyMarkOf(value: unknown): ReadOnlyMark | undefined {
   return anyMarked ? marks.get(value as object) : undefined;
 }
 
+/** The mark of any read-only record in a value that is about to be stored, perhaps under another key. */
+export function findReadOnly(value: unknown): ReadOnlyMark | undefined {
+  if (!anyMarked) return undefined;
+  const objects = new Set([value]);
+  for (const object of objects) {
+    if (typeof object !== "object" || object === null || ArrayBuffer.isView(object)) continue;
+    if (marks.has(object)) return marks.get(object);
+    for (const part of object instanceof Map || object instanceof Set ? object : Object.values(object)) {
+      if (typeof part === "object") objects.add(part);
+    }
+  }
+}
+
 /** Completes "it is read-only, since": what was left unread, and the remedy. */
 export function describeReadOnly({ type, carried, declared, gap }: ReadOnlyMark): string {
   const cause = gap === undefined

@@ -99,6 +99,10 @@ export type Shape =
 export interface Wire {
   readonly read: Read;
   readonly write: Write;
+  /** The shape inside, if this is LZ4. */
+  readonly compresses?: Shape;
+  /** Whether they are a user's, and so may lay out bytes in any way. */
+  readonly isCustom?: boolean;
 }
 
 /** The key of a shape's {@linkcode Wire}. The rest of such a shape still describes its values. */
