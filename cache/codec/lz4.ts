@@ -2,6 +2,7 @@
 
 import { checkOptions, checkValue, is } from "../../internal/options.ts";
 import { writeInteger } from "./any.ts";
+import { rangeOf, viewOf } from "./buffers.ts";
 import { readNested } from "./compile_reader.ts";
 import { writerFor } from "./compile_writer.ts";
 import { type Codec, shapeOf, withWire } from "./create.ts";
@@ -21,6 +22,9 @@ export interface Lz4Options {
    */
   readonly maxBytes?: number;
 }
+
+/** The last buffer that was expanded into, while it is not in use. It serves again until the collector wants it. */
+let spare: WeakRef<ArrayBufferLike> | undefined;
 
 /** C# writes anything shorter plain. */
 const MIN_BYTES = 64;
@@ -54,7 +58,10 @@ export function lz4<T>(
       reader.expectsLz4 = true;
       const found = compressionAt(reader.bytes, reader.pos, reader.end);
       if (!found) return readNested(reader, shape, depth);
-      return readInside(reader, expand(reader, found, maxBytes), (inner) => readNested(inner, shape, depth));
+      const plain = expand(reader, found, maxBytes);
+      const value = readInside(reader, plain, (inner) => readNested(inner, shape, depth));
+      spare = new WeakRef(plain.buffer);
+      return value;
     },
     write(writer, value, depth): void {
       const start = writer.pos;
@@ -118,19 +125,25 @@ function eachBlock(reader: Reader, form: number, visit: (start: number, end: num
 
 /** Passes a compressed value, and returns its plain bytes. */
 function expand(reader: Reader, form: number, maxBytes: number): Uint8Array {
-  const { pos, bytes, view } = reader;
+  const { pos } = reader;
   const damaged = (at: number): Fault => reader.fault("invalid_value", "an LZ4 block", "damaged bytes", at);
   let total = 0;
   eachBlock(reader, form, (start, end, length) => {
     if ((total += length) > maxBytes) throw tooLarge(total, maxBytes, pos - reader.origin);
     if (length > (end - start) * MAX_RATIO) throw damaged(start);
   });
-  const plain = new Uint8Array(total + SLACK);
-  const plainView = new DataView(plain.buffer);
+  // The blocks are copied in behind the room for their content, which gives both their slack.
+  const shift = total + SLACK - pos;
+  const size = reader.pos + shift + SLACK;
+  const buffer = spare?.deref();
+  spare = undefined;
+  const work = buffer && buffer.byteLength >= size ? new Uint8Array(buffer) : new Uint8Array(size);
+  const view = viewOf(work);
+  work.set(rangeOf(reader.bytes, pos, reader.pos), pos + shift);
   let at = 0;
   reader.pos = pos;
   eachBlock(reader, form, (start, end, length) => {
-    if (!expandBlock(bytes, view, start, end, plain, plainView, at, at += length)) throw damaged(start);
+    if (!expandBlock(work, view, start + shift, end + shift, at, at += length)) throw damaged(start);
   });
-  return plain.subarray(0, total);
+  return rangeOf(work, 0, total);
 }

@@ -3,7 +3,7 @@
  * the two lengths, and 15 means that bytes follow to add to it. The last sequence has literals only.
  */
 
-/** The room that an output needs past its end, since short copies go by 16 bytes at a time. */
+/** The room that a range needs past its end, since short copies go by 16 bytes at a time. */
 export const SLACK = 32;
 
 /** No block is smaller than its content by more than this factor. */
@@ -21,69 +21,70 @@ export function maxCompressedBytes(length: number): number {
   return length + Math.ceil(length / 255) + 16 + 2 * SLACK;
 }
 
-/** Copies at least `length` bytes, 16 at a time. Within one buffer, `to` must be at least 4 past `from`. */
-function copyWords(source: DataView, from: number, target: DataView, to: number, length: number): void {
-  const end = to + length;
-  do {
-    target.setInt32(to, source.getInt32(from, true), true);
-    target.setInt32(to + 4, source.getInt32(from + 4, true), true);
-    target.setInt32(to + 8, source.getInt32(from + 8, true), true);
-    target.setInt32(to + 12, source.getInt32(from + 12, true), true);
-    from += 16;
-  } while ((to += 16) < end);
+/** Copies eight bytes, as a float64 unless they are a NaN, whose bits an engine may change. */
+function copyEight(view: DataView, from: number, to: number): void {
+  const word = view.getFloat64(from, true);
+  if (word === word) return view.setFloat64(to, word, true);
+  view.setInt32(to, view.getInt32(from, true), true);
+  view.setInt32(to + 4, view.getInt32(from + 4, true), true);
 }
 
-/** Expands the block from `at` to `end` into exactly the range from `start` to `stop`, or returns false. */
+/** Copies at least `length` bytes, 16 at a time. The two places must be at least 8 bytes apart. */
+function copyWords(view: DataView, from: number, to: number, length: number): void {
+  let done = 0;
+  do {
+    copyEight(view, from + done, to + done);
+    copyEight(view, from + done + 8, to + done + 8);
+  } while ((done += 16) < length);
+}
+
+/**
+ * Expands the block from `at` to `end` into exactly the range from `start` to `stop` of the same buffer, or returns
+ * false. Both need their slack.
+ */
 export function expandBlock(
-  block: Uint8Array,
-  blockView: DataView,
+  bytes: Uint8Array,
+  view: DataView,
   at: number,
   end: number,
-  plain: Uint8Array,
-  plainView: DataView,
   start: number,
   stop: number,
 ): boolean {
-  const lastWords = block.length - 16;
   for (let to = start; at < end;) {
-    const token = block[at++];
+    const token = bytes[at++];
     let length = token >> 4;
-    if (length === 15) { for (let more = 255; more === 255 && at < end;) length += more = block[at++]; }
+    if (length === 15) { for (let more = 255; more === 255 && at < end;) length += more = bytes[at++]; }
     if (length > end - at || length > stop - to) return false;
-    if (length > 0) {
-      if (length < NATIVE_COPY_BYTES && at + length < lastWords) copyWords(blockView, at, plainView, to, length);
-      else plain.set(block.subarray(at, at + length), to);
-      at += length;
-      to += length;
-    }
+    if (length < NATIVE_COPY_BYTES) copyWords(view, at, to, length);
+    else bytes.copyWithin(to, at, at + length);
+    at += length;
+    to += length;
     if (end - at < 2) return at === end && to === stop;
 
-    const distance = blockView.getUint16(at, true);
+    const distance = view.getUint16(at, true);
     at += 2;
     length = token & 15;
-    if (length === 15) { for (let more = 255; more === 255 && at < end;) length += more = block[at++]; }
+    if (length === 15) { for (let more = 255; more === 255 && at < end;) length += more = bytes[at++]; }
     length += MIN_MATCH;
-    if (distance === 0 || distance > to - start || length > stop - to) return false;
-    const from = to - distance;
-    const next = to + length;
-    if (length >= NATIVE_COPY_BYTES) {
-      // A match may overlap its own output, and then each copy doubles what the next can take.
-      for (; to < next; to += to - from) plain.copyWithin(to, from, Math.min(to, from + next - to));
-    } else if (distance >= 4) copyWords(plainView, from, plainView, to, length);
-    else for (; to < next; to++) plain[to] = plain[to - distance];
-    to = next;
+    if (distance > to - start || length > stop - to) return false;
+    if (distance >= 8 && length < NATIVE_COPY_BYTES) copyWords(view, to - distance, to, length);
+    else if (distance > 0) repeat(bytes, to - distance, to, to + length);
+    else return false;
+    to += length;
   }
   return false;
+}
+
+/** Fills up to `stop` with the bytes from `from`, which may run into what is being filled. */
+function repeat(bytes: Uint8Array, from: number, to: number, stop: number): void {
+  if (stop - to < NATIVE_COPY_BYTES) { while (to < stop) bytes[to++] = bytes[from++]; }
+  // Each copy doubles what the next can take.
+  for (; to < stop; to += to - from) bytes.copyWithin(to, from, Math.min(to, from + stop - to));
 }
 
 const HASH_BITS = 13;
 /** Where each hash was last seen. */
 const seen = new Int32Array(1 << HASH_BITS);
-
-/** Hashes six bytes. With four, a long match is often hidden by a more recent short one. */
-function hashAt(view: DataView, at: number): number {
-  return Math.imul(Math.imul(view.getInt32(at, true), 0x85ebca6b) ^ view.getInt32(at + 2, true), 0x9e3779b1);
-}
 
 function writeLength(bytes: Uint8Array, to: number, rest: number): number {
   for (; rest >= 255; rest -= 255) bytes[to++] = 255;
@@ -91,48 +92,45 @@ function writeLength(bytes: Uint8Array, to: number, rest: number): number {
   return to + 1;
 }
 
-function writeLiterals(bytes: Uint8Array, view: DataView, from: number, length: number, to: number): number {
-  bytes[to++] = Math.min(length, 15) << 4;
-  if (length >= 15) to = writeLength(bytes, to, length - 15);
-  if (length >= NATIVE_COPY_BYTES) bytes.copyWithin(to, from, from + length);
-  else if (length > 0) copyWords(view, from, view, to, length);
-  return to + length;
-}
-
 /** Compresses the range from `start` to `end` to a later place `to` in the same buffer, and returns the block's end. */
 export function compressBlock(bytes: Uint8Array, view: DataView, start: number, end: number, to: number): number {
   // A short input takes a part of the table, since clearing it all would cost more than compressing.
-  const shift = 32 - Math.min(HASH_BITS, 32 - Math.clz32(end - start));
-  const table = seen.fill(start, 0, 1 << 32 - shift);
+  const shift = 32 - Math.min(HASH_BITS, 31 - Math.clz32(end - start | 2));
+  seen.fill(start, 0, 1 << 32 - shift);
   const lastStart = end - MATCH_MARGIN, matchEnd = end - LAST_LITERALS;
-  let anchor = start;
-  for (let at = start + 1, misses = 0; at <= lastStart;) {
-    const word = view.getInt32(at, true);
-    const slot = hashAt(view, at) >>> shift;
-    let from = table[slot];
-    table[slot] = at;
-    if (at - from > MAX_DISTANCE || view.getInt32(from, true) !== word) {
-      // The stride grows through bytes that do not compress.
-      at += 1 + (misses++ >> 5);
-      continue;
+  for (let anchor = start, at = start + 1;; anchor = at) {
+    let from = 0;
+    // The stride grows through bytes that do not compress.
+    for (let stride = 16; at <= lastStart; at += stride++ >> 4) {
+      const word = view.getInt32(at, true);
+      // Six bytes are hashed. With four, a long match is often hidden by a more recent short one.
+      const slot = (Math.imul(word, 0x9e3779b1) + Math.imul(view.getUint16(at + 4, true), 0x85ebca6b)) >>> shift;
+      from = seen[slot];
+      seen[slot] = at;
+      if (view.getInt32(from, true) === word && at - from <= MAX_DISTANCE) break;
     }
+    const isLast = at > lastStart;
     const distance = at - from;
     let next = at + MIN_MATCH;
-    for (let differing = 0; next < matchEnd && differing === 0;) {
-      differing = view.getInt32(next, true) ^ view.getInt32(next - distance, true);
-      next += differing === 0 ? 4 : 31 - Math.clz32(differing & -differing) >> 3;
+    if (isLast) at = end;
+    else {
+      let differing;
+      while ((differing = view.getInt32(next, true) ^ view.getInt32(next - distance, true)) === 0 && next < matchEnd) {
+        next += 4;
+      }
+      next = Math.min(next + (differing && 31 - Math.clz32(differing & -differing) >> 3), matchEnd);
+      for (; from > start && bytes[at - 1] === bytes[from - 1] && at > anchor; from--) at--;
     }
-    if (next > matchEnd) next = matchEnd;
-    for (; at > anchor && from > start && bytes[at - 1] === bytes[from - 1]; from--) at--;
 
-    const token = to, length = next - at - MIN_MATCH;
-    to = writeLiterals(bytes, view, anchor, at - anchor, to);
+    const literals = at - anchor, length = isLast ? 0 : next - at - MIN_MATCH;
+    bytes[to++] = Math.min(literals, 15) << 4 | Math.min(length, 15);
+    if (literals >= 15) to = writeLength(bytes, to, literals - 15);
+    if (literals < NATIVE_COPY_BYTES) copyWords(view, anchor, to, literals);
+    else bytes.copyWithin(to, anchor, at);
+    to += literals;
+    if (isLast) return to;
     view.setUint16(to, distance, true);
-    bytes[token] |= Math.min(length, 15);
     to = length < 15 ? to + 2 : writeLength(bytes, to + 2, length - 15);
-    table[hashAt(view, next - 2) >>> shift] = next - 2;
-    anchor = at = next;
-    misses = 0;
+    at = next;
   }
-  return writeLiterals(bytes, view, anchor, end - anchor, to);
 }

@@ -146,9 +146,9 @@ test("diff lists what was added, removed and changed, by member", SLOW, async ()
 
 test("diff compares bytes, and stamps only when asked", SLOW, async () => {
   using folder = temporaryFolder();
-  const first = await writeStore(folder.file("1.cc"), "t", { k: fromHex("01") });
-  const later = await writeStore(folder.file("2.cc"), "t", { k: fromHex("01") }, STAMP.replace("2030", "2031"));
-  const padded = await writeStore(folder.file("3.cc"), "t", { k: fromHex("cc 01") });
+  const first = await writeStore(folder.file("1.cc"), "t", { k: fromHex("a0") });
+  const later = await writeStore(folder.file("2.cc"), "t", { k: fromHex("a0") }, STAMP.replace("2030", "2031"));
+  const padded = await writeStore(folder.file("3.cc"), "t", { k: fromHex("d9 00") });
   assert.equal(await outputOf(["diff", first, later]), "");
   assert.match((await cli(["diff", first, later, "--stamps"])).out, /storedAt: 2030.* -> 2031/);
   assert.match((await cli(["diff", first, padded])).out, /byte 0 differs, in a way that JSON does not show/);

@@ -15,7 +15,11 @@ import { fromHex, toHex } from "../../support/files.ts";
 const Link = c.transform(c.string, { decode: (text) => new URL(text), encode: (url) => url.href });
 const Point = c.slots("Point", { x: c.slot(0, c.int32) });
 const Pairs = c.custom(c.list(c.tuple(c.int32, Point)), {
-  read: (reader) => Array.from({ length: reader.arrayHeader() }, (): [number, { x: number }] => [reader.value(c.int32), reader.value(Point)]),
+  read: (reader) =>
+    Array.from(
+      { length: reader.arrayHeader() },
+      (): [number, { x: number }] => [reader.value(c.int32), reader.value(Point)],
+    ),
   write(writer, pairs) {
     writer.arrayHeader(pairs.length);
     for (const [key, point] of pairs) {

@@ -68,7 +68,7 @@ test("each compressed case reads under either form, and is written in its form w
       for (const input of [hex, plainHex, written]) assert.deepEqual(read(codec, input), value, name);
       if (format.toLowerCase() !== `lz4${form.toLowerCase()}`) continue;
       if (hex === plainHex) assert.equal(written, hex);
-      else assert.ok(written !== plainHex && written.length < hex.length * 1.5, name);
+      else assert.ok(written !== plainHex && written.length < Math.max(hex.length * 1.2, plainHex.length / 5), name);
     }
   }
 });
