@@ -33,7 +33,7 @@ export interface ValueColumn extends Column {
 /** A member that holds references. Its alias is its index's, or else its name, which is C#'s where one is declared. */
 export interface Role extends Column {
   /** The names of the schemas that it may point at. */
-  readonly targets: readonly string[];
+  readonly targets: readonly (string | null)[];
   /** For a map keyed by references, encodes one of its values. */
   readonly encodeEntry: ((value: unknown) => Uint8Array) | undefined;
   cellOf(held: unknown): readonly string[] | undefined;

@@ -5,6 +5,7 @@ import { badDeclaration, CodecError } from "./codec/error.ts";
 import { type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
 import { quoted } from "../internal/printable.ts";
 import { isIndexable, isNumeric, referenceIn, rootMembers } from "./member_shapes.ts";
+import { describeReadOnly } from "./codec/read_only.ts";
 import type { Shape } from "./codec/shape.ts";
 import { checkOptions, is, type Rules } from "../internal/options.ts";
 
@@ -209,8 +210,7 @@ export function readOnlyError(document: AnyDocument, record: DocumentRecord<unkn
   try {
     const { readOnly } = record;
     if (!readOnly) return undefined;
-    const reason =
-      `${readOnly.type} carries ${readOnly.carried} slots, not all among the ${readOnly.declared} declared`;
+    const reason = describeReadOnly(readOnly);
     return new CacheError("read_only", `${refusal()}, since ${reason}`, { key, readOnly });
   } catch (unreadable) {
     const cause = (unreadable as CacheError).cause as CodecError;

@@ -31,6 +31,7 @@ import type { StoredRecord } from "./stored_record.ts";
 import { type Commit, copyRecord, toCommit } from "./watchers.ts";
 import { Listeners } from "../internal/listeners.ts";
 import { checkOptions, checkValue, invalidOption, is, type Rule } from "../internal/options.ts";
+import { mayTarget } from "./codec/shape.ts";
 import { columnsOf } from "./columns.ts";
 import { StoredView } from "./stored_view.ts";
 
@@ -181,7 +182,7 @@ export class StoreCache implements Cache {
     const value = this.get(document as DocumentType<Record<string, unknown>>, key);
     return columnsOf(document).roles.flatMap(({ alias: role, member, targets, cellOf }) =>
       (cellOf(value?.[member]) ?? []).map((key) => {
-        const target = this.documents.find((type) => targets.includes(type.name) && this.#table.find(type, key));
+        const target = this.documents.find((type) => mayTarget(targets, type.name) && this.#table.find(type, key));
         return { role, key, document: target };
       })
     );
@@ -190,7 +191,7 @@ export class StoreCache implements Cache {
   referencesTo(target: AnyDocument, targetKey: string): Reference[] {
     this.#tableFor(target);
     return this.documents.flatMap((document) =>
-      columnsOf(document).roles.filter(({ targets }) => targets.includes(target.name)).flatMap((role) =>
+      columnsOf(document).roles.filter(({ targets }) => mayTarget(targets, target.name)).flatMap((role) =>
         this.#view.index(document).postings(role).get(targetKey).map(({ key }) => ({ role: role.alias, key, document }))
       )
     );

@@ -16,7 +16,7 @@ export function isNumeric(shape: Shape): boolean {
 }
 
 /** What a member of this shape refers to, if it is a reference, a collection of them, or a map keyed by them. */
-export function referenceIn(given: Shape): { targets: readonly string[]; many: boolean } | undefined {
+export function referenceIn(given: Shape): { targets: readonly (string | null)[]; many: boolean } | undefined {
   const shape = withoutNil(given);
   const held = withoutNil("item" in shape ? shape.item : shape.kind === "map" ? shape.key : shape);
   return held.kind === "ref" ? { targets: held.targets, many: held !== shape } : undefined;

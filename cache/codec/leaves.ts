@@ -3,7 +3,6 @@
 import type { AnyValue } from "./any.ts";
 import { type Codec, createCodec } from "./create.ts";
 import type { DateTime, DateTimeOffset } from "./date_time.ts";
-import { badDeclaration } from "./error.ts";
 import type { LeafShape } from "./shape.ts";
 
 function leaf<T>(kind: LeafShape["kind"]): Codec<T> {
@@ -66,8 +65,6 @@ export function literal<const Values extends readonly string[]>(...values: Value
  * C# `CultRecordRef<T>`: the key of a document whose schema has one of these names, or null when unset. Put `null` first
  * if `T` is abstract, and so has no schema of its own; with no name after it, the key may be any document's.
  */
-export function ref(first: string | null, ...others: string[]): Codec<string | null> {
-  const targets = first === null ? others : [first, ...others];
-  if (!targets.every((name) => typeof name === "string")) throw badDeclaration("ref", "schema names", "something else");
-  return createCodec({ kind: "ref", name: "ref", targets, isAbstract: first === null });
+export function ref(...targets: [string | null, ...string[]]): Codec<string | null> {
+  return createCodec({ kind: "ref", name: "ref", targets });
 }

@@ -86,7 +86,7 @@ export type Shape =
   | RecordShape
   | UnionShape
   | ShapeOf<"literal"> & { readonly values: readonly string[] }
-  | ShapeOf<"ref"> & { readonly targets: readonly string[]; readonly isAbstract: boolean }
+  | ShapeOf<"ref"> & { readonly targets: readonly (string | null)[] }
   | ShapeOf<"nullable" | "list" | "set"> & { readonly item: Shape }
   | ShapeOf<"map"> & { readonly key: Shape; readonly value: Shape }
   | ShapeOf<"tuple"> & { readonly items: readonly Shape[] }
@@ -132,6 +132,11 @@ export function resolveShape(shape: Shape): Exclude<Shape, { kind: "lazy" }> {
 export function withoutNil(given: Shape): Exclude<Shape, { kind: "lazy" }> {
   const shape = resolveShape(given);
   return shape.kind === "nullable" ? withoutNil(shape.item) : shape;
+}
+
+/** Whether a reference with these targets may point at a document of this name. Null alone allows any. */
+export function mayTarget(targets: readonly (string | null)[], name: string): boolean {
+  return targets.includes(name) || targets.every((target) => target === null);
 }
 
 /** The members of a record. Any other shape has none. */

@@ -1,5 +1,6 @@
 /** Where in the cache's indexes the matches of a selection are, and what was there before. */
 
+import { mayTarget } from "../../cache/codec/shape.ts";
 import type { Role } from "../../cache/columns.ts";
 import type { AnyDocument } from "../../cache/document.ts";
 import { byWrite, type Row } from "../../cache/row.ts";
@@ -43,7 +44,7 @@ function spanOfRows(rows: Iterable<Row>): Span {
 
 /** Whether a role may point at a record of this type. */
 export function isTarget({ name, schemaId }: AnyDocument, { targets }: Role): boolean {
-  return targets.includes(name) || targets.includes(schemaId);
+  return mayTarget(targets, name) || targets.includes(schemaId);
 }
 
 /** What one server's selections read. */

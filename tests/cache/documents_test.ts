@@ -97,7 +97,7 @@ test("drift is reported by slot, and only a record that is written takes the new
       heading: c.slot(0, c.string),
       owner: c.slot(2, c.ref("demo.user")),
       added: c.slot(3, c.int32, { default: 7 }),
-    }),
+    }, { retired: [1] }),
     { csharp: { owner: { type: "System.String" } } },
   );
   await using cache = await reopened(["demo.x", Old, { csharp: true }], { title: "t", retired: true, owner: "u" }, New);

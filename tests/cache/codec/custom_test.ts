@@ -135,3 +135,18 @@ test("decodeAt reads one value among others", () => {
     }
   }
 });
+
+test("a reference to an abstract class has no target in the catalog, and may point at any document", async () => {
+  const Page = defineDocument("page", Point);
+  const Book = defineDocument("book", c.slots("Book", { first: c.slot(0, c.ref(null)) }), {
+    csharp: { first: { type: "CultRecordRef<Entry>" } },
+  });
+  assert.deepEqual(Book.description.members.map((member) => [member.isReference, member.targetSchemaName]), [[
+    true,
+    null,
+  ]]);
+  await using cache = await openCache(memoryStore(), { documents: [Page, Book] });
+  await cache.put(Page, "p", { x: 1 });
+  await cache.put(Book, "b", { first: "p" });
+  assert.deepEqual([cache.referencesFrom(Book, "b")[0].document, cache.referencesTo(Page, "p")[0].key], [Page, "b"]);
+});
