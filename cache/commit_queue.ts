@@ -108,7 +108,7 @@ export class CommitQueue {
   #judge(writes: Set<Write>, draft: Draft): StoreChange[] {
     for (const write of writes) {
       try {
-        write.changes = draft.atomically(() => void (write.outcome = write.edit(draft)));
+        write.changes = draft.atomically(() => void (write.outcome = write.edit(draft)), this.session);
       } catch (refusal) {
         write.outcome = refusal;
       }

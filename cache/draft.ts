@@ -1,4 +1,4 @@
-import type { StoreChange } from "./stores/port.ts";
+import type { StoreChange, StoreSession } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { type CatalogEntry, createEntry, type SchemaDescription } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
@@ -72,7 +72,7 @@ export class Draft {
   }
 
   /** Runs an edit and gives its changes. If it throws, or leaves a rule broken, none of it stays. */
-  atomically(edit: (draft: Draft) => void): StoreChange[] {
+  atomically(edit: (draft: Draft) => void, store: Pick<StoreSession, "check">): StoreChange[] {
     try {
       edit(this);
       const changes: StoreChange[] = [];
@@ -80,6 +80,7 @@ export class Draft {
         this.#refuseRepeat(key, before);
         addChanges(changes, key, before, this.holders(key));
       }
+      for (const change of changes) store.check?.(change);
       return changes;
     } catch (refusal) {
       for (const [key, before] of this.#undo) this.#written.set(key, before);

@@ -7,6 +7,8 @@
 export * from "./codec/mod.ts";
 export type {
   BackingStore,
+  Decide,
+  DirectoryFormat,
   StoreChange,
   StoreContents,
   StoreFormat,
@@ -32,6 +34,8 @@ export {
 } from "./document.ts";
 export type { RawWriteCondition, ReplicatedChange, WriteCondition } from "./edits.ts";
 export { fileStore, type FileStoreOptions } from "./stores/file.ts";
+export { directoryStore, type DirectoryStoreOptions } from "./stores/directory.ts";
+export type { VariantDelta, VariantOverride } from "./variant_delta.ts";
 export { memoryStore } from "./stores/memory.ts";
 export type { SchemaDifference, SchemaResolution } from "./resolution.ts";
 export { defineSchemaDocument } from "./schema_document.ts";

@@ -1,7 +1,8 @@
 import type { BackingStore } from "./stores/port.ts";
 import { badDeclaration } from "./codec/error.ts";
 import { type AnyDocument, checkDocument } from "./document.ts";
-import { FILE_STORE_RULES, type FileStoreOptions, toStore } from "./stores/file.ts";
+import { FILE_STORE_RULES, type FileStoreOptions } from "./stores/file.ts";
+import { toStore } from "./stores/by_path.ts";
 import { quoted } from "../internal/printable.ts";
 import { StoreCache } from "./engine.ts";
 import type { Cache } from "./api.ts";

@@ -5,8 +5,9 @@ import type { RawRecord } from "./document.ts";
 import { type Reader, readWhole } from "./codec/reader.ts";
 import { readBytes } from "./codec/small_leaves.ts";
 import { writeWhole } from "./codec/writer.ts";
+import { readDelta, type VariantDelta } from "./variant_delta.ts";
 
-/** The `payloadStart` of a record whose payload is spelled as an array of integers, and so is no range of bytes. */
+/** The `payloadStart` of a record that does not end with its payload's bytes: a variant, or one spelled as integers. */
 export const SPELLED_OUT = -1;
 
 /**
@@ -20,16 +21,18 @@ export class StoredRecord implements RawRecord {
   readonly schemaId: string;
   /** The entry that owns or lists the id. */
   readonly entry: CatalogEntry;
-  /** The bytes that hold the record, which may be a whole file. */
-  readonly source: Uint8Array;
+  /** The bytes that hold the record, which may be a whole file. Only `detach` changes this and the three offsets. */
+  source: Uint8Array;
   /** Where the record starts in `source`. */
-  readonly start: number;
-  /** Where its payload starts, or -1 if that is spelled as an array of integers. */
-  readonly payloadStart: number;
+  start: number;
+  /** Where its payload starts, or -1 if the record does not end with those bytes. */
+  payloadStart: number;
   /** Where both end. */
-  readonly end: number;
-  readonly #stampStart: number;
-  readonly #stampEnd: number;
+  end: number;
+  /** Set for a variant, whose payload is empty: how it differs from another record. */
+  readonly delta: VariantDelta | undefined;
+  #stampStart: number;
+  #stampEnd: number;
 
   /** Describes a record that has been parsed. A store uses {@linkcode StoredRecord.decode} instead. */
   constructor(
@@ -41,6 +44,7 @@ export class StoredRecord implements RawRecord {
     stampEnd: number,
     payloadStart: number,
     end: number,
+    delta?: VariantDelta,
   ) {
     this.key = key;
     this.schemaId = schemaId;
@@ -51,16 +55,18 @@ export class StoredRecord implements RawRecord {
     this.#stampStart = stampStart;
     this.#stampEnd = stampEnd;
     this.payloadStart = payloadStart;
+    this.delta = delta;
   }
 
   /** Reads what `encoded` gave, without copying it. Throws a `CodecError` if it is no record. */
   static decode(encoded: Uint8Array, entry: CatalogEntry): StoredRecord {
     const source = new Uint8Array(encoded.buffer, encoded.byteOffset, encoded.length);
     return readWhole("record", (reader) => {
-      reader.exactArrayHeader(4, 1, "a record");
+      const isVariant = readRecordHeader(reader);
       const key = reader.string();
       const id = reader.string();
-      return readRecordTail(reader, source, 0, key, { schemaId: id === entry.schemaId ? entry.schemaId : id, entry });
+      const schemaId = id === entry.schemaId ? entry.schemaId : id;
+      return readRecordTail(reader, source, 0, key, { schemaId, entry }, isVariant);
     }, source).value;
   }
 
@@ -77,12 +83,33 @@ export class StoredRecord implements RawRecord {
   /** The document's bytes. */
   get payload(): Uint8Array {
     if (this.payloadStart !== SPELLED_OUT) return this.source.subarray(this.payloadStart, this.end);
+    if (this.delta) return new Uint8Array();
     return readWhole("payload", readBytes, this.source.subarray(this.#stampEnd, this.end)).value;
+  }
+
+  /** Moves it to memory of its own, so that it no longer keeps a whole file alive. */
+  detach(): void {
+    const { source, start, end } = this;
+    if (source.length === end - start) return;
+    this.source = new Uint8Array(this.encoded);
+    this.start = 0;
+    this.end -= start;
+    this.#stampStart -= start;
+    this.#stampEnd -= start;
+    if (this.payloadStart !== SPELLED_OUT) this.payloadStart -= start;
   }
 }
 
 /** A schema id with the entry that describes it. */
 export type StoredSchema = Pick<StoredRecord, "schemaId" | "entry">;
+
+/** Reads the header of a record's array, and says whether it has the fifth slot of a variant. */
+export function readRecordHeader(reader: Reader): boolean {
+  const { pos } = reader;
+  const slots = reader.arrayHeader(1, "a record (an array)");
+  if (slots === 4 || slots === 5) return slots === 5;
+  throw reader.fault("type_mismatch", "a record (an array of 4 or 5)", `an array of ${slots}`, pos);
+}
 
 /** Reads the stamp and the payload of the record that began at `start` in `source`, which is the reader's input. */
 export function readRecordTail(
@@ -91,19 +118,25 @@ export function readRecordTail(
   start: number,
   key: string,
   schema: StoredSchema,
+  isVariant: boolean,
 ): StoredRecord {
   const stampLength = reader.stringHeader();
   const stampStart = reader.offset;
   reader.pos += stampLength;
   let payloadStart = SPELLED_OUT;
-  if (reader.family() === "array") readBytes(reader, 4);
+  let delta: VariantDelta | undefined;
+  if (isVariant) {
+    const length = reader.binaryHeader();
+    if (length > 0) throw reader.fault("type_mismatch", "the empty payload of a variant", `${length} bytes`);
+    delta = readDelta(reader);
+  } else if (reader.family() === "array") readBytes(reader, 4);
   else {
     const length = reader.binaryHeader();
     payloadStart = reader.offset;
     reader.pos += length;
   }
   const stampEnd = stampStart + stampLength;
-  return new StoredRecord(key, schema, source, start, stampStart, stampEnd, payloadStart, reader.offset);
+  return new StoredRecord(key, schema, source, start, stampStart, stampEnd, payloadStart, reader.offset, delta);
 }
 
 /** Encodes a new record. */
@@ -128,10 +161,4 @@ export function createRecord({ key, schemaId, storedAt, payload }: RawRecord, en
 /** Whether two records are stored as the same bytes. */
 export function isSameRecord(a: StoredRecord, b: StoredRecord): boolean {
   return a === b || Buffer.compare(a.encoded, b.encoded) === 0;
-}
-
-/** The same record in memory of its own. */
-export function detached(record: StoredRecord): StoredRecord {
-  const { source, start, end, entry } = record;
-  return source.length === end - start ? record : StoredRecord.decode(new Uint8Array(record.encoded), entry);
 }

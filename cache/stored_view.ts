@@ -4,7 +4,7 @@ import { Listeners } from "../internal/listeners.ts";
 import type { AnyDocument } from "./document.ts";
 import type { RecordTable, Transition } from "./record_table.ts";
 import { Row } from "./row.ts";
-import { detached, type StoredRecord } from "./stored_record.ts";
+import type { StoredRecord } from "./stored_record.ts";
 import { TypeIndex } from "./type_index.ts";
 import { type Change, kindOf } from "./watchers.ts";
 
@@ -89,7 +89,7 @@ export class StoredView {
         changes.push({ kind: kindOf(transition), document, key: transition.key, record, previous });
       }
       index.replace(previous, record);
-      if (previous && this.#isServed) previous.stored = detached(previous.stored);
+      if (previous && this.#isServed) previous.stored.detach();
     }
     if (changes.length > 0) this.#listeners.emit(changes);
   }

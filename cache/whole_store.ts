@@ -4,9 +4,9 @@ import type { BackingStore, StoreContents, StoreSession } from "./stores/port.ts
 import { CacheError } from "./error.ts";
 import { type CatalogEntry, entriesById } from "./catalog.ts";
 import type { DocumentType } from "./document.ts";
-import { toStore } from "./stores/file.ts";
+import { toStore } from "./stores/by_path.ts";
 import { opaque } from "./codec/opaque.ts";
-import { writtenFormat } from "./stores/file_format.ts";
+import { writtenFormat } from "./stores/formats.ts";
 
 async function inSession<T>(store: BackingStore, work: (session: StoreSession) => Promise<T>): Promise<T> {
   const session = await store.open(() => {});

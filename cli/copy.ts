@@ -28,7 +28,7 @@ export const run: Run = async ([store, target], { json }, terminal) => {
   }
   // A file that is being written is finished, since dying then would leave its large temporary file behind.
   const guarded = isUrl(target) ? to : beforeWriting(to, () => terminal.catchInterrupt());
-  const records = await terminal.during("Copying", copyStore(isUrl(store) ? from : store, guarded));
+  const records = await terminal.during("Copying", copyStore(from, guarded));
   if (json) await terminal.printJson({ from: from.name, to: to.name, records });
   else await terminal.print([`Copied ${counted(records, "record")} to ${to.name}`]);
 };

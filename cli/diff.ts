@@ -1,13 +1,14 @@
 import type { StoreContents } from "../cache/stores/port.ts";
 import { type CatalogEntry, entriesById } from "../cache/catalog.ts";
 import { quoted } from "../internal/printable.ts";
-import { compareRecords, writtenFormat } from "../cache/stores/file_format.ts";
+import { compareRecords } from "../cache/stores/sorted_records.ts";
+import { writtenFormat } from "../cache/stores/formats.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
 import { type ChangedPlace, changedPlaces, pathText } from "./changed_places.ts";
 import type { Run } from "./run.ts";
 import { EXIT, Failure } from "./failure.ts";
 import { isSamePayload, listedPayload, payloadToJson } from "./payload.ts";
-import { loadStore, memberName } from "./stores.ts";
+import { bodyOf, loadStore, memberName } from "./stores.ts";
 import { shortened } from "./text.ts";
 
 /** The records under one key and schema id. At least one side is set. */
@@ -21,6 +22,10 @@ const MARKS = { added: "+", removed: "-", changed: "~" };
 const MAX_PLACES_SHOWN = 10;
 const SHOWN_CHARS = 60;
 
+function holdsSame(a: StoredRecord, b: StoredRecord): boolean {
+  return !a.delta === !b.delta && isSamePayload(bodyOf(a), bodyOf(b));
+}
+
 /** Walks both lists once, since they are in the same order. */
 function compare(first: Iterable<StoredRecord>, second: readonly StoredRecord[], stamps: boolean): Difference[] {
   const differences: Difference[] = [];
@@ -32,7 +37,7 @@ function compare(first: Iterable<StoredRecord>, second: readonly StoredRecord[],
     }
     const after = order === 0 ? second[next++] : undefined;
     if (!after) differences.push({ kind: "removed", before });
-    else if (!isSamePayload(before.payload, after.payload) || (stamps && before.storedAt !== after.storedAt)) {
+    else if (!holdsSame(before, after) || (stamps && before.storedAt !== after.storedAt)) {
       differences.push({ kind: "changed", before, after });
     }
   }
@@ -61,25 +66,30 @@ function describePlace({ path, before, after }: ChangedPlace, entry: CatalogEntr
   return `${member ? member + pathText(path.slice(1)) : `value${pathText(path)}`}: ${show(was)} -> ${show(is)}`;
 }
 
+function describeBody(record: StoredRecord): string {
+  return (record.delta ? "variant " : "") + shortened(JSON.stringify(payloadToJson(bodyOf(record))));
+}
+
 function describe({ kind, before, after }: Difference): string[] {
   const { key, entry } = (after ?? before)!;
   const heading = `${MARKS[kind]} ${entry.schemaName} ${quoted(key)}`;
   if (!before || !after) return [heading];
-  if (isSamePayload(before.payload, after.payload)) {
+  if (holdsSame(before, after)) {
     return [heading, `    storedAt: ${before.storedAt} -> ${after.storedAt}`];
   }
-  const [was, is] = [before, after].map(({ payload }) => payloadToJson(payload));
+  if (before.delta || after.delta) return [heading, `    ${[before, after].map(describeBody).join(" -> ")}`];
+  const [was, is] = [before, after].map((record) => payloadToJson(bodyOf(record)));
   const places = [...changedPlaces(was, is).take(MAX_PLACES_SHOWN + 1)].map((place) => describePlace(place, entry));
   if (places.length > MAX_PLACES_SHOWN) places[MAX_PLACES_SHOWN] = "… and more";
   if (places.length === 0) {
-    places.push(`byte ${firstDifference(before.payload, after.payload)} differs, in a way that JSON does not show`);
+    places.push(`byte ${firstDifference(bodyOf(before), bodyOf(after))} differs, in a way that JSON does not show`);
   }
   return [heading, ...places.map((place) => `    ${place}`)];
 }
 
 function differenceToJson({ kind, before, after }: Difference): unknown {
   const { key, schemaId } = (after ?? before)!;
-  const side = (record?: StoredRecord) => record && { storedAt: record.storedAt, ...listedPayload(record.payload) };
+  const side = (record?: StoredRecord) => record && { storedAt: record.storedAt, ...listedPayload(bodyOf(record)) };
   return { kind, key, schemaId, before: side(before), after: side(after) };
 }
 

@@ -8,7 +8,7 @@ import { Failure } from "./failure.ts";
 import { readBytes } from "./input.ts";
 import { wholeNumber } from "./options.ts";
 import { isAsBytes, payloadToJson, recordToJson } from "./payload.ts";
-import { isUrl, loadStore, memberName } from "./stores.ts";
+import { bodyOf, isPlainFile, loadStore, memberName } from "./stores.ts";
 import type { Terminal } from "./terminal.ts";
 import { byteSize, columns, counted, shortened } from "./text.ts";
 
@@ -26,7 +26,24 @@ function* describeCatalog({ format, catalog, records }: StoreContents): Generato
   }
 }
 
-function* describeRecord({ key, entry, storedAt, payload }: StoredRecord, inFull: boolean): Generator<string> {
+function* describeVariant({ key, entry, storedAt, delta }: StoredRecord, inFull: boolean): Generator<string> {
+  yield `${quoted(key)}  ${entry.schemaName}  variant of ${quoted(delta!.baseKey)}  ${storedAt}`;
+  const slots = delta!.overrides.map(({ path, value }) =>
+    `${path.map(({ slot }, at) => at === 0 && memberName(entry, slot) || `[${slot}]`).join("")}: ${
+      JSON.stringify(payloadToJson(value))
+    }`
+  );
+  for (const line of inFull ? slots : [shortened(slots.join(", "))]) yield `  ${line}`;
+}
+
+function storedToJson(record: StoredRecord): unknown {
+  const { key, schemaId, storedAt, delta } = record;
+  return delta ? { key, schemaId, storedAt, variant: payloadToJson(bodyOf(record)) } : recordToJson(record);
+}
+
+function* describeRecord(record: StoredRecord, inFull: boolean): Generator<string> {
+  const { key, entry, storedAt, payload, delta } = record;
+  if (delta) return yield* describeVariant(record, inFull);
   yield `${quoted(key)}  ${entry.schemaName}  ${byteSize(payload.length)}  ${storedAt}`;
   const value = payloadToJson(payload);
   if (Array.isArray(value) && (inFull || entry.members.length > 0)) {
@@ -66,7 +83,7 @@ function narrow(contents: StoreContents, type: string, key: string | undefined):
 export const run: Run = async ([store, type, key], options, terminal) => {
   const { json = false, all } = options;
   const limit = wholeNumber(options, "limit") ?? (json || all ? Infinity : DEFAULT_LIMIT);
-  const file = isUrl(store) ? undefined : await readBytes(store, "store");
+  const file = isPlainFile(store) ? await readBytes(store, "store") : undefined;
   let contents: StoreContents;
   try {
     contents = file ? decodeStore(file, store) : await loadStore(store, terminal);
@@ -78,7 +95,7 @@ export const run: Run = async ([store, type, key], options, terminal) => {
   const records = terminal.track("Listing", contents.records.slice(0, limit));
   if (json) {
     const catalog = contents.catalog.map(({ encoded: _, ...entry }) => entry);
-    return await terminal.printListing({ format: contents.format, catalog }, [records.map(recordToJson)]);
+    return await terminal.printListing({ format: contents.format, catalog }, [records.map(storedToJson)]);
   }
   if (!key) await terminal.print([...describeCatalog(contents), ""]);
   await terminal.print(records.flatMap((record) => describeRecord(record, key !== undefined)));

@@ -32,8 +32,8 @@ export const run: Run = async ([operand], options, terminal) => {
   if (hasKey && !options.public && listen?.some((url) => !/^rudp:/i.test(url))) {
     throw new Failure("usage", "Cannot serve: a connection key guards rudp:// alone; --public leaves the rest open");
   }
-  const store = await storeAt(operand, canWrite ? "write" : "read");
-  if (types.length === 0 && !isUrl(operand) && !existsSync(operand)) {
+  const store = await storeAt(operand, canWrite || !isUrl(operand) ? "write" : "read");
+  if (types.length === 0 && !isUrl(operand) && !existsSync(store.name)) {
     throw new Failure("store", `Cannot serve ${operand}: there is no such file; to start one, pass --write and --type`);
   }
   const documents = opaqueDocuments((await terminal.during("Reading", readStore(store))).catalog);

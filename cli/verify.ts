@@ -2,6 +2,7 @@ import type { StoreContents } from "../cache/stores/port.ts";
 import { CacheError } from "../cache/error.ts";
 import { quoted } from "../internal/printable.ts";
 import { type Reader, readWhole } from "../cache/codec/reader.ts";
+import type { StoredRecord } from "../cache/stored_record.ts";
 import { isStamp } from "../cache/stamp.ts";
 import type { Run } from "./run.ts";
 import { EXIT } from "./failure.ts";
@@ -19,17 +20,31 @@ interface Problem {
 
 const skipValue = (reader: Reader): void => reader.skip(1);
 
+/** What is wrong with the chain of bases that a variant rests on. */
+function flawInBases(key: string, byKey: ReadonlyMap<string, StoredRecord>): string | undefined {
+  const seen = new Set<string>();
+  for (let record = byKey.get(key)!; record.delta;) {
+    const base = byKey.get(record.delta.baseKey);
+    if (!base) return `It is a variant, and the base ${quoted(record.delta.baseKey)} is missing`;
+    if (seen.add(record.key).has(base.key)) return "It is a variant, and its bases form a cycle";
+    record = base;
+  }
+}
+
 function findProblems({ records }: StoreContents, terminal: Terminal): Problem[] {
   const problems: Problem[] = [];
+  let byKey: Map<string, StoredRecord> | undefined;
   let previousKey: string | undefined;
-  for (const { key, schemaId, storedAt, payload } of terminal.track("Checking", records)) {
+  for (const { key, schemaId, storedAt, payload, delta } of terminal.track("Checking", records)) {
     const note = (severity: Problem["severity"], message: string) =>
       problems.push({ severity, key, schemaId, message });
     try {
-      readWhole("the payload", skipValue, payload);
+      if (!delta) readWhole("the payload", skipValue, payload);
     } catch (error) {
       note("error", (error as Error).message);
     }
+    const flaw = delta && flawInBases(key, byKey ??= new Map(records.map((record) => [record.key, record])));
+    if (flaw) note("error", flaw);
     if (key === "") note("warning", "The key is empty, so the record cannot be served");
     if (key === previousKey) note("warning", "Another schema has this key too, which newer upstream readers refuse");
     if (!isStamp(storedAt)) note("warning", `storedAt is ${quoted(storedAt)}, which is not an RFC 3339 time`);

@@ -9,46 +9,37 @@ import { CacheError } from "../error.ts";
 import { decodeCatalogEntry } from "../catalog.ts";
 import { quoted } from "../../internal/printable.ts";
 import { type Reader, readWhole } from "../codec/reader.ts";
-import { readRecordTail, StoredRecord, type StoredSchema } from "../stored_record.ts";
+import { readRecordHeader, readRecordTail, StoredRecord, type StoredSchema } from "../stored_record.ts";
 import { writeWhole } from "../codec/writer.ts";
 
 /** The catalog, by the schema id that records carry. */
 export type Schemas = Map<string, StoredSchema>;
 
-/** One row of the log. The offsets let the database cut each change out of it, so that it is sent only once. */
+/** One row of the log. */
 export interface Piece {
   readonly bytes: Uint8Array;
-  /** Where each change's key and schema id start. */
-  readonly starts: readonly number[];
-  /** Where its record, or nil, starts. */
-  readonly splits: readonly number[];
-  readonly ends: readonly number[];
+  /** Its changes as the records table takes them: the bytes of the key and the schema id, and of the record. */
+  readonly changes: readonly { readonly id: Uint8Array; readonly record: Uint8Array | undefined }[];
   /** The entries that it adds or replaces. */
   readonly schemas: readonly StoredSchema[];
+  readonly isLast: boolean;
 }
 
 /** A piece ends with the change that takes it past this, so that no statement grows with the size of a commit. */
 const PIECE_BYTES = 1024 * 1024;
-/** A piece is sent as one string, and V8's strings end at 512 MiB. */
-const MAX_RECORD_BYTES = 128 * 1024 * 1024;
+/** Loaded records share buffers of about this size, so one that outlives its neighbours keeps little memory. */
+const SHARED_BYTES = 32 * 1024;
 const NIL = 0xc0;
-
-function checkSize({ key, start, end }: StoredRecord): void {
-  if (end - start <= MAX_RECORD_BYTES) return;
-  const reason = `the record ${quoted(key)} has ${end - start} bytes, and the limit is ${MAX_RECORD_BYTES}`;
-  throw new CacheError("io", reason);
-}
 
 /** Encodes a commit, and brings `known` up to date with it. No changes make one empty piece. */
 export function* encodeCommit(changes: readonly StoreChange[], known: Schemas): Generator<Piece> {
   let next = 0;
   do {
-    const [starts, splits, ends]: number[][] = [[], [], []];
+    const cuts: { start: number; end: number; record: Uint8Array | undefined }[] = [];
     const schemas: StoredSchema[] = [];
     const bytes = writeWhole("commit", (writer) => {
       while (next < changes.length && writer.pos < PIECE_BYTES) {
         const { key, schemaId, record } = changes[next++];
-        if (record) checkSize(record);
         if (record && known.get(schemaId)?.entry !== record.entry) {
           const before = known.get(schemaId)?.entry;
           const schema = { schemaId, entry: record.entry };
@@ -60,16 +51,17 @@ export function* encodeCommit(changes: readonly StoreChange[], known: Schemas): 
             writer.raw(record.entry.encoded);
           }
         }
-        starts.push(writer.pos);
+        const start = writer.pos;
         writer.string(key);
         writer.string(schemaId);
-        splits.push(writer.pos);
-        if (record) writer.raw(record.encoded);
+        const encoded = record?.encoded;
+        cuts.push({ start, end: writer.pos, record: encoded });
+        if (encoded) writer.raw(encoded);
         else writer.byte(NIL);
-        ends.push(writer.pos);
       }
     }, undefined);
-    yield { bytes, starts, splits, ends, schemas };
+    const rows = cuts.map(({ start, end, record }) => ({ id: bytes.subarray(start, end), record }));
+    yield { bytes, changes: rows, schemas, isLast: next === changes.length };
   } while (next < changes.length);
 }
 
@@ -111,16 +103,25 @@ export function decodePiece(bytes: Uint8Array, known: Schemas, changes: StoreCha
   }, bytes);
 }
 
-/** Adds rows of the records table to `records`. They share one buffer, as the records of a file do. */
-export function decodeRecords(rows: readonly Uint8Array[], known: Schemas, records: StoredRecord[]): void {
-  const source = new Uint8Array(rows.reduce((size, row) => size + row.length, 0));
+function decodeTogether(rows: readonly Uint8Array[], size: number, known: Schemas, records: StoredRecord[]): void {
+  const source = new Uint8Array(size);
   rows.reduce((offset, row) => (source.set(row, offset), offset + row.length), 0);
   readWhole("record", (reader) => {
     for (let count = 0; count < rows.length; count++) {
       const start = reader.offset;
-      reader.exactArrayHeader(4, 1, "a record");
+      const isVariant = readRecordHeader(reader);
       const key = reader.string();
-      records.push(readRecordTail(reader, source, start, key, schemaIn(known, reader.string(), key)));
+      records.push(readRecordTail(reader, source, start, key, schemaIn(known, reader.string(), key), isVariant));
     }
   }, source);
+}
+
+/** Adds rows of the records table to `records`. */
+export function decodeRecords(rows: readonly Uint8Array[], known: Schemas, records: StoredRecord[]): void {
+  for (let next = 0; next < rows.length;) {
+    const first = next;
+    let size = rows[next++].length;
+    while (next < rows.length && size + rows[next].length <= SHARED_BYTES) size += rows[next++].length;
+    decodeTogether(rows.slice(first, next), size, known, records);
+  }
 }

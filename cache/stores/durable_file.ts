@@ -4,20 +4,22 @@ import { Buffer } from "node:buffer";
 import * as fs from "node:fs";
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import process from "node:process";
 import { promisify } from "node:util";
 import { sleep } from "../../internal/timers.ts";
+import { systemCode } from "./failures.ts";
+import { append, syncToDisk, tryLockFile, WINDOWS } from "./system_calls.ts";
 
-const WINDOWS = process.platform === "win32";
 const RENAME_TRIES = 25;
 const RENAME_RETRY_MS = 20;
-/** Deno reads and writes on the main thread, so the event loop gets a turn after this much. */
+/** Deno copies what it reads or writes on the main thread, so the event loop gets a turn after this much. */
 const MAX_CALL_BYTES = 4 << 20;
 const TEMPORARY_SUFFIX = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}\.tmp$/;
+/** How a file system says that it has no way to sync a folder, or that we may only pass through this one. */
+const CANNOT_SYNC = ["EINVAL", "ENOTSUP", "EOPNOTSUPP", "ENOSYS", "EBADF", "EACCES"];
 const UNLESS_MISSING = { throwIfNoEntry: false } as const;
 
 // Plain descriptors are used, since a `FileHandle` that a program never closed would throw when it was collected.
-const [read, write, sync] = [promisify(fs.read), promisify(fs.write), promisify(fs.fsync)];
+const read = promisify(fs.read);
 
 function identify({ dev, ino, size, mtimeMs, ctimeMs }: fs.Stats): string {
   return [dev, ino, size, mtimeMs, ctimeMs].join();
@@ -61,10 +63,40 @@ async function readAll(descriptor: number, size: number): Promise<Uint8Array> {
   return bytes;
 }
 
-async function writeAll(descriptor: number, bytes: Uint8Array): Promise<void> {
-  for (let at = 0; at < bytes.length;) {
-    at += (await write(descriptor, bytes, at, Math.min(bytes.length - at, MAX_CALL_BYTES))).bytesWritten;
+/**
+ * Gives a new file the owner and the permissions of a store, as far as this user may. Otherwise one command that root
+ * ran would shut out the store's owner.
+ */
+function takeAfter(descriptor: number, { uid, gid, mode }: fs.Stats): void {
+  const own = fs.fstatSync(descriptor);
+  for (const [user, group] of [[own.uid, gid], [uid, gid]]) {
+    try {
+      if (user !== own.uid || group !== own.gid) fs.fchownSync(descriptor, user, group);
+    } catch { /* Only root may give a file away, and only a member may give it to a group. */ }
   }
+  // Whoever may read a folder must be able to enter it.
+  fs.fchmodSync(descriptor, own.isDirectory() ? mode & 0o666 | (mode & 0o444) >> 2 | 0o700 : mode & 0o777);
+}
+
+function withDescriptor(descriptor: number, work: (descriptor: number) => void): void {
+  try {
+    work(descriptor);
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
+/** Takes the lock on a store's lock file, unless another has it. A missing one is made, like the store. */
+export function lockFile(path: string, store: string): Disposable | undefined {
+  if (!fs.existsSync(path)) {
+    const model = fs.statSync(store, UNLESS_MISSING);
+    try {
+      withDescriptor(fs.openSync(path, "wx"), (descriptor) => model && takeAfter(descriptor, model));
+    } catch (error) {
+      if (systemCode(error) !== "EEXIST") throw error;
+    }
+  }
+  return tryLockFile(path);
 }
 
 /** The file's bytes, or undefined if there is no such file. A link to nothing is an error. */
@@ -81,27 +113,35 @@ export async function readIfPresent(path: string): Promise<{ bytes: Uint8Array; 
   }
 }
 
-/** The path to replace, so that a link stays a link. Missing folders on the way are made, durably. */
-export async function prepareTarget(path: string): Promise<string> {
+/** The path to replace, so that a link stays a link. Missing folders on the way are made durably, and like `store`. */
+export async function prepareTarget(path: string, store = path): Promise<string> {
   if (fs.existsSync(path)) return fs.realpathSync(path);
   const missing: string[] = [];
   for (let folder = dirname(path); !fs.statSync(folder, UNLESS_MISSING); folder = dirname(folder)) missing.push(folder);
   await mkdir(dirname(path), { recursive: true });
-  for (const folder of missing) await syncFolderOf(folder);
+  const model = WINDOWS ? undefined : fs.statSync(store, UNLESS_MISSING);
+  for (const folder of missing) {
+    if (model) withDescriptor(fs.openSync(folder, "r"), (descriptor) => takeAfter(descriptor, model));
+    await syncFolderOf(folder);
+  }
   return path;
 }
 
-/** Puts synced bytes in a file's place, keeping its permissions. If this fails, the file is as it was. */
-export async function replaceFile(path: string, pieces: Iterable<Uint8Array>): Promise<FileMark> {
-  const old = fs.statSync(path, UNLESS_MISSING);
+/** Puts synced bytes in a file's place, with the owner and permissions of `store`. If this fails, nothing has changed. */
+export async function replaceFile(path: string, pieces: Iterable<Uint8Array>, store = path): Promise<FileMark> {
+  const model = fs.statSync(store, UNLESS_MISSING);
   // A rename would go ahead over a file that its owner has made read-only. Deno's `access` needs --allow-sys.
-  if (old) fs.closeSync(fs.openSync(path, "r+"));
+  if (model) fs.closeSync(fs.openSync(store, "r+"));
   const temporary = join(dirname(path), `.${basename(path)}.${crypto.randomUUID()}.tmp`);
-  const descriptor = fs.openSync(temporary, "wx", old && 0o600);
+  const descriptor = fs.openSync(temporary, "ax", model && 0o600);
   try {
-    for (const piece of pieces) await writeAll(descriptor, piece);
-    if (old) fs.fchmodSync(descriptor, old.mode & 0o777);
-    await sync(descriptor);
+    for (const piece of pieces) {
+      for (let at = 0; at < piece.length; at += MAX_CALL_BYTES) {
+        await append(descriptor, temporary, piece.subarray(at, at + MAX_CALL_BYTES));
+      }
+    }
+    if (model) takeAfter(descriptor, model);
+    await syncToDisk(descriptor);
     await renamePatiently(temporary, path);
   } catch (error) {
     fs.closeSync(descriptor);
@@ -126,16 +166,23 @@ async function renamePatiently(from: string, to: string): Promise<void> {
     try {
       return await rename(from, to);
     } catch (error) {
-      const isHeld = WINDOWS && ["EPERM", "EACCES", "EBUSY"].includes((error as { code: string }).code);
+      if (!WINDOWS && systemCode(error) === "EBUSY") {
+        throw new Error("it is mounted on its own, so it cannot be replaced (EBUSY); mount its folder instead");
+      }
+      const isHeld = WINDOWS && ["EPERM", "EACCES", "EBUSY"].includes(systemCode(error));
       if (!isHeld || tries === RENAME_TRIES) throw error;
       await sleep(RENAME_RETRY_MS);
     }
   }
 }
 
-/** Makes a new name in a folder survive a power cut. Windows has no such call. */
+/** Makes a new name in a folder survive a power cut, where the system has a way to. */
 export async function syncFolderOf(path: string): Promise<void> {
   if (WINDOWS) return;
-  const folder = fs.openSync(dirname(path), "r");
-  await sync(folder).finally(() => fs.closeSync(folder));
+  try {
+    const folder = fs.openSync(dirname(path), "r");
+    await syncToDisk(folder).finally(() => fs.closeSync(folder));
+  } catch (error) {
+    if (!CANNOT_SYNC.includes(systemCode(error))) throw error;
+  }
 }

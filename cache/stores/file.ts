@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { checkOptions, invalidOption, pickOptions, rule, type Rules } from "../../internal/options.ts";
+import { checkOptions, invalidOption, rule, type Rules } from "../../internal/options.ts";
 import type { BackingStore } from "./port.ts";
 
 /** Options of {@linkcode fileStore}. */
@@ -45,13 +45,4 @@ export function fileStore(path: string | URL, options: FileStoreOptions = {}): B
   const name = absolutePath(path);
   // On Deno `node:fs` takes longer to load than all of this folder, and many programs want only the codecs.
   return { name, open: async () => new (await import("./file_session.ts")).FileSession(name, lockTimeoutMs) };
-}
-
-/** The store that a path names, or the store itself. Of `options`, only those of a file store are used. */
-export function toStore(given: string | URL | BackingStore, options: FileStoreOptions = {}): BackingStore {
-  if (typeof given === "string" || given instanceof URL) {
-    return fileStore(given, pickOptions(options, FILE_STORE_RULES));
-  }
-  if (typeof given?.open === "function") return given;
-  throw invalidOption("store", "a path or a BackingStore");
 }

@@ -1,42 +1,23 @@
-/** The bytes of a single-file store: `[header, catalog entries, records]`, and the two older layouts. */
+/** The bytes of a single-file store or a manifest: `[header, catalog entries, records]`, and the two older layouts. */
 
-import type { StoreContents, StoreFormat } from "./port.ts";
-import * as c from "../codec/c.ts";
-import { CacheError, type CacheErrorCode } from "../error.ts";
-import {
-  type CatalogEntry,
-  compareText,
-  createEntry,
-  decodeCatalogEntry,
-  describeByName,
-  entriesById,
-} from "../catalog.ts";
-import { readUtf8 } from "../codec/buffers.ts";
-import { CodecError, prependPath } from "../codec/error.ts";
-import { readerFor } from "../codec/compile_reader.ts";
-import type { RawRecord } from "../document.ts";
 import { quoted } from "../../internal/printable.ts";
-import { type Reader, readWhole } from "../codec/reader.ts";
-import { createRecord, readRecordTail, type StoredRecord, type StoredSchema } from "../stored_record.ts";
+import { type CatalogEntry, createEntry, decodeCatalogEntry, describeByName, entriesById } from "../catalog.ts";
+import { readUtf8 } from "../codec/buffers.ts";
+import * as c from "../codec/c.ts";
+import { readerFor } from "../codec/compile_reader.ts";
+import { CodecError, Fault, prependPath } from "../codec/error.ts";
+import { Reader } from "../codec/reader.ts";
 import { writeWhole } from "../codec/writer.ts";
+import type { RawRecord } from "../document.ts";
+import { createRecord, readRecordTail, type StoredRecord, type StoredSchema } from "../stored_record.ts";
+import { cannotOpen } from "./failures.ts";
+import { EMPTY_STORE, isDirectoryFormat, V1, V2, V3 } from "./formats.ts";
+import type { StoreContents } from "./port.ts";
+import { compareRecords } from "./sorted_records.ts";
+import { atOnce, STEP_ITEMS, type Steps } from "../../internal/slices.ts";
 
-/** The format of a new store. */
-export const V1 = "cultcache.store.v1";
-/** A later format, which a store keeps if it has it. */
-export const V3 = "cultcache.store.v3";
-
-/** A store with nothing in it. */
-export const EMPTY_STORE: StoreContents = { format: V1, catalog: [], records: [] };
-
-/** The format that a store of this one is written in. */
-export function writtenFormat(format: StoreContents["format"]): StoreFormat {
-  return format === "legacy" ? V1 : format;
-}
-
-/** The order of the records in a file. */
-export function compareRecords(a: Pick<RawRecord, "key" | "schemaId">, b: typeof a): number {
-  return compareText(a.key, b.key) || compareText(a.schemaId, b.schemaId);
-}
+/** What a caller takes some bytes for: a whole store, or the manifest of a directory store. */
+type Expected = "file" | "directory";
 
 const LEGACY_LAYOUTS = {
   array: c.slots("LegacyRecord", {
@@ -70,33 +51,50 @@ class StoreParser {
   /** By the last four bytes of their ids. Making a string of each record's id would double the time to open. */
   readonly #seen = new Map<number, SeenSchema>();
 
-  constructor(readonly reader: Reader, readonly file: Uint8Array, readonly path: string) {}
+  readonly reader = new Reader();
+  #format: StoreContents["format"] = V1;
 
-  parse(): StoreContents {
+  constructor(readonly file: Uint8Array, readonly path: string, readonly expected: Expected) {
+    this.reader.open(file);
+  }
+
+  *parse(): Steps<StoreContents> {
     const { reader, path } = this;
     const count = reader.arrayHeader(1, "a CultCache store (an array)");
-    if (count === 0) return EMPTY_STORE;
-    const family = reader.family();
-    if (family === "array" || family === "map") return this.#legacy(family, count);
-    const format = reader.string("a format header");
-    if (format !== V1 && format !== V3) {
-      throw refusal("unsupported_format", path, `its format is ${quoted(format)}, not ${V1} or ${V3}`);
-    }
-    if (count !== 3) throw refusal("damaged", path, `it has ${count} parts instead of 3`);
-    const catalog = this.#list("catalog", reader.arrayHeader(2), () => {
+    const family = count === 0 ? "array" : reader.family();
+    const isLegacy = family === "array" || family === "map";
+    const format = this.#format = this.#checkFormat(isLegacy ? undefined : reader.string("a format header"));
+    if (isLegacy) return count === 0 ? EMPTY_STORE : yield* this.#legacy(family, count);
+    if (count !== 3) throw cannotOpen("damaged", path, `it has ${count} parts instead of 3`);
+    const catalog = yield* this.#list("catalog", reader.arrayHeader(2), () => {
       const start = reader.offset;
       reader.skip(3);
       return decodeCatalogEntry(this.file.subarray(start, reader.offset));
     });
     this.#entries = entriesById(catalog);
-    const records = this.#list("records", reader.arrayHeader(2), () => this.#record());
-    return { format, catalog, records: this.#inOrder(records) };
+    const records = yield* this.#list("records", reader.arrayHeader(2), () => this.#record());
+    return { format, catalog, records: yield* this.#inOrder(records) };
   }
 
-  #list<T>(part: string, count: number, read: () => T): T[] {
+  #checkFormat(header: string | undefined): StoreContents["format"] {
+    const format = header ?? "legacy";
+    const isFile = header === undefined || header === V1 || header === V2 || header === V3;
+    if (this.expected === "file" ? isFile : isDirectoryFormat(format)) return format as StoreContents["format"];
+    const reason = isFile
+      ? "it is a single file, not a directory store; open it by its path"
+      : isDirectoryFormat(format)
+      ? "it is the manifest of a directory store, whose records are in a folder beside it; open it by its path"
+      : `its format is ${quoted(format)}, which this build does not know`;
+    throw cannotOpen("unsupported_format", this.path, reason);
+  }
+
+  *#list<T>(part: string, count: number, read: () => T): Steps<T[]> {
     const items: T[] = [];
+    const readUpTo = (end: number): void => {
+      while (items.length < end) items.push(read());
+    };
     try {
-      while (items.length < count) items.push(read());
+      while (items.length < count) yield readUpTo(Math.min(count, items.length + STEP_ITEMS));
     } catch (thrown) {
       throw prependPath(thrown, part, items.length);
     }
@@ -106,19 +104,21 @@ class StoreParser {
   #record(): StoredRecord {
     const { reader } = this;
     const start = reader.offset;
+    let isVariant = false;
     if (reader.bytes[reader.pos] === 0x94) reader.pos++;
-    else this.#unusualHeader();
+    else isVariant = this.#unusualHeader();
     const key = reader.string();
-    return readRecordTail(reader, this.file, start, key, this.#schema(key));
+    return readRecordTail(reader, this.file, start, key, this.#schema(key), isVariant);
   }
 
-  #unusualHeader(): void {
+  /** Says whether the record is a variant. */
+  #unusualHeader(): boolean {
     const { reader, path } = this;
     const record = `the record at byte ${reader.offset}`;
     const slots = reader.arrayHeader(3, "a record (an array)");
-    if (slots < 4) throw refusal("damaged", path, `${record} has ${slots} slots instead of 4`);
-    if (slots === 4) return;
-    throw refusal("unsupported_format", path, `${record} has ${slots} slots, so it is a variant or of a newer format`);
+    if (slots < 4) throw cannotOpen("damaged", path, `${record} has ${slots} slots instead of 4`);
+    if (slots === 4 || slots === 5 && (this.#format === V2 || this.#format === V3)) return slots === 5;
+    throw cannotOpen("unsupported_format", path, `${record} has ${slots} slots, which ${this.#format} does not allow`);
   }
 
   #schema(key: string): StoredSchema {
@@ -132,62 +132,75 @@ class StoreParser {
     const schemaId = readUtf8(reader.bytes, pos, reader.pos);
     const entry = this.#entries.get(schemaId);
     if (!entry) {
-      throw refusal("damaged", this.path, `its catalog lacks the schema ${quoted(schemaId)} of ${quoted(key)}`);
+      throw cannotOpen("damaged", this.path, `its catalog lacks the schema ${quoted(schemaId)} of ${quoted(key)}`);
     }
     const schema = { schemaId: schemaId === entry.schemaId ? entry.schemaId : schemaId, entry, pos, length };
     if (length >= 4) this.#seen.set(ending, schema);
     return schema;
   }
 
-  #legacy(layout: "array" | "map", count: number): StoreContents {
+  *#legacy(layout: "array" | "map", count: number): Steps<StoreContents> {
     const { reader } = this;
     const read = readerFor(LEGACY_LAYOUTS[layout].shape);
     const entries = new Map<string, CatalogEntry>();
-    const records = this.#list("records", count, () => {
+    const records = yield* this.#list("records", count, () => {
       const { key, type, payload, storedAt } = read(reader, 2) as RawRecord & { type: string };
       if (reader.readOnly) {
-        throw refusal("unsupported_format", this.path, `its record ${quoted(key)} has parts that v1 cannot hold`);
+        throw cannotOpen("unsupported_format", this.path, `its record ${quoted(key)} has parts that v1 cannot hold`);
       }
       const entry = entries.getOrInsertComputed(type, () => createEntry(describeByName(type)));
       return createRecord({ key, schemaId: type, storedAt, payload }, entry);
     });
-    return { format: "legacy", catalog: [...entries.values()], records: this.#inOrder(records) };
+    return { format: "legacy", catalog: [...entries.values()], records: yield* this.#inOrder(records) };
   }
 
-  #inOrder(records: StoredRecord[]): StoredRecord[] {
-    const misplaced = () => records.find((record, at) => at > 0 && compareRecords(records[at - 1], record) >= 0);
-    if (!misplaced()) return records;
-    records.sort(compareRecords);
-    const repeat = misplaced();
+  *#inOrder(records: StoredRecord[]): Steps<StoredRecord[]> {
+    if (!(yield* firstMisplaced(records))) return records;
+    const repeat = yield* firstMisplaced(records.sort(compareRecords));
     if (!repeat) return records;
     const reason = `it holds ${quoted(repeat.key)} twice under the schema ${quoted(repeat.schemaId)}`;
-    throw refusal("damaged", this.path, reason);
+    throw cannotOpen("damaged", this.path, reason);
   }
 }
 
-function refusal(code: CacheErrorCode, path: string, reason: string, cause?: unknown): CacheError {
-  return new CacheError(code, `Cannot open ${path}: ${reason}`, { path, cause });
+function* firstMisplaced(records: readonly StoredRecord[]): Steps<StoredRecord | undefined> {
+  for (let at = 1; at < records.length; at++) {
+    if (compareRecords(records[at - 1], records[at]) >= 0) return records[at];
+    if (at % STEP_ITEMS === 0) yield;
+  }
 }
 
-/** Parses a store. The records are in key order and refer to `file`, which must not change afterwards. */
-export function decodeStore(file: Uint8Array, path: string): StoreContents {
-  if (file.length === 0) throw refusal("damaged", path, "it is empty, as an interrupted write leaves a file");
+/** Parses a store or a manifest. The records are in key order and refer to `file`, which must not change afterwards. */
+export function* parseStore(file: Uint8Array, path: string, expected: Expected): Steps<StoreContents> {
+  if (file.length === 0) throw cannotOpen("damaged", path, "it is empty, as an interrupted write leaves a file");
+  const parser = new StoreParser(file, path, expected);
+  const { reader } = parser;
   try {
-    return readWhole("store", (reader) => new StoreParser(reader, file, path).parse(), file).value;
-  } catch (error) {
+    const contents = yield* parser.parse();
+    if (reader.pos === reader.end) return contents;
+    throw reader.fault("trailing_bytes", "the end of the input", `${reader.end - reader.pos} more bytes`);
+  } catch (thrown) {
+    const error = thrown instanceof Fault ? new CodecError("decode", "store", thrown.facts, thrown.path) : thrown;
     if (!(error instanceof CodecError)) throw error;
-    throw refusal("damaged", path, `it is damaged or is not a CultCache store (${error.message})`, error);
+    throw cannotOpen("damaged", path, `it is damaged or is not a CultCache store (${error.message})`, error);
   }
+}
+
+/** Parses a single-file store without a pause. */
+export function decodeStore(file: Uint8Array, path: string): StoreContents {
+  return atOnce(parseStore(file, path, "file"));
 }
 
 /** Ranges shorter than this are gathered, since a write of their own would cost more than the copy. */
 const GATHERED_BYTES = 256 * 1024;
+/** A range ends after this much, so that finding its end takes no noticeable time. */
+const RANGE_BYTES = 4 << 20;
 
 /** The bytes of a store, in pieces. A piece is valid until the next one is asked for. */
 export function* encodeStore({ format, catalog, records }: StoreContents): Generator<Uint8Array> {
   const head = writeWhole("store", (writer) => {
     writer.arrayHeader(3, 1);
-    writer.string(writtenFormat(format));
+    writer.string(format);
     writer.arrayHeader(catalog.length, 2);
     for (const entry of catalog) writer.raw(entry.encoded);
     writer.arrayHeader(records.length, 2);
@@ -197,7 +210,7 @@ export function* encodeStore({ format, catalog, records }: StoreContents): Gener
   let used = head.length;
   for (let next = 0; next < records.length;) {
     let { source, start, end } = records[next++];
-    while (next < records.length && records[next].start === end && records[next].source === source) {
+    while (end - start < RANGE_BYTES && records[next]?.start === end && records[next].source === source) {
       end = records[next++].end;
     }
     const range = end - start === source.length ? source : source.subarray(start, end);

@@ -1,81 +1,84 @@
-import type { StoreChange, StoreContents, StoreNews, StoreSession, StoreWrite } from "./port.ts";
-import { CacheError } from "../error.ts";
-import { catalogOf } from "../catalog.ts";
 import {
   type FileMark,
+  lockFile,
   prepareTarget,
   readIfPresent,
   removeLeftovers,
   replaceFile,
   syncFolderOf,
 } from "./durable_file.ts";
-import { StoreLock } from "./file_lock.ts";
-import { compareRecords, decodeStore, EMPTY_STORE, encodeStore, writtenFormat } from "./file_format.ts";
-import type { StoredRecord } from "../stored_record.ts";
+import { attempt, removed } from "./failures.ts";
+import { encodeStore, parseStore } from "./file_format.ts";
+import { EMPTY_STORE, writtenFormat } from "./formats.ts";
+import type { Decide, StoreContents, StoreNews, StoreSession } from "./port.ts";
+import { differences, merge } from "./sorted_records.ts";
+import { PolledLock } from "./polled_lock.ts";
+import { eachInSteps, inSlices, type Steps } from "../../internal/slices.ts";
 
-/** Applies changes to records that are in order, comparing only a few of them for each change. */
-function merge(records: readonly StoredRecord[], changes: readonly StoreChange[]): StoredRecord[] {
-  const merged: StoredRecord[] = [];
-  let next = 0;
-  for (const change of changes.toSorted(compareRecords)) {
-    let low = next;
-    for (let high = records.length; low < high;) {
-      const middle = (low + high) >>> 1;
-      if (compareRecords(records[middle], change) < 0) low = middle + 1;
-      else high = middle;
-    }
-    while (next < low) merged.push(records[next++]);
-    if (next < records.length && compareRecords(records[next], change) === 0) next++;
-    if (change.record) merged.push(change.record);
-  }
-  return merged.concat(records.slice(next));
-}
+/** How often a waiter tries a file's lock, as upstream does. */
+export const FILE_POLL_MS = 10;
+/** Records lie in the bytes of the file that was read, until they use less than this share of them. */
+const MIN_LIVE_SHARE = 1 / 4;
 
 /** A hold on one store file. */
 export class FileSession implements StoreSession {
-  #contents: StoreContents = EMPTY_STORE;
-  /** The file that `#contents` came from or became. Without it, the next read starts afresh. */
+  /** What has been told or written. Undefined until there has been a file. */
+  #contents: StoreContents | undefined;
+  /** The bytes of a file that was read, while records lie in them. */
+  #source: Uint8Array | undefined;
+  /** The file that `#contents` came from or became. Without it, the next read parses whatever is there. */
   #mark: FileMark | undefined;
-  #hasExisted = false;
   #hasSwept = false;
-  readonly #lock: StoreLock;
+  readonly #lock: PolledLock;
 
   constructor(readonly path: string, lockTimeoutMs: number) {
-    this.#lock = new StoreLock(lockTimeoutMs);
+    this.#lock = new PolledLock(path, lockTimeoutMs, FILE_POLL_MS);
   }
 
   /** It takes no lock, since writers replace the file whole. */
-  async read(): Promise<StoreNews> {
+  read(): Promise<StoreNews> {
     const { path } = this;
-    if (await this.#io("read", () => this.#mark?.isAt(path))) return { commits: [] };
-    this.#forget();
-    const file = await this.#io("read", () => readIfPresent(path));
-    if (!file && this.#hasExisted) {
-      // Starting again from nothing would drop every record, from memory too, and report success.
-      const message = `Cannot use ${path}: it has been removed since it was read; open it again to start anew`;
-      throw new CacheError("io", message, { path });
-    }
-    if (file) await this.#adopt(file.mark, () => decodeStore(file.bytes, path));
-    return { contents: this.#contents, commits: [] };
+    return attempt("read", path, async () => {
+      if (this.#mark?.isAt(path)) return { commits: [] };
+      this.#forget();
+      const file = await readIfPresent(path);
+      if (!file && this.#contents) throw removed(path);
+      if (!file) return { contents: EMPTY_STORE, commits: [] };
+      try {
+        const news = await inSlices(this.#adopt(file.bytes));
+        this.#mark = file.mark;
+        return news;
+      } catch (error) {
+        file.mark.release();
+        throw error;
+      }
+    });
   }
 
-  async write(decide: (news: StoreNews) => StoreWrite | undefined): Promise<void> {
-    const target = await this.#io("write", () => prepareTarget(this.path));
-    using _lock = await this.#io("lock", () => this.#lock.take(target));
-    const write = decide(await this.read());
+  async write(decide: Decide): Promise<void> {
+    const { path } = this;
+    const target = await attempt("write", path, () => prepareTarget(path));
+    using _lock = await attempt("lock", path, () => this.#lock.take(() => lockFile(`${target}.lock`, target)));
+    const write = await decide(await this.read());
     if (!write) return;
-    const records = merge(this.#contents.records, write.changes);
-    const format = write.format ?? writtenFormat(this.#contents.format);
-    const contents = { format, catalog: catalogOf(records), records };
-    if (!this.#hasSwept) await this.#io("write", () => removeLeftovers(target));
-    this.#hasSwept = true;
-    // Closing the old file first leaves the slow freeing of its blocks to the rename, which runs off the main thread.
-    this.#forget();
-    const mark = await this.#io("write", () => replaceFile(target, encodeStore(contents)));
-    await this.#adopt(mark, async () => {
-      await this.#io("sync the folder of", () => syncFolderOf(target), "not_durable");
-      return contents;
+    const { records, format } = this.#contents ?? EMPTY_STORE;
+    const contents = await inSlices(merge(records, write.changes, write.format ?? writtenFormat(format)));
+    const mark = await attempt("write", path, async () => {
+      if (!this.#hasSwept) await removeLeftovers(target);
+      this.#hasSwept = true;
+      // Closing the old file first leaves the slow freeing of its blocks to the rename, which runs off the main thread.
+      this.#forget();
+      return await replaceFile(target, encodeStore(contents));
     });
+    try {
+      await attempt("sync the folder of", path, () => syncFolderOf(target), "not_durable");
+    } catch (error) {
+      this.#contents ??= EMPTY_STORE;
+      mark.release();
+      throw error;
+    }
+    this.#mark = mark;
+    await inSlices(this.#keep(contents));
   }
 
   close(): Promise<void> {
@@ -87,25 +90,27 @@ export class FileSession implements StoreSession {
     this.#mark = undefined;
   }
 
-  /** Takes a file as the latest, unless `confirm` fails. */
-  async #adopt(mark: FileMark, confirm: () => StoreContents | Promise<StoreContents>): Promise<void> {
-    this.#hasExisted = true;
-    this.#mark = mark;
-    try {
-      this.#contents = await confirm();
-    } catch (error) {
-      this.#forget();
-      throw error;
+  /** Tells only what another writer changed, unless that is most of the file, so that its bytes need not be kept. */
+  *#adopt(bytes: Uint8Array): Steps<StoreNews> {
+    const contents = yield* parseStore(bytes, this.path, "file");
+    const changes = this.#contents && (yield* differences(this.#contents, contents));
+    if (!changes || changes.length > contents.records.length / 2) {
+      [this.#contents, this.#source] = [contents, bytes];
+      return { contents, commits: [] };
     }
+    yield* eachInSteps(changes, ({ record }) => record?.detach());
+    yield* this.#keep(yield* merge(this.#contents!.records, changes, contents.format));
+    return { commits: changes.length > 0 ? [changes] : [] };
   }
 
-  async #io<T>(action: string, work: () => T | Promise<T>, code: "io" | "not_durable" = "io"): Promise<T> {
-    try {
-      return await work();
-    } catch (cause) {
-      if (cause instanceof CacheError) throw cause;
-      const { path } = this;
-      throw new CacheError(code, `Cannot ${action} ${path}: ${(cause as Error).message}`, { path, cause });
-    }
+  *#keep(contents: StoreContents): Steps {
+    this.#contents = contents;
+    const source = this.#source;
+    if (!source) return;
+    let live = 0;
+    yield* eachInSteps(contents.records, (record) => record.source === source && (live += record.end - record.start));
+    if (live >= source.length * MIN_LIVE_SHARE) return;
+    yield* eachInSteps(contents.records, (record) => record.detach());
+    this.#source = undefined;
   }
 }

@@ -1,6 +1,6 @@
 import type { BackingStore, StoreChange, StoreFormat, StoreNews, StoreSession } from "./port.ts";
 import { catalogOf } from "../catalog.ts";
-import { V1 } from "./file_format.ts";
+import { V1 } from "./formats.ts";
 import type { StoredRecord } from "../stored_record.ts";
 
 /** A session that falls further behind is given everything afresh. */
@@ -31,6 +31,8 @@ export function memoryStore(): BackingStore {
   const schemas = new Map<string, Map<string, StoredRecord>>();
   const followers = new Set<Follower>();
   let format: StoreFormat = V1;
+  /** Settles when the last write so far has ended. */
+  let lock: Promise<unknown> = Promise.resolve();
 
   function tell(follower: Follower): StoreNews {
     const commits = follower.untold;
@@ -57,13 +59,15 @@ export function memoryStore(): BackingStore {
     followers.add(follower);
     return {
       read: () => Promise.resolve(tell(follower)),
-      // Nothing is awaited between catching up and committing, which is all the lock that memory needs.
-      write: (decide) =>
-        Promise.try(() => {
-          const write = decide(tell(follower));
+      write(decide) {
+        const written = lock.then(async () => {
+          const write = await decide(tell(follower));
           format = write?.format ?? format;
           if (write) commit(write.changes, follower);
-        }),
+        });
+        lock = written.catch(() => {});
+        return written;
+      },
       close: () => Promise.resolve(void followers.delete(follower)),
     };
   }

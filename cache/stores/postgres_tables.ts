@@ -1,193 +1,230 @@
-/** A store's tables, and every statement that touches them. */
+/**
+ * A store's tables in PostgreSQL, and every statement that touches them.
+ *
+ * Under the lock each round trip is one message of plain SQL. PostgreSQL times a silent client only between such
+ * messages, so one that stopped half-way through a prepared statement would keep the lock for ever. Nothing outlasts
+ * a transaction, either, which lets a pooler share the connection. Values enter the text only as numbers or hex.
+ */
 
 import { Buffer } from "node:buffer";
-import type { PendingQuery, ReservedSql, Row } from "postgres";
-import type { StoreChange, StoreContents, StoreFormat, StoreWrite } from "./port.ts";
+import { PostgresError, type ReservedSql } from "postgres";
+import { sha256 } from "../../internal/sha256.ts";
 import { CacheError } from "../error.ts";
-import { catalogOf, decodeCatalogEntry } from "../catalog.ts";
-import { decodePiece, decodeRecords, encodeCommit, type Piece, type Schemas } from "./postgres_log.ts";
-import { quoted } from "../../internal/printable.ts";
-import { V1, V3 } from "./file_format.ts";
 import type { StoredRecord } from "../stored_record.ts";
+import { decodeRecords } from "./change_log.ts";
+import { V1 } from "./formats.ts";
+import type { StoreFormat } from "./port.ts";
+import {
+  checkFormat,
+  type Head,
+  headOf,
+  isUsable,
+  LAYOUT,
+  loaded,
+  type Progress,
+  replay,
+  ROWS_PER_FETCH,
+  type StagedPiece,
+} from "./tables.ts";
+import { inSlices } from "../../internal/slices.ts";
 
-/** A statement that is sent once it is awaited or put in a batch. */
-export type Statement = PendingQuery<Row[]>;
-
-/** How far a session has read. */
-export interface Head {
-  /** How many bytes had ever been logged by the end of the last commit. */
-  readonly position: number;
-  /** That commit's random id, which tells apart the histories before and after a backup was restored. */
-  readonly commit: string;
-  readonly schemas: Schemas;
+/** What the statements need of a store's options. */
+export interface TableSettings {
+  readonly schema: string;
+  readonly lockTimeoutMs: number;
+  readonly stallTimeoutMs: number;
 }
 
-/** The version of the tables. A build that changes them raises it, and older builds then refuse to go on. */
-const LAYOUT = 1;
-/** What a row of the log is counted as beyond its changes, which also gives an empty commit a position of its own. */
-const LOG_ROW_BYTES = 64;
-/** The log is trimmed each time it has grown by this share of its limit. */
-const TRIM_SHARE = 1 / 64;
-const ROWS_PER_FETCH = 2000;
+/** What a connection leads to. */
+export interface Link {
+  /** Whether a pooler is between, so that the next transaction may be run by another process. */
+  readonly isPooled: boolean;
+  /** Whether the database can give up on a client that has stopped reading. It can over TCP, on Linux. */
+  readonly timesOutSends: boolean;
+}
+
 /** The advisory lock under which tables are created: "cultwire" in ASCII. */
 const CREATION_LOCK = "7166753629505417829";
+/** Every reader queues behind a change of a table, so that waits no longer than this for a backup to let go. */
+const MIGRATION_WAIT_MS = 1000;
 
-/** An array as PostgreSQL reads it. The client would quote and escape each number. */
-const listOf = (numbers: readonly number[]): string => `{${numbers.join()}}`;
+/** A larger piece is sent a statement at a time, since together they could outgrow a string. */
+const MAX_JOINED_BYTES = 16 << 20;
 
-function checkFormat([store]: readonly Row[]): StoreFormat {
-  if (!store) throw new CacheError("damaged", "its table named store is empty");
-  const { layout, format } = store;
-  if (layout !== LAYOUT) {
-    throw new CacheError("unsupported_format", `its tables have layout ${layout}, and this build knows only ${LAYOUT}`);
-  }
-  if (format === V1 || format === V3) return format;
-  throw new CacheError("unsupported_format", `its format is ${quoted(format)}, not ${V1} or ${V3}`);
+// deno-lint-ignore no-explicit-any
+type Rows = any[];
+
+const bytesOf = (bytes: Uint8Array): string => `E'\\\\x${bytes.toHex()}'`;
+const textOf = (text: string): string => `convert_from(${bytesOf(Buffer.from(text))}, 'UTF8')`;
+
+/** An index refuses long values, so a long id is filed under its hash, behind a byte that MessagePack never uses. */
+function idOf(id: Uint8Array): string {
+  return bytesOf(id.length <= 256 ? id : Uint8Array.fromHex(`c1${sha256(id)}`));
+}
+
+/** Finds out what a new connection leads to. A pooler announces a process id of its own making. */
+export async function probe(sql: ReservedSql): Promise<Link> {
+  const rows = await sql.unsafe(
+    "select pg_backend_pid() as pid, inet_client_addr() is not null and version() like '%linux%' as timed",
+  );
+  return { isPooled: rows[0].pid !== rows.state.pid, timesOutSends: rows[0].timed };
 }
 
 /** The tables in one schema, as one connection reaches them. */
 export class Tables {
-  readonly #in;
+  readonly #in: string;
+  readonly #name: string;
+  /** Statistics lag behind a growing log, so the planner is told to use the indexes. */
+  readonly #settings: string;
+  readonly #begin: string;
 
-  constructor(readonly sql: ReservedSql, readonly schema: string) {
-    this.#in = sql.identifier(schema);
+  constructor(
+    readonly sql: ReservedSql,
+    { schema, lockTimeoutMs, stallTimeoutMs }: TableSettings,
+    readonly link: Link,
+  ) {
+    this.#in = `"${schema.replaceAll('"', '""')}"`;
+    this.#name = textOf(schema);
+    this.#settings = `set local lock_timeout = ${lockTimeoutMs}; set local enable_seqscan = off; set local jit = off;`;
+    this.#begin = `${this.#settings} set local idle_in_transaction_session_timeout = ${stallTimeoutMs};
+      ${link.timesOutSends ? `set local tcp_user_timeout = ${stallTimeoutMs};` : ""}`;
+  }
+
+  /** Runs statements in one round trip, and gives the rows of each. */
+  async run(statements: string): Promise<Rows[]> {
+    const results: Rows = await this.sql.unsafe(statements);
+    return Array.isArray(results[0]) ? results : [results];
+  }
+
+  /** Asks to be told of every commit, for as long as the connection lasts. */
+  async listen(): Promise<void> {
+    await this.run(`listen ${this.#in}`);
   }
 
   /** Creates them, or else fails, unless they exist. What exists already needs no right to create. */
   async ensure(mayCreate: boolean): Promise<void> {
-    const { sql, schema } = this;
-    const [, , [{ has_schema, has_tables }]] = await sql.batch([
-      sql`begin isolation level read committed`,
-      sql`select pg_advisory_xact_lock(${CREATION_LOCK})`,
-      sql`
-        select exists (select from pg_namespace where nspname = ${schema}) as has_schema,
-          exists (select from pg_tables where schemaname = ${schema} and tablename = 'store') as has_tables`,
-    ]);
-    if (!has_tables && !mayCreate) throw new CacheError("io", "there is no such store");
-    if (!has_schema) await sql`create schema ${this.#in}`;
-    if (!has_tables) {
-      await sql`create table ${this.#in}.store (layout integer primary key, format text not null)`;
-      await sql`
-        create table ${this.#in}.catalog (
-          id bytea primary key generated always as (sha256(schema_id)) stored,
-          schema_id bytea not null,
-          entry bytea not null
-        )`;
-      // The spare room lets a record be replaced within its page, without touching the index.
-      await sql`create table ${this.#in}.records (id bytea primary key, record bytea not null) with (fillfactor = 85)`;
-      await sql`create table ${this.#in}.log (position bigint primary key, commit uuid not null, changes bytea not null)`;
-      // The log is short-lived, so compressing it would only hold the lock for longer.
-      await sql`alter table ${this.#in}.log alter changes set storage external`;
-      await sql`insert into ${this.#in}.store values (${LAYOUT}, ${V1})`;
-      await sql`insert into ${this.#in}.log values (0, ${crypto.randomUUID()}, '')`;
-    }
-    await sql`commit`;
+    const survey = `
+      select exists (select from pg_namespace where nspname = ${this.#name}) as has_schema,
+        exists (select from pg_tables where schemaname = ${this.#name} and tablename = 'store') as has_tables,
+        exists (
+          select from pg_attribute join pg_class on pg_class.oid = attrelid join pg_namespace n on n.oid = relnamespace
+          where nspname = ${this.#name} and relname = 'catalog' and attname = 'id' and attgenerated <> ''
+            and pg_has_role(relowner, 'usage')
+        ) as may_migrate`;
+    const [[first]] = await this.run(survey);
+    if (!first.has_tables && !mayCreate) throw new CacheError("io", "there is no such store");
+    if (!mayCreate || first.has_tables && !first.may_migrate) return;
+    const [now] = (await this.run(`
+      begin isolation level read committed; ${this.#begin} select pg_advisory_xact_lock(${CREATION_LOCK}); ${survey}`))
+      .at(-1)!;
+    if (!now.has_tables) await this.#create(now.has_schema);
+    else if (now.may_migrate) await this.#migrate();
+    await this.run("commit");
   }
 
-  /** Begins a transaction that excludes other writers but no reader, and sees every commit from before it won. */
-  lock(): Statement[] {
-    const { sql } = this;
-    return [sql`begin isolation level read committed`, sql`lock table ${this.#in}.store in exclusive mode`];
+  /**
+   * Reads the commits after `head`. With `lock` it first begins a transaction that excludes other writers but no
+   * reader, and sees every commit from before it won. Undefined if the log cannot say, or has grown past `maxBytes`.
+   */
+  async follow(head: Head, lock = false, maxBytes = Infinity): Promise<Progress | undefined> {
+    const { position } = head;
+    const locking =
+      `begin isolation level read committed; ${this.#begin} lock table ${this.#in}.store in exclusive mode;`;
+    const isNear = `and not exists (select from ${this.#in}.log where position > ${position + maxBytes})`;
+    const results = await this.run(`${lock ? locking : this.#settings}
+      select position, commit, case when position > ${position} then changes end as changes from ${this.#in}.log
+      where position >= ${position} and ${isUsable(`${this.#in}.store`)} ${maxBytes < Infinity ? isNear : ""}
+      order by position`);
+    return await inSlices(replay(head, results.at(-1)!));
   }
 
-  /** Runs `first`, and reads the commits after `head` in the same round trip. Undefined if only `load` can go on. */
-  async follow(head: Head, first: Statement[]): Promise<{ head: Head; commits: StoreChange[][] } | undefined> {
-    const { sql } = this;
-    let { position, commit } = head;
-    const results = await sql.batch([
-      ...first,
-      sql`
-        select position, commit, case when position > ${position} then changes end as changes from ${this.#in}.log
-        where position >= ${position}
-          and exists (select from ${this.#in}.log where position = ${position} and commit = ${commit})
-          and exists (select from ${this.#in}.store where layout = ${LAYOUT} and format in (${V1}, ${V3}))
-        order by position`,
-    ]);
-    const [anchor, ...rows] = results.at(-1)!;
-    if (!anchor) return undefined;
-    const schemas = new Map(head.schemas);
-    const commits: StoreChange[][] = [];
-    for (const row of rows) {
-      position += LOG_ROW_BYTES + row.changes.length;
-      if (Number(row.position) !== position) return undefined;
-      if (row.commit !== commit) commits.push([]);
-      commit = row.commit;
-      decodePiece(row.changes, schemas, commits.at(-1)!);
-    }
-    return { head: { position, commit, schemas }, commits };
-  }
-
-  /** Reads everything, within a transaction that has the lock or one snapshot. */
-  async load(): Promise<{ head: Head; contents: StoreContents }> {
-    const { sql } = this;
-    const format = checkFormat(await sql`select layout, format from ${this.#in}.store`);
-    const [[last], catalog] = await sql.batch([
-      sql`select position, commit from ${this.#in}.log order by position desc limit 1`,
-      sql`select schema_id, entry from ${this.#in}.catalog`,
-      sql`declare every_record no scroll cursor for select record from ${this.#in}.records`,
-    ]);
-    if (!last) throw new CacheError("damaged", "its table named log is empty");
-    const schemas: Schemas = new Map();
-    for (const row of catalog) {
-      const schemaId = row.schema_id.toString();
-      schemas.set(schemaId, { schemaId, entry: decodeCatalogEntry(row.entry) });
-    }
+  /** Reads everything: from one snapshot, or within a transaction that has the lock. */
+  async load(hasLock = false): Promise<Progress> {
+    const snapshot = hasLock ? "" : `begin isolation level repeatable read read only; ${this.#begin}`;
+    const format = checkFormat((await this.run(`${snapshot} select layout, format from ${this.#in}.store`)).at(-1)![0]);
+    const [[last], catalog] = await this.run(`
+      select position, commit from ${this.#in}.log order by position desc limit 1;
+      select schema_id, entry from ${this.#in}.catalog;
+      declare every_record no scroll cursor for select record from ${this.#in}.records`);
+    const head = headOf(last, catalog);
     const records: StoredRecord[] = [];
+    // Only a prepared statement gets its bytes as they are, and not as hex.
+    const prepare = !hasLock && !this.link.isPooled;
     for (let count = ROWS_PER_FETCH; count === ROWS_PER_FETCH;) {
-      const rows = await sql`fetch ${sql.unsafe(`${ROWS_PER_FETCH}`)} from every_record`;
-      decodeRecords(rows.map((row) => row.record), schemas, records);
+      const rows = await this.sql.unsafe(`fetch ${ROWS_PER_FETCH} from every_record`, [], {
+        prepare,
+        simple: !prepare,
+      });
+      decodeRecords(rows.map((row) => row.record), head.schemas, records);
       count = rows.length;
     }
-    const head = { position: Number(last.position), commit: last.commit, schemas };
-    return { head, contents: { format, catalog: catalogOf(records), records } };
+    if (!hasLock) await this.run("commit");
+    return loaded(head, format, records);
   }
 
-  /** Sends all but the last piece of a commit. It gives the statements that finish it, and the head that follows. */
-  async stage(
-    head: Head,
-    { changes, format }: StoreWrite,
-    maxLogBytes: number,
-  ): Promise<{ head: Head; finish: Statement[] }> {
-    const { sql } = this;
-    const commit = crypto.randomUUID();
-    const schemas = new Map(head.schemas);
-    let { position } = head;
-    let statements: Statement[] = [];
-    for (const piece of encodeCommit(changes, schemas)) {
-      if (statements.length > 0) await sql.batch(statements);
-      position += LOG_ROW_BYTES + piece.bytes.length;
-      statements = piece.schemas.map(({ schemaId, entry }) =>
-        sql`
-          insert into ${this.#in}.catalog (schema_id, entry) values (${Buffer.from(schemaId)}, ${entry.encoded})
-          on conflict (id) do update set entry = excluded.entry`
-      );
-      statements.push(this.#apply(piece, position, commit));
+  /** Stores one piece of a commit. With the last it commits, and waits for the flush whatever the role's defaults. */
+  async store(piece: StagedPiece, format: StoreFormat | undefined): Promise<void> {
+    const statements = piece.schemas.map(({ schemaId, entry }) => `
+      insert into ${this.#in}.catalog (schema_id, entry)
+      values (${bytesOf(Buffer.from(schemaId))}, ${bytesOf(entry.encoded)})
+      on conflict (id) do update set entry = excluded.entry`);
+    statements.push(...this.#apply(piece));
+    if (piece.trimBefore !== undefined) {
+      statements.push(`delete from ${this.#in}.log where position < ${piece.trimBefore}`);
     }
-    if (format) statements.push(sql`update ${this.#in}.store set format = ${format}`);
-    const step = maxLogBytes * TRIM_SHARE;
-    if (Math.floor(position / step) > Math.floor(head.position / step)) {
-      statements.push(sql`delete from ${this.#in}.log where position < ${position - maxLogBytes}`);
+    if (piece.isLast) {
+      if (format) statements.push(`update ${this.#in}.store set format = ${textOf(format)}`);
+      // A commit that no standby has confirmed is told only by a warning, which a role's defaults could hide.
+      statements.unshift(`
+        select pg_notify(${this.#name}, '${piece.head.position}'), set_config('client_min_messages', 'warning', true),
+          set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`);
+      statements.push("commit");
     }
-    return { head: { position, commit, schemas }, finish: [...statements, sql`commit`] };
+    for (const text of piece.bytes.length > MAX_JOINED_BYTES ? statements : [statements.join(";")]) {
+      await this.run(text);
+    }
   }
 
-  /** An index refuses long values, so a long key is filed under its hash, behind a byte that MessagePack never uses. */
-  #apply({ bytes, starts, splits, ends }: Piece, position: number, commit: string): Statement {
-    return this.sql`
-      with piece as (select decode(${bytes.toBase64()}, 'base64') as bytes),
-      change as (
-        select case when length(id) <= 256 then id else decode('c1', 'hex') || sha256(id) end as id,
-          nullif(substr(bytes, split + 1, stop - split), decode('c0', 'hex')) as record
-        from piece, unnest(${listOf(starts)}::integer[], ${listOf(splits)}::integer[], ${listOf(ends)}::integer[])
-          as cut (start, split, stop),
-          lateral (select substr(bytes, start + 1, split - start) as id) as named
-      ),
-      stored as (
-        insert into ${this.#in}.records select id, record from change where record is not null
-        on conflict (id) do update set record = excluded.record
-      ),
-      removed as (delete from ${this.#in}.records where id = any (array(select id from change where record is null))),
-      logged as (insert into ${this.#in}.log select ${position}, ${commit}, bytes from piece returning position)
-      select pg_notify(${this.schema}, position::text) from logged`;
+  *#apply({ bytes, changes, head }: StagedPiece): Generator<string> {
+    const stored = changes.flatMap(({ id, record }) => record ? `(${idOf(id)}, ${bytesOf(record)})` : []);
+    const removed = changes.flatMap(({ id, record }) => record ? [] : idOf(id));
+    if (stored.length > 0) {
+      yield `insert into ${this.#in}.records values ${stored} on conflict (id) do update set record = excluded.record`;
+    }
+    if (removed.length > 0) yield `delete from ${this.#in}.records where id in (${removed})`;
+    yield `insert into ${this.#in}.log values (${head.position}, '${head.commit}', ${bytesOf(bytes)})`;
+  }
+
+  async #create(hasSchema: boolean): Promise<void> {
+    // Spare room lets a record be replaced within its page. Compressing the short-lived log would only hold the lock.
+    await this.run(`
+      ${hasSchema ? "" : `create schema ${this.#in};`}
+      create table ${this.#in}.store (layout integer primary key, format text not null);
+      create table ${this.#in}.catalog (id bytea primary key, schema_id bytea not null, entry bytea not null);
+      ${this.#hashCatalogIds()}
+      create table ${this.#in}.records (id bytea primary key, record bytea not null) with (fillfactor = 85);
+      create table ${this.#in}.log (position bigint primary key, commit uuid not null, changes bytea not null);
+      alter table ${this.#in}.log alter changes set storage external;
+      insert into ${this.#in}.store values (${LAYOUT}, '${V1}');
+      insert into ${this.#in}.log values (0, '${crypto.randomUUID()}', '')`);
+  }
+
+  /** The first tables had a generated key, which a publication cannot replicate. Both kinds take the same writes. */
+  async #migrate(): Promise<void> {
+    await this.run(`
+      set local lock_timeout = ${MIGRATION_WAIT_MS};
+      alter table ${this.#in}.catalog alter id drop expression;
+      ${this.#hashCatalogIds()}`).catch((error) => {
+      // The tables work as they are, and the next opening tries again.
+      if (!(error instanceof PostgresError)) throw error;
+    });
+  }
+
+  #hashCatalogIds(): string {
+    return `
+      create or replace function ${this.#in}.hash_schema_id() returns trigger language plpgsql
+      as 'begin new.id := pg_catalog.sha256(new.schema_id); return new; end';
+      create trigger hash_schema_id before insert on ${this.#in}.catalog
+      for each row execute function ${this.#in}.hash_schema_id();`;
   }
 }

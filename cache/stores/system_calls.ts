@@ -1,75 +1,77 @@
-/** The kernel lock that every CultCache runtime takes on `<store>.lock`. This is the adapter for Deno and Bun. */
+/** What file stores need that Deno and Bun, or the systems under them, do differently. */
 
-import { closeSync, openSync } from "node:fs";
+import * as fs from "node:fs";
 import process from "node:process";
-import { sleep } from "../../internal/timers.ts";
-import { CacheError } from "../error.ts";
+import { promisify } from "node:util";
+import { systemCode } from "./failures.ts";
 
-const POLL_MS = 10;
-/** A writer that has kept retaking the lock for this long leaves it free for `PAUSE_MS`, which outlasts a poll. */
-const TURN_MS = 500;
-const PAUSE_MS = POLL_MS * 1.5;
+/** Whether this is Windows. */
+export const WINDOWS: boolean = process.platform === "win32";
+const MACOS = process.platform === "darwin";
+const DENO = "Deno" in globalThis;
 const FLOCK_EXCLUSIVE_WITHOUT_WAITING = 2 | 4;
+const F_FULLFSYNC = 51;
+/** Below this, handing bytes to another thread costs more than writing them. */
+const THREAD_BYTES = 256 * 1024;
 
-interface LockFile {
-  tryLock(): boolean;
-  close(): void;
+type Libc = Record<"flock" | "fcntl", (descriptor: number, operation: number) => number>;
+let loaded: Libc | undefined;
+
+function bunLibc(): Libc {
+  const call = { args: ["i32", "i32"], returns: "i32" };
+  const ffi = process.getBuiltinModule("bun:ffi") as { dlopen(library: string, calls: object): { symbols: Libc } };
+  return loaded ??= ffi.dlopen(MACOS ? "libSystem.B.dylib" : "libc.so.6", { flock: call, fcntl: call }).symbols;
 }
 
-type Flock = (descriptor: number, operation: number) => number;
-type BunFfi = { dlopen(library: string, symbols: object): { symbols: { flock: Flock } } };
-let flock: Flock | undefined;
+interface LockFile extends Disposable {
+  tryLock(): boolean;
+}
 
-function openLockFile(path: string): LockFile {
-  if ("Deno" in globalThis) {
-    const file = Deno.openSync(path, { create: true, write: true });
-    return { tryLock: () => file.tryLockSync(true), close: () => file.close() };
+function openLockFile(path: string, write: boolean): LockFile {
+  if (DENO) {
+    const file = Deno.openSync(path, { read: !write, write });
+    return { tryLock: () => file.tryLockSync(true), [Symbol.dispose]: () => file.close() };
   }
-  if (process.platform === "win32") throw new Error("Bun cannot take the store's lock on Windows; use Deno there");
-  flock ??= (process.getBuiltinModule("bun:ffi") as BunFfi).dlopen(
-    process.platform === "darwin" ? "libSystem.B.dylib" : "libc.so.6",
-    { flock: { args: ["i32", "i32"], returns: "i32" } },
-  ).symbols.flock;
-  const descriptor = openSync(path, "a");
+  if (WINDOWS) throw new Error("Bun cannot take the store's lock on Windows; use Deno there, or sqliteStore");
+  const { flock } = bunLibc();
+  const descriptor = fs.openSync(path, write ? "r+" : "r");
   return {
-    tryLock: () => flock!(descriptor, FLOCK_EXCLUSIVE_WITHOUT_WAITING) === 0,
-    close: () => closeSync(descriptor),
+    tryLock: () => flock(descriptor, FLOCK_EXCLUSIVE_WITHOUT_WAITING) === 0,
+    [Symbol.dispose]: () => fs.closeSync(descriptor),
   };
 }
 
-/** One writer's use of a store's lock. */
-export class StoreLock {
-  /** When it last took the lock after leaving it free for long enough that a waiter would have won it. */
-  #turnStartedAt = 0;
-  #releasedAt = -Infinity;
-
-  constructor(readonly timeoutMs: number) {}
-
-  /** Waits for the exclusive lock on a store, and holds it until the result is disposed. */
-  async take(path: string): Promise<Disposable> {
-    // Waiters poll, here and upstream, so a writer that never paused would starve them.
-    const isSameTurn = performance.now() - this.#releasedAt < PAUSE_MS;
-    const mustPause = isSameTurn && performance.now() - this.#turnStartedAt > TURN_MS;
-    if (mustPause) await sleep(PAUSE_MS);
-    using held = new DisposableStack();
-    const file = held.adopt(openLockFile(`${path}.lock`), (file) => file.close());
-    const hasWaited = await this.#wait(file, path);
-    if (!isSameTurn || mustPause || hasWaited) this.#turnStartedAt = performance.now();
-    held.defer(() => this.#releasedAt = performance.now());
-    return held.move();
+/**
+ * Takes the kernel lock that every CultCache runtime takes on a lock file, unless another has it. The file is not kept
+ * open between tries, since on Windows C# locks it by opening it alone.
+ */
+export function tryLockFile(path: string): Disposable | undefined {
+  let file: LockFile;
+  try {
+    file = openLockFile(path, true);
+  } catch (error) {
+    // That is how Windows' sharing violation arrives.
+    if (systemCode(error) === "EBUSY") return undefined;
+    if (!["EACCES", "EPERM", "EROFS"].includes(systemCode(error))) throw error;
+    // Another user made it. Only NFS needs it to be open for writing.
+    file = openLockFile(path, false);
   }
+  using unlessLocked = new DisposableStack();
+  return unlessLocked.use(file).tryLock() ? unlessLocked.move() : undefined;
+}
 
-  /** Says whether another writer had the lock. */
-  async #wait(file: LockFile, path: string): Promise<boolean> {
-    const deadline = performance.now() + this.timeoutMs;
-    if (file.tryLock()) return false;
-    do {
-      if (performance.now() >= deadline) {
-        const message = `Cannot write ${path}: another writer held its lock for lockTimeoutMs (${this.timeoutMs})`;
-        throw new CacheError("lock_timeout", message, { path });
-      }
-      await sleep(POLL_MS);
-    } while (!file.tryLock());
-    return true;
-  }
+const [write, fsync] = [promisify(fs.write), promisify(fs.fsync)];
+
+/** Adds bytes to the file that is open for appending at `path`, without holding up the event loop. */
+export async function append(descriptor: number, path: string, bytes: Uint8Array): Promise<void> {
+  // Deno's `node:fs` writes on the main thread, where a busy disk would stall everything.
+  if (DENO && bytes.length >= THREAD_BYTES) return await Deno.writeFile(path, bytes, { append: true, create: false });
+  for (let at = 0; at < bytes.length;) at += (await write(descriptor, bytes, at, bytes.length - at)).bytesWritten;
+}
+
+/** Waits until what was written has reached the disk. */
+export async function syncToDisk(descriptor: number): Promise<void> {
+  await fsync(descriptor);
+  // On macOS `fsync` stops at the drive's cache. Deno goes further by itself, and some file systems cannot.
+  if (MACOS && !DENO) bunLibc().fcntl(descriptor, F_FULLFSYNC);
 }

@@ -3,7 +3,7 @@ import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { StoreLock } from "../../cache/stores/file_lock.ts";
+import { lockFile } from "../../cache/stores/durable_file.ts";
 import { OPTIONS } from "../../cli/options.ts";
 import { c, defineDocument, openCache, readStore } from "../../mod.ts";
 import { cli, cliCommand, fails, jsonOf, outputOf, SLOW, STAMP, startCli, writeStore } from "../support/cli.ts";
@@ -175,7 +175,7 @@ test("a listing gives the bytes of a record whose value would not give them back
 test("Ctrl-C ends a copy that waits for the target's lock, and nothing is written", SLOW, async () => {
   using folder = temporaryFolder();
   const [from, to] = [await writeMany(folder.file(), 1), folder.file("copy.cc")];
-  using _held = await new StoreLock(1000).take(to);
+  using _held = lockFile(`${to}.lock`, to)!;
   await using copying = startCli(["copy", from, to]);
   await sleep(1000);
   const { code, err } = await copying.interrupt();

@@ -12,7 +12,11 @@ export async function startRelay({ url, port }: PostgresServer) {
   const server = createServer({ noDelay: true }, (client) => {
     if (relay.isCut) return void client.on("error", () => {}).once("data", () => client.end(REFUSAL));
     const database = connect({ port, host: "127.0.0.1", noDelay: true });
-    client.on("data", (bytes) => relay.dropsRequests || silenced.has(client) || database.write(bytes));
+    client.on("data", (bytes: Uint8Array) => {
+      if (relay.dropsRequests || silenced.has(client)) return;
+      database.write(bytes.subarray(0, Math.max(0, relay.requestBytesLeft)));
+      relay.requestBytesLeft -= bytes.length;
+    });
     database.on("data", (bytes) => relay.dropsAnswers || silenced.has(client) || client.write(bytes));
     for (const [socket, other] of [[client, database], [database, client]]) {
       sockets.add(socket);
@@ -25,6 +29,8 @@ export async function startRelay({ url, port }: PostgresServer) {
     isCut: false,
     dropsRequests: false,
     dropsAnswers: false,
+    /** Requests are dropped after this many more bytes, even in the middle of a message. */
+    requestBytesLeft: Infinity,
     /** Ends every connection, and refuses new ones until `mend`. */
     cut() {
       relay.isCut = true;
@@ -36,6 +42,7 @@ export async function startRelay({ url, port }: PostgresServer) {
     },
     mend() {
       relay.isCut = relay.dropsRequests = relay.dropsAnswers = false;
+      relay.requestBytesLeft = Infinity;
     },
     async [Symbol.asyncDispose]() {
       relay.cut();

@@ -2,7 +2,7 @@
 
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chownSync, existsSync, readdirSync, writeFileSync } from "node:fs";
+import { chmodSync, chownSync, existsSync, readdirSync, writeFileSync } from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { delimiter, join } from "node:path";
 import process from "node:process";
@@ -41,8 +41,8 @@ async function freePort() {
   return port;
 }
 
-/** Starts a server with PostgreSQL's default settings, so commits are flushed to disk. Disposing removes it. */
-export async function startPostgres() {
+/** Starts a server with some `name=value` settings. By default commits are flushed to disk. Disposing removes it. */
+export async function startPostgres(...settings: string[]) {
   const programs = programFolder();
   const folder = temporaryFolder();
   const user = unprivileged();
@@ -68,7 +68,16 @@ export async function startPostgres() {
   }
 
   async function start() {
-    const { child, ready } = run("postgres", "-h", "127.0.0.1", "-p", `${port}`, "-k", "");
+    const { child, ready } = run(
+      "postgres",
+      "-h",
+      "127.0.0.1",
+      "-p",
+      `${port}`,
+      "-k",
+      folder.path,
+      ...settings.map((text) => `--${text}`),
+    );
     [server, ended] = [child, once(child, "close")];
     await ready;
   }
@@ -92,6 +101,10 @@ export async function startPostgres() {
   const sql = postgres(url, { onnotice: () => {}, backoff: 0 });
   return {
     url,
+    /** The same database through its Unix socket. */
+    localUrl: `postgres://cultwire:${password}@/postgres?host=${folder.path}&port=${port}`,
+    /** The folder that its settings name files in. */
+    dataFolder: folder.file("data"),
     port,
     password,
     /** A superuser's connections. */
@@ -108,6 +121,39 @@ export async function startPostgres() {
 
 /** What {@linkcode startPostgres} gives. */
 export type PostgresServer = Awaited<ReturnType<typeof startPostgres>>;
+
+/** Starts PgBouncer before a database, in transaction mode, with one connection to it. Disposing ends it. */
+export async function startPooler({ url, port, password }: PostgresServer) {
+  const folder = temporaryFolder();
+  const ownPort = await freePort();
+  chmodSync(folder.path, 0o755);
+  writeFileSync(folder.file("users"), `"cultwire" "${password}"\n`);
+  const settings = [
+    ...["[databases]", `postgres = host=127.0.0.1 port=${port}`, "[pgbouncer]", "unix_socket_dir ="],
+    ...["listen_addr = 127.0.0.1", `listen_port = ${ownPort}`, "auth_type = scram-sha-256", "auth_file = users"],
+    ...["pool_mode = transaction", "default_pool_size = 1"],
+  ];
+  writeFileSync(folder.file("pgbouncer.ini"), settings.join("\n"));
+  const child = spawn("pgbouncer", ["pgbouncer.ini"], {
+    ...unprivileged(),
+    cwd: folder.path,
+    env: { ...process.env, PATH: `${process.env.PATH}${delimiter}/usr/sbin` },
+    stdio: ["ignore", "ignore", "pipe"],
+  });
+  const ended = once(child, "close");
+  const isUp = new Promise((resolve) =>
+    child.stderr.on("data", (text) => `${text}`.includes("process up") && resolve(true))
+  );
+  if (await Promise.race([isUp, ended]) !== true) throw new Error("PgBouncer ended before it listened");
+  return {
+    url: url.replace(`:${port}/`, `:${ownPort}/`),
+    async [Symbol.asyncDispose]() {
+      child.kill("SIGKILL");
+      await ended;
+      folder[Symbol.dispose]();
+    },
+  };
+}
 
 /** Starts a Cultwire server of counters on a database, in a process of its own. Disposing kills it with SIGKILL. */
 export async function startServerProcess(database: PostgresServer, ...listen: string[]) {

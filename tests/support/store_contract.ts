@@ -16,7 +16,7 @@ import {
   openCache,
   readStore,
 } from "../../cache/mod.ts";
-import { fromHex, temporaryFolder, toHex } from "./files.ts";
+import { fromHex, projectPath, temporaryFolder, toHex } from "./files.ts";
 import { Counter, NewerNote, Note, note, starred, unweighted, weighted } from "./notes.ts";
 
 /** Makes an empty store, which is removed when the result is disposed. */
@@ -204,7 +204,8 @@ export function storeContract(label: string, createStore: StoreFactory) {
     const records = [
       hex(["a", "listed", STAMP, [0x91, 5]]),
       hex(["f", "sha256:ab", STAMP, fromHex("9106")]),
-      "dc0004 d90166 a178 a174 c600000005ca3f800000",
+      // A directory store holds no key twice.
+      `dc0004 d901${label === "directory" ? "67" : "66"} a178 a174 c600000005ca3f800000`,
     ];
     const wideEntry = "dc0008 d90178 a178 a0 a0 a0 91a178 90 ca3f800000";
     const file = fromHex(`93 ${hex("cultcache.store.v3")} 92 ${counterEntry} ${wideEntry} 93 ${records.join("")}`);
@@ -218,5 +219,29 @@ export function storeContract(label: string, createStore: StoreFactory) {
     await cache.delete(Note, "passing");
     await copyStore(store, folder.file("copy.cc"));
     assert.equal(toHex(readFileSync(folder.file("copy.cc"))), toHex(file));
+  });
+
+  promises("a write keeps the lock until its decision has settled", async (open, store) => {
+    const cache = await open();
+    await using stack = new AsyncDisposableStack();
+    const session = stack.adopt(await store.open(() => {}), (session) => session.close());
+    let put: Promise<void> | undefined;
+    await session.write(async () => {
+      put = cache.put(Counter, "k", { count: 1 });
+      await new Promise((resolve) => setTimeout(resolve, 30));
+      assert.deepEqual(counts(cache), {});
+      return undefined;
+    });
+    await put;
+    assert.deepEqual(counts(cache), { k: 1 });
+  });
+
+  if (label === "directory") return;
+  promises("variants go in and come out as their own bytes, under the header that they need", async (_, store) => {
+    using folder = temporaryFolder();
+    const original = projectPath("vectors/csharp-stores/later/variants.cc");
+    await copyStore(original, store);
+    await copyStore(store, folder.file());
+    assert.equal(toHex(readFileSync(folder.file())), toHex(readFileSync(original)));
   });
 }

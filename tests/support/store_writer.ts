@@ -1,14 +1,15 @@
 /**
- * A process that makes COUNT commits to STORE. Each adds a record named PREFIX-n and counts it in `total`, and its key
+ * A process that makes COUNT commits to STORE, which it creates as a KIND, if that is given. Each adds a record named PREFIX-n and counts it in `total`, and its key
  * is printed once it is stored. If one fails, it prints the error and what the cache then holds, as JSON.
  */
 
 import process from "node:process";
 import { type CacheError, openCache } from "../../cache/mod.ts";
+import { type StoreKind, storeOfKind } from "../../cache/stores/kinds.ts";
 import { Counter } from "./notes.ts";
 
-const [path, prefix, count] = process.argv.slice(2);
-await using cache = await openCache(path, { documents: [Counter] });
+const [path, prefix, count, kind] = process.argv.slice(2);
+await using cache = await openCache(kind ? await storeOfKind(kind as StoreKind, path) : path, { documents: [Counter] });
 try {
   for (let index = 0; index < Number(count); index++) {
     await cache.batch((batch) => {

@@ -1,10 +1,13 @@
-import { fileStore, memoryStore } from "../../../mod.ts";
+import { directoryStore, fileStore, memoryStore } from "../../../cache/mod.ts";
+import { sqliteStore } from "../../../cache/stores/sqlite.ts";
 import { temporaryFolder } from "../../support/files.ts";
 import { storeContract } from "../../support/store_contract.ts";
 
 storeContract("memory", () => Promise.resolve({ store: memoryStore(), [Symbol.dispose]() {} }));
 
-storeContract("file", () => {
-  const folder = temporaryFolder();
-  return Promise.resolve({ ...folder, store: fileStore(folder.file()) });
-});
+for (const [kind, storeAt] of Object.entries({ file: fileStore, directory: directoryStore, sqlite: sqliteStore })) {
+  storeContract(kind, () => {
+    const folder = temporaryFolder();
+    return Promise.resolve({ ...folder, store: storeAt(folder.file()) });
+  });
+}

@@ -9,11 +9,13 @@ import { createInterface } from "node:readline";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { openCache } from "../../../mod.ts";
+import { type StoreKind, storeOfKind } from "../../../cache/stores/kinds.ts";
 import { projectPath, temporaryFolder } from "../../support/files.ts";
 import { Counter, Note, note } from "../../support/notes.ts";
 
 const KILLS = Number(process.env.KILLS ?? 8);
 const WRITERS = 4;
+const LEFT = { file: ["", ".lock"], directory: ["", ".records"], sqlite: ["", "-shm", "-wal"] };
 
 /** The programs themselves, since a signal to npx would not reach them. */
 function runtimes() {
@@ -24,15 +26,16 @@ function runtimes() {
   return [[deno, "run", "-A"], [bun]];
 }
 
-test("Deno and Bun writers that are killed at random lose no acknowledged write, and tear no batch", {
-  timeout: 60_000 + KILLS * 2000,
-}, async () => {
+let commands: string[][];
+
+async function killWriters(kind: StoreKind) {
   using folder = temporaryFolder();
   const documents = [Counter, Note];
-  await using observer = await openCache(folder.file(), { documents });
-  // A longer commit is likelier to be hit.
-  await observer.put(Note, "ballast", note("x".repeat(1 << 20)));
-  const commands = runtimes();
+  const store = await storeOfKind(kind, folder.file());
+  await using observer = await openCache(store, { documents });
+  // A longer commit of a file is likelier to be hit. The other kinds are created by the writers, all at once.
+  if (kind === "file") await observer.put(Note, "ballast", note("x".repeat(1 << 20)));
+  commands ??= runtimes();
   const lives = await fc.sample(fc.noBias(fc.nat(40)), { seed: 11, numRuns: KILLS });
   const acknowledged: string[] = [];
 
@@ -46,7 +49,7 @@ test("Deno and Bun writers that are killed at random lose no acknowledged write,
   await Promise.all(Array.from({ length: WRITERS }, async (_, writer) => {
     const [command, ...flags] = commands[writer % 2];
     for (let life = writer; life < KILLS; life += WRITERS) {
-      const script = [projectPath("tests/support/store_writer.ts"), folder.file(), `w${life}`, "100000"];
+      const script = [projectPath("tests/support/store_writer.ts"), folder.file(), `w${life}`, "100000", kind];
       const child = spawn(command, [...flags, ...script], { stdio: ["ignore", "pipe", "inherit"] });
       const closed = once(child, "close");
       let killer;
@@ -61,6 +64,14 @@ test("Deno and Bun writers that are killed at random lose no acknowledged write,
   assert.ok(acknowledged.length >= KILLS);
 
   await using next = await openCache(folder.file(), { documents });
-  await next.delete(Note, "ballast");
-  assert.deepEqual(readdirSync(folder.path).sort(), ["store.cc", "store.cc.lock"]);
-});
+  await next.put(Note, "ballast", note(""));
+  await observer.refresh();
+  assert.deepEqual(new Set(observer.rawRecords()), new Set(next.rawRecords()));
+  assert.deepEqual(readdirSync(folder.path).sort(), LEFT[kind].map((suffix) => `store.cc${suffix}`));
+  if (kind === "directory") assert.equal(readdirSync(`${folder.file()}.records`).length, next.rawRecords().length + 1);
+}
+
+for (const kind of ["file", "directory", "sqlite"] as const) {
+  const title = `${kind}: Deno and Bun writers that are killed at random lose no acknowledged write, and tear no batch`;
+  test(title, { timeout: 60_000 + KILLS * 2000 }, () => killWriters(kind));
+}

@@ -22,14 +22,16 @@ import { type Cache, CacheError, defineDocument, openCache, readStore } from "..
 import { fromHex, projectPath, runtimeCommand, temporaryFolder, toHex, upstreamFile } from "../../support/files.ts";
 import { GameItem, readCorpus } from "../../support/game_item.ts";
 import { mutations } from "../../support/mutations.ts";
-import { Counter, Note, note } from "../../support/notes.ts";
+import { Counter, Note, note, unweighted } from "../../support/notes.ts";
 
 const V1 = "cultcache.store.v1";
+const V2 = "cultcache.store.v2";
 const STAMP = "2026-06-12T12:20:02Z";
 const WRITER = projectPath("tests/support/store_writer.ts");
 const documents = [Note, Counter];
 const entry = (id: string, name = id) => [id, name, `${name}.v1`, id, "{}", [id], []];
 const record = (key: string, id = "demo.counter", hex = "9105") => [key, id, STAMP, fromHex(hex)];
+const variant = (...overrides: unknown[]) => [...record("v", "demo.counter", ""), ["k", overrides]];
 const unpackFile = (path: string) => decode(new Uint8Array(readFileSync(path))) as [string, unknown[][], unknown[][]];
 
 function openBytes(path: string, store: unknown) {
@@ -99,6 +101,31 @@ test("v3 stays v3, and both legacy layouts are written back as v1, whole", async
   }
 });
 
+test("a file is v2 for as long as it holds a variant, unless it is v3", async () => {
+  using folder = temporaryFolder();
+  const stored = variant([0, [[0, ""]], "", 7]);
+  for (const [format, after] of [[V2, V1], ["cultcache.store.v3", "cultcache.store.v3"]]) {
+    await using cache = await openBytes(folder.file(), [format, [entry("demo.counter")], [record("k"), stored]]);
+    const overrides = [{ op: 0, path: [{ slot: 0, elementId: "" }], id: "", value: fromHex("07") }];
+    assert.deepEqual((await readStore(folder.file())).records[1].delta, { baseKey: "k", overrides });
+    await cache.put(Note, "a", note("x"));
+    assert.deepEqual([unpackFile(folder.file())[0], unpackFile(folder.file())[2][2]], [format, stored]);
+    await cache.replicate([{ document: Counter, key: "v", record: undefined }]);
+    assert.equal(unpackFile(folder.file())[0], after);
+  }
+});
+
+test("a file that release 0.1.0 wrote opens whole, and a write keeps its bytes", async () => {
+  using folder = temporaryFolder();
+  const released = readFileSync(projectPath("vectors/release-0.1.0/store.cc"));
+  await using cache = await openBytes(folder.file(), released);
+  assert.deepEqual(cache.rawRecords().map(({ key }) => key).sort(), ["ada", "foreign", "k".repeat(300), "é 🚫"]);
+  assert.deepEqual([cache.get(Counter, "ada"), cache.get(Note, "é 🚫")], [{ count: 4 }, unweighted]);
+  await cache.put(Counter, "passing", { count: 1 });
+  await cache.delete(Counter, "passing");
+  assert.deepEqual(readFileSync(folder.file()), released);
+});
+
 test("a key that a file repeats under two schemas keeps both records apart", async () => {
   using folder = temporaryFolder();
   const records = [record("default"), record("default", "demo.note", "92a16190")];
@@ -125,7 +152,11 @@ test("a damaged or unsupported file is refused by name and cause, and never rewr
       [[V1, [], [record("k")]], "damaged", /lacks the schema "demo.counter"/],
       [[V1, catalog, [record("k"), record("k")]], "damaged", /"k" twice/],
       [[V1, catalog, [[...record("k"), ["base", []]]]], "unsupported_format", /5 slots/],
-      [["cultcache.store.v2", catalog, []], "unsupported_format", /"cultcache.store.v2"/],
+      [["cultcache.store.v6", catalog, []], "unsupported_format", /"cultcache.store.v6"/],
+      [[V2, catalog, [[...record("k"), ["base", []]]]], "damaged", /empty payload of a variant/],
+      [[V2, catalog, [[...variant(), 0]]], "unsupported_format", /6 slots/],
+      [[V2, catalog, [variant([3, [[0, ""]], "", 1])]], "damaged", /an op from 0 to 2/],
+      [[V2, catalog, [variant([0, [[0]], "", 1])]], "damaged", /a step/],
       [[["k", "t", fromHex("90"), STAMP, "more"]], "unsupported_format", /v1 cannot hold/],
     ] as const
   ) {
@@ -139,7 +170,10 @@ test("a damaged or unsupported file is refused by name and cause, and never rewr
 
 test("a store with damaged bytes opens or gives a CacheError, nothing else", async () => {
   using folder = temporaryFolder();
-  const samples = [[V1, [entry("demo.counter")], [record("a"), record("b")]], [["k", "t", fromHex("90"), STAMP]]];
+  const samples = [[V1, [entry("demo.counter")], [record("a"), record("b")]], [V2, [entry("demo.counter")], [
+    record("k"),
+    variant([0, [[0, ""]], "", 1]),
+  ]], [["k", "t", fromHex("90"), STAMP]]];
   await fc.assert(
     fc.asyncProperty(mutations(samples.map((store) => encode(store))), async (bytes) => {
       const outcome = await openBytes(folder.file(), bytes).then(listAndClose, (error) => error);
@@ -201,7 +235,7 @@ for (
       /ENOSPC|no space/i,
       noMounts,
     ],
-    ["a failed rename", "mount --bind store.cc store.cc", /EBUSY|busy/i, noMounts],
+    ["a failed rename", "mount --bind store.cc store.cc", /EBUSY.*mount its folder/, noMounts],
   ] as const
 ) {
   test(

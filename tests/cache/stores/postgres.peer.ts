@@ -178,10 +178,6 @@ for (const [lost, landed] of [["dropsAnswers", ["k"]], ["dropsRequests", []]] as
   scenario(`a commit whose link ${lost} is not_durable, and the cache learns what became of it`, async (scene) => {
     const { open, relay } = scene;
     const [cache, witness] = [await open({}, relay.url), await open()];
-    // A statement's first use takes a round trip of its own.
-    await cache.put(Counter, "first", one);
-    await cache.delete(Counter, "first");
-    await witness.refresh();
     const write = cache.batch((batch) => {
       batch.put(Counter, "k", one);
       relay[lost] = true;
@@ -204,15 +200,19 @@ scenario("a commit that the database refuses changes nothing, the catalog includ
   assert.deepEqual([keysOf(cache), keysOf(await open())], [["fits"], ["fits"]]);
 });
 
-scenario("a record past the limit is refused by name", async ({ open }) => {
+scenario("a record past the limit is refused alone, and one at the limit is stored", async ({ open }) => {
   const cache = await open();
-  const record = { payload: new Uint8Array(128 << 20), storedAt: "2026-06-12T12:20:02Z" };
-  await assert.rejects(cache.replicate([{ document: "blob", key: "big", record }]), {
-    code: "io",
-    message: /"big" has/,
-  });
-  await cache.put(Counter, "k", one);
-  assert.deepEqual(keysOf(await open()), ["k"]);
+  const blob = (key: string, size: number) =>
+    cache.replicate([{
+      document: "blob",
+      key,
+      record: { payload: new Uint8Array(size), storedAt: "2026-06-12T12:20:02Z" },
+    }]);
+  const [large, small] = [blob("big", 128 << 20), cache.put(Counter, "k", one)];
+  await assert.rejects(large, { code: "io", message: /"big" has/ });
+  await small;
+  await blob("fits", (128 << 20) - 100);
+  assert.deepEqual(keysOf(await open()), ["fits", "k"]);
 });
 
 scenario("a write gives up on a held lock, which delays no reader", async ({ open, schema }) => {
