@@ -6,6 +6,8 @@ import type { Share } from "./turns.ts";
 export interface Subscriber {
   /** Takes one commit, and says how many of its changes it has to send. It does not throw. */
   committed(commit: OutgoingCommit): number;
+  /** Ends it, and tells its peer why. */
+  fail(reason: unknown): void;
 }
 
 /** About how many sockets can be written to in a millisecond. */
@@ -56,6 +58,12 @@ export class FanOut {
     this.#pause = undefined;
     for (const round of [this.#round, this.#handOver()]) while (round && !round.next().done);
     this.#round = undefined;
+  }
+
+  /** Ends every subscription, after handing over what waits. */
+  failAll(reason: unknown): void {
+    this.flush();
+    for (const subscriber of this.#subscribers.keys()) subscriber.fail(reason);
   }
 
   #advance(): void {

@@ -1,5 +1,6 @@
 /** One bound on the memory that a server holds for all its peers together. */
 
+import { setImmediate } from "node:timers";
 import { Wakeup } from "../../internal/wait.ts";
 
 /** A peer, as the budget sees it. */
@@ -89,8 +90,8 @@ export class MemoryBudget {
   add(bytes: number): void {
     if ((this.#usedBytes += bytes) <= this.#sweepAtBytes) return;
     this.#sweepAtBytes = Infinity;
-    // Dropping a peer in the middle of a caller's work would surprise it.
-    queueMicrotask(() => this.#sweep(0));
+    // Until this turn is over, a frame that has just been sent is counted both here and in its connection.
+    setImmediate(() => this.#sweep(0));
   }
 
   /** Counts the memory of something that several peers keep; or with a negative size, that none keeps any more. */

@@ -126,7 +126,9 @@ export class PeerSender implements Holder {
   withRoom<T>(bytes: number, work: () => T | Promise<T>): Promise<T> {
     const done = this.#lastInLine.then(async () => {
       if (!await this.queued) throw UNWANTED;
-      if (!this.hasRoom(bytes)) await this.#waitForRoom(bytes);
+      // Others wake at the same sweep, so the room is looked at again in the turn that takes it.
+      const giveUpAt = performance.now() + MAX_ROOM_WAIT_MS;
+      while (!this.hasRoom(bytes)) await this.#waitForRoom(bytes, giveUpAt);
       this.count(bytes);
       return await Promise.try(work).finally(() => this.count(-bytes));
     });
@@ -154,25 +156,23 @@ export class PeerSender implements Holder {
     Promise.try(onLimit, { peer, limit, action }).catch(onError);
   }
 
-  async #waitForRoom(bytes: number): Promise<void> {
+  async #waitForRoom(bytes: number, giveUpAt: number): Promise<void> {
     const { budget, connection } = this;
-    for (const giveUpAt = performance.now() + MAX_ROOM_WAIT_MS; !this.hasRoom(bytes);) {
-      this.signal.throwIfAborted();
-      if (bytes > budget.shareBytes && performance.now() > giveUpAt) {
-        this.report("maxBufferedBytes", "refused");
-        throw new Refused(
-          `The server has no memory for this answer within maxBufferedBytes (${budget.maxBytes})`,
-          "limit_reached",
-        );
-      }
-      const { promise, resolve } = Promise.withResolvers();
-      budget.wait().then(resolve);
-      if (!this.#isFlushing && connection.stats.queuedBytes > 0) {
-        this.#isFlushing = true;
-        connection.flush().then(() => resolve(this.#isFlushing = false), ignore);
-      }
-      await promise;
+    this.signal.throwIfAborted();
+    if (bytes > budget.shareBytes && performance.now() > giveUpAt) {
+      this.report("maxBufferedBytes", "refused");
+      throw new Refused(
+        `The server has no memory for this answer within maxBufferedBytes (${budget.maxBytes})`,
+        "limit_reached",
+      );
     }
+    const { promise, resolve } = Promise.withResolvers();
+    budget.wait().then(resolve);
+    if (!this.#isFlushing && connection.stats.queuedBytes > 0) {
+      this.#isFlushing = true;
+      connection.flush().then(() => resolve(this.#isFlushing = false), ignore);
+    }
+    await promise;
   }
 }
 

@@ -178,6 +178,7 @@ export async function answerShardLog(
   { state, access, bounds }: ReadContext,
   { messageId, shardId, shardEpoch, afterSequence, limit = DEFAULT_LOG_ENTRIES }: ShardLogRequestMessage,
 ): Promise<Uint8Array> {
+  state.stored.closed.throwIfAborted();
   const shard = state.shards.named(shardId);
   const answer = (entries: ShardLogEntry[], reason?: ShardLogResponseMessage["reason"]): Uint8Array =>
     bounds.encode({

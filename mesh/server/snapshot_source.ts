@@ -67,6 +67,7 @@ export class SnapshotSource {
 
   /** The records of some types as they are now: all of them, or those under `keys`. */
   capture(documents: readonly AnyDocument[], keys?: Iterable<string> | null): Section[] {
+    this.stored.closed.throwIfAborted();
     const distinct = keys && new Set(keys);
     return documents.map((document) => {
       if (!distinct) return { document, records: this.#list(document) };

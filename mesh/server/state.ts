@@ -3,6 +3,7 @@ import { MemoryBudget } from "./memory_budget.ts";
 import { SnapshotSource } from "./snapshot_source.ts";
 import { Share, Turns } from "./turns.ts";
 import { resolveDialOptions } from "../client/options.ts";
+import { Refused } from "../../error/refused.ts";
 import { FanOut } from "./fan_out.ts";
 import { FORWARDER_ROLE } from "../identity.ts";
 import { LinkKeeper } from "../client/link_keeper.ts";
@@ -27,7 +28,7 @@ export class ServerState {
   readonly subscribers = new FanOut(new Share(this.turns));
   /** The links to the primaries of the shards that are followed or forwarded to. */
   readonly primaries = new Map<Shard, LinkKeeper>();
-  readonly #watch: Disposable;
+  readonly #held = new DisposableStack();
 
   constructor(readonly cache: Cache, readonly settings: ServerSettings) {
     const { shards = [{ shardId: "primary" }], runtimeId, maxHistoryBytes, onError } = settings;
@@ -45,12 +46,19 @@ export class ServerState {
       const options = { runtimeId, onError, reconnect, ...dial, hello: { ...dial?.hello, role: FORWARDER_ROLE } };
       this.primaries.set(shard, new LinkKeeper(shard.descriptor.primaryEndpoints, resolveDialOptions(options)));
     }
-    this.#watch = this.stored.watch((changes) => this.#committed(changes));
+    this.#held.use(this.stored.watch((changes) => this.#committed(changes)));
+    const { closed } = this.stored;
+    const endSubscriptions = (): void => this.subscribers.failAll(new Refused("The server's cache has been closed"));
+    closed.addEventListener("abort", endSubscriptions);
+    this.#held.defer(() => closed.removeEventListener("abort", endSubscriptions));
+    if (!this.shards.all.some(({ options }) => options.follow)) return;
+    // The next snapshot would undo such a write in silence.
+    this.#held.use(this.stored.reserve((document, key) => this.shards.owner(document, key)?.options.follow === true));
   }
 
   /** Stops following the cache, and closes the links to primaries. */
   async close(): Promise<void> {
-    this.#watch[Symbol.dispose]();
+    this.#held.dispose();
     this.subscribers.flush();
     await Promise.all([...this.primaries.values()].map((keeper) => keeper.close()));
   }

@@ -82,7 +82,7 @@ export class ServerSubscription implements Subscriber {
       else for (let index = 0; index < count; index++) sender.sendFrame(excerpt.frame(index, this.id));
       return count;
     } catch (error) {
-      this.#fail(error);
+      this.fail(error);
       return 0;
     }
   }
@@ -146,10 +146,10 @@ export class ServerSubscription implements Subscriber {
   #fallBehind(): void {
     const { maxSubscriberBytes } = this.owner.context.state.settings;
     const reason = `more than maxSubscriberBytes (${maxSubscriberBytes}) of changes wait for this peer`;
-    this.#fail(new Refused(`Subscription ${quoted(this.id)} has been ended: ${reason}`, "limit_reached"));
+    this.fail(new Refused(`Subscription ${quoted(this.id)} has been ended: ${reason}`, "limit_reached"));
   }
 
-  #fail(reason: unknown): void {
+  fail(reason: unknown): void {
     if (this.#is("ended")) return;
     this.owner.end(this);
     this.owner.context.sender.refuse(reason, this.messageId);
@@ -184,7 +184,7 @@ export class ServerSubscription implements Subscriber {
       }
       if (!this.#is("ended")) this.#phase = "idle";
     } catch (error) {
-      this.#fail(error);
+      this.fail(error);
     }
   }
 
