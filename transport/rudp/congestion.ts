@@ -5,8 +5,10 @@ import type { RoundTrip } from "./round_trip.ts";
 const INITIAL_WINDOW = 32;
 /** What a loss leaves of the window, and the least that it leaves, when a queue has built up. */
 const CONGESTED = { share: 0.75, minWindow: 2 };
-/** The same when none has, and the path is probably just lossy. Four packets are enough to show up a lost one. */
-const LOSSY = { share: 0.95, minWindow: 4 };
+/** The same when none has, and the path is probably just lossy. Plain v0 never gives up its window there. */
+const LOSSY = { share: 0.95, minWindow: INITIAL_WINDOW };
+/** Steady loss above this is put down to a path that limits the rate without a queue. It is averaged over 128 packets. */
+const MAX_RANDOM_LOSS = 0.4, LOSS_SPAN = 128;
 /** Delay up to this is put down to the two ends' event loops, not to a queue on the path. */
 const NOISE_MS = 2;
 const MIN_BURST = 16;
@@ -22,6 +24,7 @@ export class Congestion {
 
   /** Below this the window doubles every round trip. */
   #threshold = Infinity;
+  #lossShare = 0;
   #cutAt = 0;
   /** Transmissions before this one left under the window that was last cut, so losing them does not cut it again. */
   #cutOrder = 0;
@@ -33,6 +36,7 @@ export class Congestion {
 
   /** Grows the window for `weight` that was acknowledged out of `inFlight`, unless the window was not being used. */
   acknowledge(weight: number, inFlight: number, now: number): void {
+    this.#lossShare *= Math.max(0, 1 - weight / LOSS_SPAN);
     const step = 1 + Math.max(0, now - this.#cutAt - 1000) / 100;
     const growth = this.window < this.#threshold ? weight : step * weight / this.window;
     // On a short path the only queue is the receiver's socket, and a larger window could only overflow it.
@@ -42,8 +46,10 @@ export class Congestion {
 
   /** Takes the loss of the transmission numbered `order`. The next will be numbered `nextOrder`. */
   lose(weight: number, order: number, nextOrder: number, now: number): void {
-    const { smoothedMs = 0, leastMs } = this.roundTrip;
-    const { share, minWindow } = smoothedMs - leastMs > Math.max(NOISE_MS, leastMs / 32) ? CONGESTED : LOSSY;
+    const { queueMs, leastMs } = this.roundTrip;
+    this.#lossShare += (1 - this.#lossShare) * Math.min(1, weight / LOSS_SPAN);
+    const isCongested = queueMs > Math.max(NOISE_MS, leastMs / 32) || this.#lossShare > MAX_RANDOM_LOSS;
+    const { share, minWindow } = isCongested ? CONGESTED : LOSSY;
     let { window } = this;
     if (order >= this.#cutOrder) {
       this.#cutOrder = nextOrder;
@@ -53,7 +59,10 @@ export class Congestion {
       window *= share;
     } else if (this.#survived <= this.#floor) return;
     this.#survived -= weight;
-    this.#resize(this.#threshold = Math.max(minWindow, Math.min(window, this.#survived)));
+    // The least window stops a fall. It never raises a window that a queue has brought lower.
+    const least = Math.min(minWindow, Math.max(this.window, this.#threshold));
+    this.#threshold = Math.max(least, Math.min(window, this.#survived));
+    this.#resize(Math.min(this.window, this.#threshold));
   }
 
   /** Starts again from the least window, after a silence that says nothing is getting through. */

@@ -6,6 +6,9 @@ import type { RudpPacket } from "./packet.ts";
 import type { RudpSession, RudpSessionOptions } from "./session.ts";
 import type { UdpAddress, UdpSocket } from "./udp_socket.ts";
 
+/** A call that is later than this was held up by the process, and not by the grain of its timers. */
+const PAUSE_MS = 20;
+
 /** The options of a new session on `host`. */
 export function sessionOptions(limits: Limits, host: Host): RudpSessionOptions {
   const { closeTimeoutMs: _close, connectTimeoutMs: _connect, maxPeers: _peers, ...options } = limits;
@@ -23,6 +26,8 @@ export class RudpDriver {
 
   #cancelTimer: (() => void) | undefined;
   #timerAt = Infinity;
+  /** When the session last asked to be called. */
+  #dueAt = Infinity;
   #isScheduled = false;
   #isFinished = false;
 
@@ -58,6 +63,7 @@ export class RudpDriver {
   transmit(): number {
     if (this.#isFinished) return 0;
     const now = this.host.now();
+    if (now > this.#dueAt + PAUSE_MS) this.session.excuse(now - this.#dueAt, now);
     const datagrams: Uint8Array[] = [];
     for (let datagram; (datagram = this.session.takeDatagram(now));) {
       this.bytesSent += datagram.length;
@@ -65,6 +71,7 @@ export class RudpDriver {
     }
     if (datagrams.length > 0) this.socket.send(datagrams, this.peer);
     const { wakeAt } = this.session;
+    this.#dueAt = Math.max(wakeAt ?? Infinity, now);
     if (wakeAt === undefined) this.#finish();
     else if (wakeAt < this.#timerAt) this.#setTimer(wakeAt, now);
     this.onChange?.();

@@ -34,7 +34,7 @@ export interface RudpPacket {
   payload: Uint8Array;
   /** On a Connect, that the fast mode is offered; on an Accept, that it is agreed. */
   fastMode?: boolean;
-  /** Fast mode only: the payload is several frames, each after its 16-bit length. */
+  /** Fast mode only: the payload is several frames, each after its 16-bit length. On a Pong, that slices are joined. */
   bundled?: boolean;
   /** Fast mode only: every sequence below those that the mask covers has been received too. */
   cumulative?: boolean;

@@ -11,6 +11,11 @@ export class RoundTrip {
   #variationMs = 0;
   #backoff = 1;
 
+  /** How much of the round trip is spent in a queue: what it has grown by, less what jitter explains. */
+  get queueMs(): number {
+    return (this.smoothedMs ?? 0) - this.leastMs - 4 * this.#variationMs;
+  }
+
   /** How long silence may last before the link is probed: at least `marginMs` longer than the round trip. */
   timeoutMs(marginMs: number): number {
     const base = this.smoothedMs === undefined

@@ -6,6 +6,7 @@ import { checkFrameTypes, laneOf, roomOf } from "../send_queue.ts";
 import { InFlight } from "./in_flight.ts";
 import { MAX_AHEAD_BYTES, MAX_LEAD } from "./receive_window.ts";
 import { Lane, LanePair, Parcel } from "./lane.ts";
+import { SAFE_DATAGRAM_BYTES } from "./narrow_path.ts";
 import { MAX_BURST, Pacer } from "./pacer.ts";
 import {
   ACK_MASK_BITS,
@@ -60,6 +61,9 @@ interface ChannelPlan {
   readonly headerBytes: number;
   /** The payload that one packet holds. */
   readonly pieceBytes: number;
+  /** What one holds where the path allows, and in a frame that would otherwise take more than `maxPieces`. */
+  readonly fullBytes: number;
+  readonly maxPieces: number;
   readonly maxFrameBytes: number;
 }
 
@@ -71,6 +75,8 @@ export class Sender {
   /** The next unused number in the reliable space. */
   nextSequence: number;
   framesSent = 0;
+  /** Whether the path has been found to lose large datagrams. */
+  isNarrow = false;
 
   readonly #limits: Limits;
   readonly #maxFragmentBytes: number;
@@ -192,6 +198,14 @@ export class Sender {
     return unreliable;
   }
 
+  /** Cuts frames to the safe size from now on, and tries again what was lost. */
+  narrow(now: number): void {
+    this.isNarrow = true;
+    this.#plan = this.#createPlan("schema");
+    this.flight.roundTrip.resetBackoff();
+    this.flight.probe(now);
+  }
+
   /** Lets go of the memory that is kept ready for more frames. */
   rest(): void {
     for (const lane of this.#lanes) lane.rest();
@@ -203,8 +217,8 @@ export class Sender {
     for (const queue of [...this.#lanes, this.flight]) queue.clear();
   }
 
-  #cut({ channel, lane, sibling, isReliable, headerBytes, pieceBytes }: ChannelPlan, payload: Uint8Array): void {
-    const size = payload.length, pieces = this.#piecesOf(channel, size);
+  #cut({ channel, lane, sibling, isReliable, headerBytes }: ChannelPlan, payload: Uint8Array): void {
+    const size = payload.length, pieces = this.#piecesOf(channel, size), pieceBytes = this.#pieceBytesOf(channel, size);
     if (!this.fits(channel, size)) throw this.#overPending(size);
     const next = isReliable ? this.nextSequence + this.#unnumbered : channel === "latest" ? this.#nextCounter : 0;
     if (next + pieces - 1 > MAX_SEQUENCE) {
@@ -248,15 +262,21 @@ export class Sender {
   #createPlan(channel: string): ChannelPlan {
     const { maxDatagramBytes, maxPendingReliablePackets } = this.#limits;
     const index = LANES.indexOf(laneOf(channel)), isReliable = index < 2, headerBytes = headerBytesOf(channel);
-    const pieceBytes = Math.min(maxDatagramBytes - headerBytes, this.#maxFragmentBytes);
+    const fullBytes = Math.min(maxDatagramBytes - headerBytes, this.#maxFragmentBytes);
+    const pieceBytes = this.isNarrow ? Math.min(fullBytes, SAFE_DATAGRAM_BYTES - headerBytes) : fullBytes;
     const maxPieces = Math.min(MAX_FRAGMENTS, isReliable ? maxPendingReliablePackets : Infinity);
-    const maxFrameBytes = Math.min(this.#limits.maxFrameBytes, maxPieces * pieceBytes);
+    const maxFrameBytes = Math.min(this.#limits.maxFrameBytes, maxPieces * fullBytes);
     const lane = this.#lanes[index], sibling = this.#lanes[index ^ 1];
-    return { channel, lane, sibling, isReliable, headerBytes, pieceBytes, maxFrameBytes };
+    return { channel, lane, sibling, isReliable, headerBytes, pieceBytes, fullBytes, maxPieces, maxFrameBytes };
   }
 
   #piecesOf(channel: string, size: number): number {
-    return Math.max(1, Math.ceil(size / this.#planOf(channel).pieceBytes));
+    return Math.max(1, Math.ceil(size / this.#pieceBytesOf(channel, size)));
+  }
+
+  #pieceBytesOf(channel: string, size: number): number {
+    const { pieceBytes, fullBytes, maxPieces } = this.#planOf(channel);
+    return size > pieceBytes * maxPieces ? fullBytes : pieceBytes;
   }
 
   #overPending(size: number): TransportError {

@@ -25,6 +25,7 @@ import {
   MAX_SEQUENCE,
   type RudpPacket,
 } from "./packet.ts";
+import { isSlice, PathCheck, pathTooNarrow, SAFE_DATAGRAM_BYTES, Slicer } from "./narrow_path.ts";
 import { Receiver } from "./receiver.ts";
 import { ANY_PEER_RULES, CURRENT_PEER_RULES, FAST_PEER_RULES, Sender, type SendRules } from "./sender.ts";
 
@@ -64,6 +65,10 @@ const TIMEOUTS_BEFORE_RISKING_PING = 4;
 /** Older clients always start from the same sequence, so only persistence tells a restart from a late copy. */
 const REPEATS_THAT_MEAN_RESTART = 3;
 const MAX_HALF_OPEN_MS = 10_000;
+/** Transmissions of one packet after which its size comes under suspicion. */
+const TRANSMISSIONS_BEFORE_CHECK = 4;
+/** After a pause of this process, how long the peer has to be heard before it counts as gone. */
+const GRACE_MS = 1000;
 
 /**
  * One end of an RUDP session, with no socket and no clock. Give it packets and frames; then call `takeDatagram` until
@@ -105,6 +110,12 @@ export class RudpSession {
   #handshake: RudpHandshake | undefined;
   /** Pings, Pongs and repeated Accepts; after the end, the last Acks and the Disconnects. */
   #control: RudpPacket[] = [];
+  readonly #pathCheck = new PathCheck();
+  #slicer: Slicer | undefined;
+  /** The slices of the last datagram that have yet to leave. */
+  #slices: RudpPacket[] = [];
+  #hasCheckedUnreliable = false;
+  #excusedUntil = -Infinity;
   #connectRepeats = 0;
   /** The sequence of the peer's Connect or Accept, once that has come. */
   #peerOpening = 0;
@@ -186,8 +197,13 @@ export class RudpSession {
   get wakeAt(): number | undefined {
     if (this.#ending) return undefined;
     if (this.#handshake) return Math.min(this.#handshake.wakeAt, this.#halfOpenUntil);
-    const { pingAt, expiresAt } = this.#liveness;
-    return Math.min(this.#sender.wakeAt, this.#receiver.received.ackAt, pingAt, expiresAt, this.#stalledAt);
+    const { ackAt } = this.#receiver.received;
+    return Math.min(this.#sender.wakeAt, ackAt, this.#liveness.pingAt, this.#pathCheck.wakeAt, this.#givesUpAt);
+  }
+
+  /** Says that this process was held up `lateMs` past `wakeAt`. What the peer sent meanwhile may still be unread. */
+  excuse(lateMs: number, now: number): void {
+    this.#excusedUntil = Math.min(this.#givesUpAt + lateMs, now + GRACE_MS);
   }
 
   /** Whether `packet` is a Connect from a client that has started again, and so needs a session of its own. */
@@ -213,15 +229,17 @@ export class RudpSession {
     }
     this.#sender.acknowledge(packet, now);
     if (packet.type === "disconnect") return this.#end(endingOfDisconnect(packet, false));
-    if (packet.type === "pong") this.#onPong?.(packet.payload);
+    if (packet.type === "pong" && !this.#pathCheck.receive(packet)) this.#onPong?.(packet.payload);
     if (packet.type === "ping") {
-      this.#queueControl(this.#createEcho("pong", packet.payload));
+      this.#queueControl({ ...this.#createEcho("pong", packet.payload), bundled: rules.isFast });
       this.#sender.rest();
       // The path is back, or the peer has room again: do not wait out the backoff.
       if (flight.timeouts > 0 || rules.isFast) flight.probe(now);
     }
     try {
-      this.#receiver.receive(packet, now);
+      if (!rules.isFast || !isSlice(packet)) return this.#receiver.receive(packet, now);
+      const whole = (this.#slicer ??= new Slicer()).join(packet, now);
+      if (whole) this.receive(whole, now);
     } catch (error) {
       if (!(error instanceof TransportError)) throw error;
       this.fail(error);
@@ -265,11 +283,14 @@ export class RudpSession {
   /** Runs the timers and returns the next datagram to send, or undefined if there is none for now. */
   takeDatagram(now: number): Uint8Array | undefined {
     if (!this.#ending) this.#runTimers(now);
-    const packet = this.#ending ? this.#control.shift() : this.#takePacket(now);
+    const packet = this.#ending ? this.#control.shift() : this.#slices.pop() ?? this.#takePacket(now);
     if (!packet) return undefined;
     this.#liveness.sentAt = now;
     packet.connectionId = this.#limits.connectionId;
-    return packet instanceof Parcel ? packet.encode() : encodeRudpPacket(packet);
+    const datagram = packet instanceof Parcel ? packet.encode() : encodeRudpPacket(packet);
+    if (!this.#sender.isNarrow || datagram.length <= SAFE_DATAGRAM_BYTES || this.#ending) return datagram;
+    this.#slices = (this.#slicer ??= new Slicer()).cut(datagram);
+    return this.takeDatagram(now);
   }
 
   /** Ends the session at once, discarding what is not yet delivered, and tells the peer `reason`. */
@@ -292,6 +313,10 @@ export class RudpSession {
 
   get #halfOpenUntil(): number {
     return this.#peerConnect === undefined ? Infinity : this.#startedAt + MAX_HALF_OPEN_MS;
+  }
+
+  get #givesUpAt(): number {
+    return Math.max(Math.min(this.#liveness.expiresAt, this.#stalledAt), this.#excusedUntil);
   }
 
   get #stalledAt(): number {
@@ -332,10 +357,8 @@ export class RudpSession {
   #runTimers(now: number): void {
     if (this.#handshake) {
       if (now >= this.#halfOpenUntil) this.fail(new TransportError("timeout", "The peer never finished connecting"));
-    } else if (now >= this.#liveness.expiresAt) {
-      this.fail(silent(this.#limits));
-    } else if (now >= this.#stalledAt) {
-      this.fail(stalled(this.#limits));
+    } else if (now >= this.#givesUpAt) {
+      this.fail((now >= this.#liveness.expiresAt ? silent : stalled)(this.#limits));
     } else {
       const { flight } = this.#sender;
       if (flight.checkTimeout(now) && flight.timeouts >= TIMEOUTS_BEFORE_ASKING) {
@@ -346,6 +369,31 @@ export class RudpSession {
         this.#sender.rest();
       }
       this.#receiver.expire(now);
+      if (this.#pathCheck.suspect) this.#checkPath(this.#pathCheck.suspect, now);
+    }
+  }
+
+  /** Starts a check for a packet that keeps being lost, or for the first large one whose loss nothing would report. */
+  #watch(parcel: Parcel): void {
+    const { isPeerOlder, peerNumbersEverything } = this.#receiver, { rules, flight, isNarrow } = this.#sender;
+    if (isNarrow || isPeerOlder || peerNumbersEverything) return;
+    if (parcel.reliable) {
+      if (parcel.transmissions >= TRANSMISSIONS_BEFORE_CHECK - 1 && parcel === flight.oldest) {
+        this.#pathCheck.start(parcel);
+      }
+    } else if (rules.isFast && !this.#hasCheckedUnreliable && parcel.datagram.length > SAFE_DATAGRAM_BYTES) {
+      this.#hasCheckedUnreliable = true;
+      this.#pathCheck.start(parcel);
+    }
+  }
+
+  #checkPath(suspect: Parcel, now: number): void {
+    const check = this.#pathCheck, { isProven } = check;
+    if (!isProven && !suspect.isAcknowledged) return check.takePings(now).forEach((ping) => this.#queueControl(ping));
+    check.suspect = undefined;
+    if (isProven && check.peerJoinsSlices) this.#sender.narrow(now);
+    else if (isProven && suspect.reliable) {
+      this.fail(pathTooNarrow(suspect.datagram.length, this.#limits.maxDatagramBytes));
     }
   }
 
@@ -372,6 +420,7 @@ export class RudpSession {
   #takePacket(now: number): RudpPacket | Parcel | undefined {
     const { received } = this.#receiver;
     const data = this.#handshake ? this.#handshake.takePacket(now) : this.#sender.takePacket(now);
+    if (data instanceof Parcel && (data.transmissions > 0 || !data.reliable)) this.#watch(data);
     if (data) return received.stamp(data);
     if (this.#handshake) return undefined;
     if (now >= received.ackAt) return received.takeAck();
@@ -391,7 +440,9 @@ export class RudpSession {
   /** Without `received` they acknowledge only `ack`, so the peer cannot take a refused packet for a delivered one. */
   #disconnects(reason: string, received?: ReceiveWindow, ack = 0): RudpPacket[] {
     if (this.#handshake) return [];
-    const room = new Uint8Array(this.#limits.maxDatagramBytes - CONTROL_HEADER_BYTES);
+    const room = new Uint8Array(
+      (this.#sender.isNarrow ? SAFE_DATAGRAM_BYTES : this.#limits.maxDatagramBytes) - CONTROL_HEADER_BYTES,
+    );
     const packet = createPacket("disconnect", room.subarray(0, new TextEncoder().encodeInto(reason, room).written));
     packet.ack = ack;
     received?.stamp(packet);

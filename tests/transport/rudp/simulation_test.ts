@@ -59,14 +59,6 @@ for (const fastMode of [true, false]) {
     assert.ok(network.now > 2050 && network.now < 3500);
   });
 
-  inMode("a path that drops only full-size packets ends as stalled at both ends, though Pings pass", {
-    drop: ({ bytes }) => bytes.length > 1000,
-  }, async ({ client, server }) => {
-    await client.send("schema", new Uint8Array(5000));
-    await assert.rejects(client.flush(), { code: "stalled" });
-    await assert.rejects(next(server), { code: "stalled" });
-  });
-
   inMode("when the path goes for good, both ends time out and flush rejects", {}, async (pair) => {
     pair.network.change({ loss: 1 });
     for (let count = 0; count < 3; count++) await pair.client.send("schema", new Uint8Array(10));
