@@ -28,7 +28,7 @@ function holding(payload: Uint8Array | undefined, edit: Edit): Edit {
 
 /** What a write expects to find. */
 export interface WriteCondition {
-  /** Refuses the write with `version_conflict` unless the record has this version, or for null unless there is none. */
+  /** Refuses the write with `version_conflict` unless the record has this version. `"*"` is any, and null is no record. */
   readonly ifVersion?: string | null;
 }
 
@@ -81,7 +81,7 @@ function findWritable(
   }
   const stored = draft.find(document, key);
   const actual = expected === undefined ? undefined : versionOf(stored) ?? null;
-  if (actual !== expected) {
+  if (actual !== expected && !(expected === "*" && stored)) {
     const reason = !stored ? "there is no such record" : expected ? "its version has changed" : "it exists already";
     const facts = { key, expected, actual };
     throw new CacheError("version_conflict", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, facts);

@@ -25,6 +25,8 @@ export interface MessageSchema {
 }
 
 const ID_BASE = "https://github.com/GameCult/CultLib/contracts/cultnet/";
+/** For our own messages, and for the error, whose only schema under CultLib's id must be CultLib's own. */
+const OWN_ID_BASE = "urn:cultwire:contracts:";
 const CODE_PATTERN = "^[a-z][a-z0-9_]*$";
 
 /** Describes what we write, so unknown keys are forbidden although our readers pass over them. */
@@ -92,11 +94,12 @@ function errorSchema(): JsonSchema {
 function publish(schemaVersion: string, body: JsonSchema): MessageSchema {
   const fileName = `${schemaVersion.replace(/\.v[02]$/, "").replaceAll("_", "-")}.schema.json`;
   const folder = schemaVersion === "cultnet.write_admitted.v0" ? "interop/" : "";
+  const base = /^(cultwire|cultnet\.error)\./.test(schemaVersion) ? OWN_ID_BASE : ID_BASE;
   const $schema = "https://json-schema.org/draft/2020-12/schema";
   return {
     schemaVersion,
     fileName,
-    schema: { $schema, $id: ID_BASE + folder + fileName, title: schemaVersion, ...body },
+    schema: { $schema, $id: base + folder + fileName, title: schemaVersion, ...body },
   };
 }
 

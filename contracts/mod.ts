@@ -25,7 +25,12 @@ export type { HelloMessage, MutationContract } from "./messages/hello.ts";
 export { type JsonSchema, type MessageSchema, messageSchemas, sharedSchemas } from "./json_schema.ts";
 export { type CultNetMessage, CultNetMessageError, encodeCultNetMessage, parseCultNetMessage } from "./message.ts";
 export type { SnapshotPartMessage } from "./messages/snapshot_part.ts";
-export type { OperationRequestMessage, OperationResponseMessage } from "./messages/operation.ts";
+export type {
+  OperationCallMessage,
+  OperationRequestMessage,
+  OperationResponseMessage,
+  OperationResultMessage,
+} from "./messages/operation.ts";
 export type { ReconnectPolicy, TransportChannel, TransportDescriptor, TransportProfile } from "./messages/profile.ts";
 export type {
   CultNetRefusal,
@@ -35,6 +40,7 @@ export type {
   RefusalCode,
   RefusalDetails,
 } from "./messages/refusal.ts";
+export type { SessionAcceptedMessage, SessionOpenMessage, SessionTerms } from "./messages/session.ts";
 export type { Exchange, Versioned } from "./messages/shared_slots.ts";
 export type { RoutingHint, ShardDescriptor } from "./messages/routing.ts";
 export type {

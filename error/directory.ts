@@ -16,10 +16,14 @@ export type DirectoryErrorCode =
   | "unknown_stream"
   /** The consumer cannot take the stream. `field` names the member of the consumer that rules it out. */
   | "incompatible_stream"
-  /** No known peer holds a current lease for the role. */
+  /** No known peer holds a current lease for the role, or the rendezvous lists no route to the authority. */
   | "no_authorised_peer"
   /** Every authorised peer was tried. `cause` is an `AggregateError` of the attempts. */
   | "no_usable_peer"
+  /** A route has no current certificate from a listed root, or its endpoint is not encrypted. `field` says which. */
+  | "untrusted_route"
+  /** The server at a route refused the session, or did not show that it is the authority. */
+  | "unproven_authority"
   /** A peer's profile does not show the channel on the transport that was dialled. */
   | "channel_missing";
 

@@ -28,6 +28,8 @@ export interface OperationErrorOptions<Type = string, Data = unknown> {
   readonly path?: string;
   /** Whether a retry may succeed. By default only `unavailable`, `deadline_exceeded` and `aborted` may. */
   readonly retryable?: boolean;
+  /** Whether the command may have had its effect all the same. The client sets it; it is never sent. */
+  readonly outcomeUnknown?: boolean;
   /** What led to it. It is never sent. */
   readonly cause?: unknown;
 }
@@ -52,6 +54,8 @@ export class OperationError<
   readonly path: string | undefined;
   /** Whether a retry may succeed. */
   readonly retryable: boolean;
+  /** Whether the command may have had its effect all the same, so that calling it afresh could run it twice. */
+  readonly outcomeUnknown: boolean;
 
   /** Makes an error. If a handler throws it, the caller reads `message`. */
   constructor(code: Code, message: string, options: OperationErrorOptions<Type, Data> = {}) {
@@ -60,6 +64,7 @@ export class OperationError<
     this.type = options.type as Type;
     this.data = options.data as Data;
     this.path = options.path;
+    this.outcomeUnknown = options.outcomeUnknown ?? false;
     this.retryable = options.retryable ?? isRetryableByDefault(code);
   }
 }

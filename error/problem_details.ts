@@ -24,7 +24,8 @@ export interface ProblemDetails {
   readonly retryable?: boolean;
 }
 
-const TYPE_BASE = "https://eddyboutros.github.io/rayfold/errors/";
+/** What every problem's `type` begins with. */
+export const PROBLEM_TYPE_BASE = "https://eddyboutros.github.io/rayfold/errors/";
 
 /** Describes an error. `fault` is for what HTTP has its own name and status for, such as `payload_too_large`. */
 export function toProblemDetails(
@@ -35,5 +36,5 @@ export function toProblemDetails(
   const name = fault?.name ?? code;
   const title = type ?? name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
   const status = fault?.status ?? httpStatusOf(error);
-  return { type: TYPE_BASE + (type ?? name), title, status, detail, code, ...extensions };
+  return { type: PROBLEM_TYPE_BASE + (type ?? name), title, status, detail, code, ...extensions };
 }

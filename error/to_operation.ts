@@ -4,6 +4,7 @@ import { CodecError } from "../cache/codec/error.ts";
 import type { CultNetErrorMessage } from "../contracts/messages/error.ts";
 import { CultNetMessageError } from "../contracts/message.ts";
 import type { RefusalCode } from "../contracts/messages/refusal.ts";
+import { DirectoryError } from "./directory.ts";
 import type { ProtocolCode } from "./operation_codes.ts";
 import { OperationError } from "./operation.ts";
 import { CultNetPeerError, RequestTimeoutError, UnconfirmedWriteError } from "./request.ts";
@@ -69,6 +70,7 @@ function codeOfRefusal(response: CultNetErrorMessage): ProtocolCode {
 function codeOf(error: unknown): ProtocolCode {
   if (error instanceof CultNetPeerError) return codeOfRefusal(error.response);
   if (error instanceof TransportError) return TRANSPORT[error.code] ?? "unavailable";
+  if (error instanceof DirectoryError && error.code.startsWith("no_")) return "unavailable";
   if (error instanceof RequestTimeoutError) return "deadline_exceeded";
   if (error instanceof UnconfirmedWriteError) return codeOf(error.cause);
   if (error instanceof CodecError) return "invalid_argument";

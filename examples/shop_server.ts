@@ -1,11 +1,20 @@
-// Serves the shop to this machine, over HTTP and RUDP. The one argument is the HTTP port.
+// Serves the shop to this machine, over HTTP and RUDP. The arguments are the HTTP port and a store file.
 import process from "node:process";
-import { defineDocument, implementService, memoryStore, openCache, OperationError, serve } from "@cultwire/core";
+import {
+  CommandAnswer,
+  defineDocument,
+  durable,
+  implementService,
+  memoryStore,
+  openCache,
+  OperationError,
+  serve,
+} from "@cultwire/core";
 import { Book, Shop } from "./shop.ts";
 
 const Books = defineDocument("shop.book", Book);
-const cache = await openCache(memoryStore(), { documents: [Books] });
-await cache.put(Books, "b1", { title: "The Salt Road", stock: 3 });
+const cache = await openCache(process.argv[3] ?? memoryStore(), { documents: [Books, CommandAnswer] });
+await cache.update(Books, "b1", (book) => book ?? { title: "The Salt Road", stock: 3 });
 
 function found<T>(book: T | undefined): T {
   if (book === undefined) throw new OperationError("not_found", "There is no such book");
@@ -14,13 +23,13 @@ function found<T>(book: T | undefined): T {
 
 const shop = implementService(Shop, {
   book: ({ bookId }) => found(cache.get(Books, bookId)),
-  buy: ({ bookId, qty }, { error }) =>
-    cache.batch((batch) => {
-      const { title, stock } = found(batch.get(Books, bookId));
-      if (qty > stock) throw error("OutOfStock", { bookId, available: stock }, `Only ${stock} left`);
-      batch.put(Books, bookId, { title, stock: stock - qty });
-      return { bookId, left: stock - qty };
-    }),
+  // The sale and its receipt are one commit, so a repeat gets that receipt from any server on the same store.
+  buy: durable(cache, ({ bookId, qty }, batch, { error }) => {
+    const { title, stock } = found(batch.get(Books, bookId));
+    if (qty > stock) throw error("OutOfStock", { bookId, available: stock }, `Only ${stock} left`);
+    batch.put(Books, bookId, { title, stock: stock - qty });
+    return { bookId, left: stock - qty };
+  }),
 });
 
 declare const Bun: { serve(options: object): { port: number } };

@@ -9,6 +9,10 @@ export interface ServiceSession {
   readonly peer: Peer;
   /** Aborts when the connection ends or the server begins to close. */
   readonly signal: AbortSignal;
+  /** Aborts when no answer can be sent any more: the connection has ended, or a closing server will wait no longer. */
+  readonly ended: AbortSignal;
+  /** The server's own name. */
+  readonly runtimeId: string;
   /**
    * Queues a message for the peer. It throws if the message is invalid or too large. It resolves once the connection
    * has room for more, or with false if the peer has gone, and never rejects. Await it to stream at the peer's pace: a
@@ -23,6 +27,10 @@ export interface MessageService {
   readonly versions: readonly string[];
   /** Whether it decides for itself who may use it, so that it can be served beyond loopback. */
   readonly guarded?: boolean;
+  /** Whether it is still given messages once `signal` has aborted, so that it can say that it did not act on them. */
+  readonly answersWhileClosing?: boolean;
+  /** Whether it answers a peer that has not yet said who it is. */
+  readonly beforeAuthentication?: boolean;
   /** Narrows which of those it takes. The rest are served as if it were not there. */
   accepts?(message: CultNetMessage): boolean;
   /**

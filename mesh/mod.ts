@@ -4,7 +4,15 @@
  * @module
  */
 
-export type { Client, MessageOptions, RawSnapshotOptions, SnapshotOptions } from "./client/api.ts";
+export type {
+  Client,
+  MessageOptions,
+  RawSnapshotOptions,
+  SchemaFilter,
+  ServerFacts,
+  ShardFilter,
+  SnapshotOptions,
+} from "./client/api.ts";
 export type { DialOptions } from "./client/options.ts";
 export type { NumberRange, Page, RecordFilter, SelectOptions } from "./client/selection.ts";
 export type { RequestOptions } from "./deadline.ts";

@@ -45,6 +45,45 @@ export interface OperationResponseMessage extends Exchange<"cultnet.operation_re
   sourceRuntimeId?: string;
 }
 
+/** Calls one operation with its codec's bytes. Only a server that lists this version in hello is sent it. */
+export interface OperationCallMessage extends Exchange<"cultwire.operation_call.v1"> {
+  /** The service that has the operation. */
+  serviceId: string;
+  /** The JSON of the operation as a batch would hold it, without `args`. */
+  operation: string;
+  /** The digest of the input's and the output's declarations. */
+  shapes: string;
+  /** The input. */
+  input: Uint8Array;
+  /** The runtime that the call is meant for. */
+  targetRuntimeId?: string;
+}
+
+/** The answer to a call in bytes. */
+export interface OperationResultMessage extends Exchange<"cultwire.operation_result.v1"> {
+  /** The JSON of the frame. Without it nothing ran, and the call must be sent as a batch. */
+  frame?: string;
+  /** The frame's result, unless that is in the JSON. */
+  result?: Uint8Array;
+}
+
+/** The wire form of a call in bytes. */
+export const OperationCall: Codec<OperationCallMessage> = message("cultwire.operation_call.v1", {
+  messageId,
+  serviceId: c.slot("serviceId", c.string),
+  operation: c.slot("operation", c.string),
+  shapes: c.slot("shapes", c.string),
+  input: c.slot("input", c.bytes),
+  targetRuntimeId: optional("targetRuntimeId", text),
+});
+
+/** The wire form of its answer. */
+export const OperationResult: Codec<OperationResultMessage> = message("cultwire.operation_result.v1", {
+  messageId,
+  frame: optional("frame", c.string),
+  result: optional("result", c.bytes),
+});
+
 /** The wire form of a call. */
 export const OperationRequest: Codec<OperationRequestMessage> = message("cultnet.operation_request.v0", {
   messageId,

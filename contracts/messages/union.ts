@@ -9,6 +9,7 @@ import * as hello from "./hello.ts";
 import * as operation from "./operation.ts";
 import * as schemaCatalog from "./schema_catalog.ts";
 import * as selection from "./selection.ts";
+import * as session from "./session.ts";
 import * as shard from "./shard.ts";
 import * as simulation from "./simulation.ts";
 import * as snapshotPart from "./snapshot_part.ts";
@@ -33,10 +34,14 @@ export type CultNetMessage =
   | hello.HelloMessage
   | operation.OperationRequestMessage
   | operation.OperationResponseMessage
+  | operation.OperationCallMessage
+  | operation.OperationResultMessage
   | schemaCatalog.SchemaCatalogRequestMessage
   | schemaCatalog.SchemaCatalogResponseMessage
   | selection.SelectionRequestMessage
   | selection.SelectionResponseMessage
+  | session.SessionOpenMessage
+  | session.SessionAcceptedMessage
   | shard.ShardCatalogRequestMessage
   | shard.ShardCatalogResponseMessage
   | shard.ShardLogRequestMessage
@@ -64,6 +69,7 @@ export const MESSAGE_CODECS: ReadonlyMap<string, Codec<CultNetMessage>> = new Ma
     operation,
     schemaCatalog,
     selection,
+    session,
     shard,
     simulation,
     snapshotPart,

@@ -49,7 +49,7 @@ export interface AuthorityRoute {
   priority: number;
   /** Changes when the route is replaced. */
   generation: string;
-  /** Carried as it is; this package does not verify it. */
+  /** Without one, only a client in local development dials the route. */
   certificate?: RouteCertificate;
 }
 

@@ -5,7 +5,7 @@ import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
 import type { HelloMessage } from "../../contracts/messages/hello.ts";
 import type { CultNetMessage } from "../../contracts/message.ts";
 import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
-import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
+import type { SchemaDescriptor, SchemaKind } from "../../contracts/messages/schema_catalog.ts";
 import type { Page, SelectOptions } from "./selection.ts";
 import type { RequestOptions } from "../deadline.ts";
 import type { OperationClient } from "../operations/client.ts";
@@ -24,10 +24,40 @@ export interface RawSnapshotOptions extends SnapshotOptions {
   readonly schemaIds?: readonly string[];
 }
 
+/** Options of {@linkcode Client.schemas}. */
+export interface SchemaFilter extends RequestOptions {
+  /** Only the entries with these ids. */
+  readonly schemaIds?: readonly string[];
+  /** Only the entries of these kinds. */
+  readonly kinds?: readonly SchemaKind[];
+  /**
+   * Whether each entry comes with its schema.
+   *
+   * @default {true}
+   */
+  readonly includeSchemaJson?: boolean;
+}
+
+/** Options of {@linkcode Client.shards}. */
+export interface ShardFilter extends RequestOptions {
+  /** Only the shards that could hold records of one of these schemas. */
+  readonly schemaIds?: readonly string[];
+  /** Only the shards that could hold one of these keys. */
+  readonly keys?: readonly string[];
+}
+
 /** Options of {@linkcode Client.request}. */
 export interface MessageOptions extends RequestOptions {
   /** The id to send it under, in place of a fresh one. */
   readonly messageId?: string;
+}
+
+/** What is known of the server that a request is about to be sent to. */
+export interface ServerFacts {
+  /** Its hello, once that has come. */
+  readonly peerHello: HelloMessage | undefined;
+  /** The authority that it has shown itself to be, if `dialVerse` found it. */
+  readonly authorityRuntimeId: string | undefined;
 }
 
 /**
@@ -37,6 +67,8 @@ export interface MessageOptions extends RequestOptions {
 export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | "attempt" | "batch"> {
   /** The server that it is connected to, or undefined while the link is down. */
   readonly url: string | undefined;
+  /** Whether `dialVerse` found an authority that is not Cultwire, which is then read and called in upstream's way. */
+  readonly isUpstreamAuthority: boolean;
   /** Waits for the server's hello. Some upstream servers never send one, and nothing else needs it. */
   hello(options?: RequestOptions): Promise<HelloMessage>;
   /** The value under a key, or undefined. */
@@ -61,11 +93,14 @@ export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | 
   /** Removes a record of a type or a schema id, if there is one, with the outcomes of `put`. */
   delete(document: AnyDocument | string, key: string, options?: RequestOptions): Promise<void>;
   /** The server's schema catalog, with the schemas themselves. */
-  schemas(options?: RequestOptions): Promise<SchemaDescriptor[]>;
+  schemas(options?: SchemaFilter): Promise<SchemaDescriptor[]>;
   /** The server's shard catalog. */
-  shards(options?: RequestOptions): Promise<ShardDescriptor[]>;
+  shards(options?: ShardFilter): Promise<ShardDescriptor[]>;
   /** Sends the message that `build` makes for an id, once, and waits for the first answer that carries that id. */
-  request(build: (messageId: string) => CultNetMessage, options?: MessageOptions): Promise<CultNetMessage>;
+  request(
+    build: (messageId: string, server: ServerFacts) => CultNetMessage,
+    options?: MessageOptions,
+  ): Promise<CultNetMessage>;
   /** Sends a message that needs no answer. */
   send(message: CultNetMessage, options?: RequestOptions): Promise<void>;
   /** Hears of each message that nothing waits for, until the result is disposed. */

@@ -15,7 +15,7 @@ import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
 import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
 import { CultNetPeerError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
-import type { Client, MessageOptions, RawSnapshotOptions, SnapshotOptions } from "./api.ts";
+import type { Client, MessageOptions, RawSnapshotOptions, SchemaFilter, ShardFilter, SnapshotOptions } from "./api.ts";
 import { type BuildRequest, expectAnswer } from "./link.ts";
 import { type DialOptions, resolveDialOptions } from "./options.ts";
 import { recordsIn, selectionRequest, sendsParts, snapshotRequest } from "./reads.ts";
@@ -23,7 +23,7 @@ import { FILTER_RULES, type Page, SELECT_RULES, type SelectOptions, toSelection 
 import type { WriteMessage } from "./confirmed_write.ts";
 import { beforeDeadline, type Deadline, REQUEST_RULES, type RequestOptions, startDeadline } from "../deadline.ts";
 import { GetBatcher } from "./get_batcher.ts";
-import { LinkKeeper } from "./link_keeper.ts";
+import { LinkKeeper, type RouteFinder } from "./link_keeper.ts";
 import { type OperationClient, operationClient } from "../operations/client.ts";
 import { ReadOnlyKeys } from "./read_only_keys.ts";
 import { type Replica, startReplica } from "./replica.ts";
@@ -34,6 +34,12 @@ import { WriteRouter } from "./write_router.ts";
 const SNAPSHOT_RULES: Rules<SnapshotOptions> = { keys: FILTER_RULES.keys, ...REQUEST_RULES };
 const RAW_SNAPSHOT_RULES: Rules<RawSnapshotOptions> = { schemaIds: is.list(is.string), ...SNAPSHOT_RULES };
 const SUBSCRIBE_RULES: Rules<SubscribeOptions> = { ...FILTER_RULES, maxUnreadBytes: is.count, ...REQUEST_RULES };
+const SCHEMA_RULES: Rules<SchemaFilter> = {
+  schemaIds: is.list(is.text),
+  kinds: is.list(is.text),
+  includeSchemaJson: is.boolean,
+  ...REQUEST_RULES,
+};
 const MESSAGE_RULES: Rules<MessageOptions> = { messageId: is.string, ...REQUEST_RULES };
 
 /**
@@ -58,7 +64,12 @@ const MESSAGE_RULES: Rules<MessageOptions> = { messageId: is.string, ...REQUEST_
 export async function dial(url: string | readonly string[], options: DialOptions = {}): Promise<Client> {
   const urls = [url].flat();
   if (urls.length === 0) throw new TransportError("invalid_url", "Cannot dial: the list of URLs is empty");
-  const keeper = new LinkKeeper(urls, resolveDialOptions(options));
+  return await dialServers(urls, options);
+}
+
+/** Makes a client of the first of some URLs, or of the routes that a finder gives, that it can use. */
+export async function dialServers(servers: readonly string[] | RouteFinder, options: DialOptions): Promise<Client> {
+  const keeper = new LinkKeeper(servers, resolveDialOptions(options));
   await keeper.connect(options.signal);
   return new DocumentClient(keeper);
 }
@@ -82,6 +93,10 @@ class DocumentClient implements Client {
 
   get url(): string | undefined {
     return this.#keeper.current?.url;
+  }
+
+  get isUpstreamAuthority(): boolean {
+    return this.#keeper.latest?.isUpstreamAuthority ?? false;
   }
 
   async hello(options?: RequestOptions): Promise<HelloMessage> {
@@ -173,18 +188,24 @@ class DocumentClient implements Client {
     await this.#edit(document, key, { ...removal, schemaId: document.schemaId }, deadline);
   }
 
-  async schemas(options?: RequestOptions): Promise<SchemaDescriptor[]> {
+  async schemas(options: SchemaFilter = {}): Promise<SchemaDescriptor[]> {
+    const deadline = this.#begin("list schemas", options, SCHEMA_RULES), { includeSchemaJson = true } = options;
+    const filter = { includeSchemaJson, schemaIds: options.schemaIds?.slice(), kinds: options.kinds?.slice() };
+    if (filter.schemaIds?.length === 0 || filter.kinds?.length === 0) return [];
     const answer = await this.#keeper.read(
-      (messageId) => ({ schemaVersion: "cultnet.schema_catalog_request.v0", messageId, includeSchemaJson: true }),
-      this.#begin("list schemas", options),
+      (messageId) => ({ schemaVersion: "cultnet.schema_catalog_request.v0", messageId, ...filter }),
+      deadline,
     );
     return expectAnswer(answer, "cultnet.schema_catalog_response.v0").schemas;
   }
 
-  async shards(options?: RequestOptions): Promise<ShardDescriptor[]> {
+  async shards(options: ShardFilter = {}): Promise<ShardDescriptor[]> {
+    const deadline = this.#begin("list shards", options, RAW_SNAPSHOT_RULES);
+    const filter = { schemaIds: options.schemaIds?.slice(), recordKeys: options.keys?.slice() };
+    if (filter.schemaIds?.length === 0 || filter.recordKeys?.length === 0) return [];
     const answer = await this.#keeper.read(
-      (messageId) => ({ schemaVersion: "cultnet.shard_catalog_request.v0", messageId }),
-      this.#begin("list shards", options),
+      (messageId) => ({ schemaVersion: "cultnet.shard_catalog_request.v0", messageId, ...filter }),
+      deadline,
     );
     return expectAnswer(answer, "cultnet.shard_catalog_response.v0").shards;
   }

@@ -9,11 +9,13 @@ import { messageInvalid } from "../../error/refusals.ts";
 import { CultNetPeerError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
+import { RUNTIME_KIND } from "../identity.ts";
+import type { ServerFacts } from "./api.ts";
 import type { Deadline } from "../deadline.ts";
 import { PendingRequests, type Request } from "./pending_requests.ts";
 
 /** Makes a request for the id that it is given. */
-export type BuildRequest = (messageId: string) => CultNetMessage;
+export type BuildRequest = (messageId: string, server: ServerFacts) => CultNetMessage;
 
 /** The message with this `schemaVersion`. */
 export type MessageOf<Version> = Extract<CultNetMessage, { schemaVersion: Version }>;
@@ -48,12 +50,15 @@ export class ClientLink {
   readonly #hello = Promise.withResolvers<HelloMessage>();
   /** The peer's hello, which some never send. */
   readonly hello: Promise<HelloMessage> = this.#hello.promise;
-  readonly #receiving: Promise<void>;
+  /** Resolves once the connection has ended. */
+  readonly receiving: Promise<void>;
   readonly openedAt: number = performance.now();
   #deliveredBytes = 0;
   subscriptionCount = 0;
   /** The peer's hello, once it has come. */
   peerHello: HelloMessage | undefined;
+  /** The authority that the peer has shown itself to be. */
+  authorityRuntimeId: string | undefined;
   /** Why the connection ended, once it has. */
   ending: Error | undefined;
 
@@ -63,13 +68,18 @@ export class ClientLink {
     readonly onMessage: (message: CultNetMessage) => void,
   ) {
     this.#hello.promise.catch(() => {});
-    this.#receiving = this.#receive();
+    this.receiving = this.#receive();
+  }
+
+  /** Whether the peer is a Verse's authority that is not Cultwire. */
+  get isUpstreamAuthority(): boolean {
+    return this.authorityRuntimeId !== undefined && this.peerHello?.runtimeKind !== RUNTIME_KIND;
   }
 
   /** Sends a request that changes nothing, and gives its answer. */
   read(build: BuildRequest, deadline: Deadline, messageId?: string): Promise<CultNetMessage> {
     const request = this.requests.open(deadline, messageId);
-    this.#transmit(request, build, undefined);
+    this.#transmit(request, this.isUpstreamAuthority ? () => this.#bySubscribing(request, build) : build, undefined);
     return request.answer;
   }
 
@@ -107,13 +117,25 @@ export class ClientLink {
   /** Closes the connection, which fails whatever still waits. */
   async close(): Promise<void> {
     await this.connection.close();
-    await this.#receiving;
+    await this.receiving;
+  }
+
+  /** C#'s hosts answer subscriptions and no snapshot requests, so a snapshot is a subscription that is ended at once. */
+  #bySubscribing({ id, answer }: Request, build: BuildRequest): CultNetMessage {
+    const message = build(id, this);
+    if (message.schemaVersion !== "cultnet.snapshot_request.v0") return message;
+    const { schemaIds, recordKeys } = message, subscriptionId = `read-${id}`;
+    const end = (): Promise<void> =>
+      this.send({ schemaVersion: "cultnet.database_unsubscribe.v0", messageId: `${id}-end`, subscriptionId });
+    answer.then(end, end).catch(() => {});
+    const subscription = { messageId: id, subscriptionId, schemaIds, recordKeys, includeSnapshot: true };
+    return { schemaVersion: "cultnet.database_subscribe.v0", ...subscription };
   }
 
   async #transmit(request: Request, build: BuildRequest, unsent: AbortController | undefined): Promise<boolean> {
     try {
       request.deadline.signal?.throwIfAborted();
-      await this.connection.send("schema", encodeCultNetMessage(build(request.id)), unsent);
+      await this.connection.send("schema", encodeCultNetMessage(build(request.id, this)), unsent);
       return true;
     } catch (error) {
       if (this.ending) this.requests.abandonAll(this.ending);

@@ -24,6 +24,21 @@ interface Redialling {
   outcome?: Promise<ClientLink>;
 }
 
+/** A place to dial, with the checks that the server there must pass before any call uses it. */
+export interface Route {
+  readonly url: string;
+  /** Runs before anything else is sent. */
+  readonly prove?: (link: ClientLink) => Promise<void>;
+  /** Runs after hello is sent. */
+  readonly confirm?: (link: ClientLink) => Promise<void>;
+}
+
+/** Finds routes afresh for each new link, and gives the link that `open` makes of one. */
+export type RouteFinder = (
+  open: (route: Route) => Promise<ClientLink>,
+  signal: AbortSignal | undefined,
+) => Promise<ClientLink>;
+
 /** Holds a link to one of several equal servers, and makes a new one when it is lost and a call needs it. */
 export class LinkKeeper {
   readonly listeners: Listeners<CultNetMessage>;
@@ -34,13 +49,18 @@ export class LinkKeeper {
   /** What every call fails with, once `close` has been called. */
   closed: TransportError | undefined;
 
-  constructor(readonly urls: readonly string[], readonly settings: ClientSettings) {
+  constructor(readonly servers: readonly string[] | RouteFinder, readonly settings: ClientSettings) {
     this.listeners = new Listeners(settings.onError);
   }
 
   /** The link, while it is up. */
   get current(): ClientLink | undefined {
     return this.#link?.ending ? undefined : this.#link;
+  }
+
+  /** The link that was made last, even if it has ended. */
+  get latest(): ClientLink | undefined {
+    return this.#link;
   }
 
   /** Whether a lost link is made again. */
@@ -50,10 +70,11 @@ export class LinkKeeper {
 
   /** Tries each URL once, starting after the last one used, and throws the last failure if none accepts. */
   async connect(signal: AbortSignal | undefined): Promise<ClientLink> {
-    for (let left = this.urls.length;; left--) {
-      const url = this.urls[this.#nextUrl++ % this.urls.length];
+    const { servers } = this, open = (route: Route): Promise<ClientLink> => this.#open(route, signal);
+    for (let left = typeof servers === "function" ? 1 : servers.length;; left--) {
       try {
-        return this.#link = await this.#open(url, signal);
+        if (typeof servers === "function") return this.#link = await servers(open, signal);
+        return this.#link = await open({ url: servers[this.#nextUrl++ % servers.length] });
       } catch (error) {
         if (signal?.aborted) throw error;
         this.#lastFailure = error;
@@ -131,15 +152,20 @@ export class LinkKeeper {
     return redialling;
   }
 
-  async #open(url: string, signal: AbortSignal | undefined): Promise<ClientLink> {
+  async #open({ url, prove, confirm }: Route, signal: AbortSignal | undefined): Promise<ClientLink> {
     const connection = await connect(url, { ...pickOptions(this.settings, CONNECT_RULES), signal });
+    let isProven = !prove;
+    const link = new ClientLink(url, connection, (message) => isProven && this.listeners.emit(message));
     try {
+      if (prove) await prove(link);
+      isProven = true;
       await connection.send("schema", encodeCultNetMessage(this.settings.hello), { signal });
+      if (confirm) await confirm(link);
       signal?.throwIfAborted();
     } catch (error) {
       connection.abort();
       throw error;
     }
-    return new ClientLink(url, connection, (message) => this.listeners.emit(message));
+    return link;
   }
 }

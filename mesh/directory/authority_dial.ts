@@ -1,13 +1,17 @@
 /** Connects to the first peer that holds a role. */
 
-import { printable, quoted } from "../../internal/printable.ts";
+import { quoted } from "../../internal/printable.ts";
 import type { TransportDescriptor } from "../../contracts/messages/profile.ts";
 import type { PeerCard } from "../../contracts/messages/verse.ts";
 import { type ChannelNeeds, findTransport } from "../../transport/profile.ts";
 import type { AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
 import type { Client } from "../client/api.ts";
 import { DIAL_RULES, type DialOptions } from "../client/options.ts";
-import { dial } from "../client/dial.ts";
+import { dialServers } from "../client/dial.ts";
+import type { ClientLink } from "../client/link.ts";
+import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
+import { CultNetPeerError } from "../../error/request.ts";
+import { firstUsable, MAX_ENDPOINTS } from "./first_usable.ts";
 import { checkOptions, is, pickOptions, type Rules } from "../../internal/options.ts";
 import { checkTexts, DirectoryError } from "../../error/directory.ts";
 import type { PeerCatalog } from "./peer_catalog.ts";
@@ -19,14 +23,14 @@ export interface DialAuthorisedOptions extends DialOptions, AuthorityNeed {
   /** A channel, such as `"realtime"`, that a profile in the peer's hello must show. Without it no hello is needed. */
   readonly channel?: string | ChannelNeeds;
   /**
-   * How long to wait for each peer's hello, when `channel` is set.
+   * How long to wait for each peer to show that it answers, or with `channel` for its hello.
    *
    * @default {2000}
    */
   readonly helloTimeoutMs?: number;
 }
 
-/** A connection to an authorised peer. Disposing of it closes the client. */
+/** A connection to an authorised peer, and whom it reached last. Disposing of it closes the client. */
 export interface AuthorisedPeer extends AsyncDisposable {
   /** The connection. */
   readonly client: Client;
@@ -47,12 +51,30 @@ const RULES: Rules<DialAuthorisedOptions> = {
   helloTimeoutMs: is.count,
 };
 
-/** Each dead endpoint can cost a whole `connectTimeoutMs`, and it is the peer who lists them. */
-const MAX_ENDPOINTS = 8;
+/** Waits for any sign that a CultNet server is there. Some never send hello, so it asks something too. */
+function answers(link: ClientLink, deadline: Deadline): Promise<unknown> {
+  const question = { schemaVersion: "cultnet.schema_catalog_request.v0", includeSchemaJson: false } as const;
+  const answer = link.read((messageId) => ({ ...question, messageId, schemaIds: ["cultwire.none"] }), deadline);
+  return Promise.race([link.hello, answer]).catch((error) => {
+    if (!(error instanceof CultNetPeerError || error?.cause instanceof CultNetPeerError)) throw error;
+  });
+}
+
+async function shownTransport(
+  link: ClientLink,
+  channel: string | ChannelNeeds,
+  deadline: Deadline,
+): Promise<TransportDescriptor> {
+  const { transportProfiles = [] } = await beforeDeadline(deadline, link.hello);
+  const transport = transportProfiles.map((profile) => findTransport(profile, channel)).find(Boolean);
+  if (transport) return transport;
+  throw new DirectoryError("channel_missing", `No profile of the peer shows the channel ${JSON.stringify(channel)}`);
+}
 
 /**
  * Dials the peers that a lease authorises for a role, by id, and each one's first eight endpoints in order, until one
- * is usable. Rejects with a {@linkcode DirectoryError} if none is. The lease is not checked again afterwards.
+ * answers. Rejects with a {@linkcode DirectoryError} if none does. The link ends when its lease does, and a lost link
+ * is made again from the catalogs as they are then.
  */
 export async function dialAuthorised(
   peers: PeerCatalog,
@@ -60,43 +82,36 @@ export async function dialAuthorised(
   options: DialAuthorisedOptions,
 ): Promise<AuthorisedPeer> {
   checkOptions(options, "dial", RULES);
-  const { verseId, role, shardId, channel, signal, helloTimeoutMs = 2000 } = options;
+  const { verseId, role, shardId, channel, helloTimeoutMs = 2000 } = options;
   checkTexts("need", { verseId, role });
-  const cards = peers.find({ verseId }).filter((card) => leases.authorises(card, { role, shardId }));
-  const wanted = `Cannot dial a ${quoted(role)} of ${quoted(verseId)}`;
-  if (cards.length === 0) {
-    throw new DirectoryError("no_authorised_peer", `${wanted}: no known peer holds a lease for it`);
-  }
+  const wanted = `a ${quoted(role)} of ${quoted(verseId)}`;
+  // A card that goes stale says nothing against a peer that has been reached.
+  const holdsLease = (card: PeerCard): boolean =>
+    leases.authorises({ ...card, expiresAt: undefined }, { role, shardId });
+  const found = {} as Pick<AuthorisedPeer, "card" | "url" | "transport">;
 
-  async function shownTransport(client: Client): Promise<TransportDescriptor | undefined> {
-    if (channel === undefined) return undefined;
-    const { transportProfiles = [] } = await client.hello({ signal, timeoutMs: helloTimeoutMs });
-    const transport = transportProfiles.map((profile) => findTransport(profile, channel)).find(Boolean);
-    if (transport) return transport;
-    throw new DirectoryError("channel_missing", `No profile of the peer shows the channel ${JSON.stringify(channel)}`);
-  }
-
-  const failures: Error[] = [];
-  for (const card of cards) {
-    for (const url of card.endpoints.slice(0, MAX_ENDPOINTS)) {
-      // A lease can end while earlier attempts, or this one, take their time.
-      if (!leases.authorises(card, { role, shardId })) break;
-      let client: Client | undefined;
-      try {
-        const dialled = client = await dial(url, pickOptions<DialOptions>(options, DIAL_RULES));
-        const transport = await shownTransport(client);
-        if (!leases.authorises(card, { role, shardId })) {
-          throw new DirectoryError("no_authorised_peer", `The lease of ${quoted(card.peerId)} ended while dialling`);
-        }
-        return { client, card, url, transport, [Symbol.asyncDispose]: () => dialled.close() };
-      } catch (error) {
-        await client?.close();
-        signal?.throwIfAborted();
-        failures.push(error as Error);
-      }
+  async function confirm(link: ClientLink, card: PeerCard, signal: AbortSignal | undefined): Promise<void> {
+    const deadline = startDeadline(helloTimeoutMs, signal);
+    const transport = channel ? await shownTransport(link, channel, deadline) : void await answers(link, deadline);
+    if (!holdsLease(card)) {
+      throw new DirectoryError("no_authorised_peer", `The lease of ${quoted(card.peerId)} ended while dialling`);
     }
+    const watching = leases.watch(() => holdsLease(card) || link.connection.abort());
+    link.receiving.finally(() => watching[Symbol.dispose]());
+    Object.assign(found, { card, url: link.url, transport });
   }
-  const last = printable(failures.at(-1)?.message ?? "none has an endpoint");
-  const cause = new AggregateError(failures);
-  throw new DirectoryError("no_usable_peer", `${wanted}: no authorised peer is usable (${last})`, { cause });
+
+  const client = await dialServers(async (open, signal) => {
+    const cards = peers.find({ verseId }).filter(holdsLease);
+    if (cards.length === 0) {
+      throw new DirectoryError("no_authorised_peer", `Cannot dial ${wanted}: no known peer holds a lease for it`);
+    }
+    // A lease can end while earlier attempts take their time.
+    const attempts = cards.values().flatMap((card) =>
+      card.endpoints.values().take(MAX_ENDPOINTS).filter(() => holdsLease(card))
+        .map((url) => () => open({ url, confirm: (link) => confirm(link, card, signal) }))
+    );
+    return await firstUsable(wanted, attempts, signal);
+  }, pickOptions<DialOptions>(options, DIAL_RULES));
+  return Object.assign(found, { client, [Symbol.asyncDispose]: () => client.close() });
 }

@@ -2,7 +2,8 @@
 
 import { checkOptions, is } from "../../internal/options.ts";
 import type { PeerCard } from "../../contracts/messages/verse.ts";
-import { Catalog } from "./catalog.ts";
+import { timerDelay } from "../../internal/timers.ts";
+import { Catalog, type CatalogChange } from "./catalog.ts";
 import { checkTexts, invalidEntry } from "../../error/directory.ts";
 import { isStale } from "./peer_catalog.ts";
 
@@ -40,6 +41,51 @@ export interface AuthorityNeed {
 
 /** The leases that a node trusts, by `leaseId`. Deleting one revokes it. */
 export class LeaseCatalog extends Catalog<AuthorityLease> {
+  #watchers = 0;
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #dueAt = Infinity;
+  /** The leases whose end the listeners have not been told of. */
+  readonly #running = new Map<string, AuthorityLease>();
+
+  /** Calls `listener` after each change and as each lease expires, until the result is disposed. */
+  override watch(listener: (change: CatalogChange<AuthorityLease>) => unknown): Disposable {
+    const watching = new DisposableStack();
+    watching.use(super.watch(listener));
+    if (this.#watchers++ === 0) this.list().forEach((lease) => this.#follow(lease));
+    watching.defer(() => {
+      if (--this.#watchers > 0) return;
+      this.#running.clear();
+      this.#wakeAt(Infinity);
+    });
+    return watching;
+  }
+
+  /** Tells the listeners, and follows the lease if it is new. */
+  protected override changed(kind: CatalogChange<AuthorityLease>["kind"], lease: AuthorityLease): void {
+    this.#running.delete(lease.leaseId);
+    if (this.#watchers > 0 && kind !== "removed") this.#follow(lease);
+    super.changed(kind, lease);
+  }
+
+  #follow(lease: AuthorityLease): void {
+    if (+lease.expiresAt <= Date.now()) return;
+    this.#running.set(lease.leaseId, lease);
+    if (+lease.expiresAt < this.#dueAt) this.#wakeAt(+lease.expiresAt);
+  }
+
+  #wakeAt(dueAt: number): void {
+    clearTimeout(this.#timer);
+    this.#dueAt = dueAt;
+    if (dueAt < Infinity) this.#timer = setTimeout(() => this.#expire(), timerDelay(dueAt - Date.now()));
+  }
+
+  #expire(): void {
+    const now = Date.now(), ended = [...this.#running.values()].filter(({ expiresAt }) => +expiresAt <= now);
+    for (const { leaseId } of ended) this.#running.delete(leaseId);
+    this.#wakeAt(this.#running.values().reduce((first, { expiresAt }) => Math.min(first, +expiresAt), Infinity));
+    for (const lease of ended) if (this.get(lease.leaseId) === lease) super.changed("expired", lease);
+  }
+
   /** Adds or replaces a lease, and returns it as it is held. */
   put(lease: AuthorityLease): AuthorityLease {
     const { leaseId, verseId, peerId, roles, shardIds = [], validFrom, expiresAt } = lease;

@@ -15,8 +15,8 @@ export interface WatchableOptions {
 
 /** One change to a catalog. */
 export interface CatalogChange<T> {
-  /** What happened. */
-  readonly kind: "added" | "updated" | "removed";
+  /** What happened. Only a lease is `expired`, and it stays in its catalog. */
+  readonly kind: "added" | "updated" | "removed" | "expired";
   /** The entry as it is now, or as it was if it was removed. */
   readonly entry: T;
 }
@@ -56,7 +56,7 @@ export abstract class Catalog<T> {
     const entry = this.#entries.get(id);
     if (entry === undefined) return false;
     this.#entries.delete(id);
-    this.#changed("removed", entry);
+    this.changed("removed", entry);
     return true;
   }
 
@@ -69,11 +69,12 @@ export abstract class Catalog<T> {
   protected store(id: string, entry: T): T {
     const kind = this.#entries.has(id) ? "updated" : "added";
     this.#entries.set(id, freeze(entry));
-    this.#changed(kind, entry);
+    this.changed(kind, entry);
     return entry;
   }
 
-  #changed(kind: CatalogChange<T>["kind"], entry: T): void {
+  /** Tells the listeners. */
+  protected changed(kind: CatalogChange<T>["kind"], entry: T): void {
     this.#sorted = undefined;
     this.#listeners.emit({ kind, entry });
   }

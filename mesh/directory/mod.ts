@@ -18,3 +18,7 @@ export { type SessionClaims, SessionTokens, type VerifyTokenOptions } from "./se
 export { StreamCatalog } from "./stream_catalog.ts";
 export type * from "./stream_types.ts";
 export { acceptsTransfer, hashParts, VerseCatalog, type VerseFilter, type VerseInit } from "./verse_catalog.ts";
+export { generateRouteKey, type PrivateRouteKey, type RouteKey } from "./route_keys.ts";
+export { certifyRoute, type RouteTerms, type RouteTrust } from "./route_proofs.ts";
+export { dialVerse, type DialVerseOptions } from "./verse_dial.ts";
+export type { VerseOptions } from "./verse_host.ts";

@@ -11,7 +11,14 @@ import type { DependencyFailed, ErrorOf, Outcome } from "./outcome.ts";
 export interface CommandOptions<Op extends Operation = Operation> {
   /** Its idempotency key, of 16 to 128 characters. By default it is random, and covers this call's retries only. */
   readonly key?: string;
-  /** For a conditional command: the version last seen, or null to demand that there is no record. */
+  /**
+   * Asks again after a call with this `key` whose outcome was unknown. The server gives the first call's answer if it
+   * has it, and runs the command only if it is sure that it never ran.
+   *
+   * @default {false}
+   */
+  readonly repeat?: boolean;
+  /** For a conditional command: the version last seen, `"*"` to demand any record, or null to demand none. */
   readonly ifVersion?: true extends Op["conditional"] ? string | null : undefined;
 }
 

@@ -1,6 +1,6 @@
-import { OperationError } from "../../error/operation.ts";
+import { OperationError, toErrorObject } from "../../error/operation.ts";
 import type { Operation } from "./declaration.ts";
-import { type AnswerFrame, errorFrame, type Form } from "./wire.ts";
+import { type AnswerFrame, errorFrame, type Form, INCONCLUSIVE, OUTCOME_UNKNOWN } from "./wire.ts";
 import type { Call, CallOrigin, ServiceSettings } from "./handlers.ts";
 import type { Step } from "./plan.ts";
 import type { Peer } from "../peer.ts";
@@ -30,6 +30,8 @@ export class RunningCall implements Call {
   /** Why it was cut short. */
   reason: OperationError | undefined;
   hasCommitted = false;
+  /** Whether it is a command whose effect may have happened, or may yet. */
+  mayHaveEffect = false;
   /** Whether its handler has returned, or will never be called. */
   hasReturned = false;
   readCurrent: (() => unknown) | undefined;
@@ -115,6 +117,12 @@ export class RunningCall implements Call {
   /** Emits its last frame, unless it already has. */
   end(frame: AnswerFrame): void {
     if (this.last) return;
+    const { error } = frame;
+    if (error && this.operation.kind === "command" && INCONCLUSIVE.includes(error.code)) {
+      // Callers that know nothing of `effect` go by `retryable`.
+      if (this.mayHaveEffect) frame = { ...frame, error: toErrorObject({ ...error, retryable: false }) };
+      else frame = { ...frame, meta: { effect: "none" } };
+    }
     this.last = frame;
     if (this.#timer !== undefined) clearTimeout(this.#timer);
     this.caller.emit?.(frame);
@@ -125,7 +133,8 @@ export class RunningCall implements Call {
   cutShort(reason: OperationError): void {
     if (this.last) return;
     this.reason = reason;
-    this.end(errorFrame(this.step.id, reason));
+    const message = reason.message + (this.mayHaveEffect ? OUTCOME_UNKNOWN : "");
+    this.end(errorFrame(this.step.id, { code: reason.code, message }));
     this.#controller?.abort(reason);
   }
 

@@ -1,9 +1,7 @@
 import type { JsonValue } from "../../cache/codec/json_form.ts";
-import { OperationError } from "../../error/operation.ts";
+import type { OperationError } from "../../error/operation.ts";
 import { toOperationError } from "../../error/to_operation.ts";
-import { checkOptions, invalidOption, is, rule, type Rules } from "../../internal/options.ts";
-import { backoffMs, sleep } from "../../internal/timers.ts";
-import type { Client } from "../client/api.ts";
+import { checkOptions, invalidOption, is, OptionError, rule, type Rules } from "../../internal/options.ts";
 import {
   type AddStep,
   argsWithReferences,
@@ -12,17 +10,10 @@ import {
   type CommandOptions,
   reference,
 } from "./batch.ts";
-import { cultNetCarrier } from "./cultnet_link.ts";
+import { cultNetCarrier, type MeshTarget } from "./cultnet_link.ts";
 import { checkName, type InputOf, type Operation, type OutputOf } from "./declaration.ts";
-import {
-  type Attempt,
-  type Carrier,
-  MAX_DEADLINE_MS,
-  pack,
-  type Packed,
-  resultOf,
-  type WireOperation,
-} from "./wire.ts";
+import { follow, settle } from "./tries.ts";
+import { pack, type Packed, type WireOperation } from "./wire.ts";
 import { httpCarrier } from "./http_link.ts";
 import { type AnyOutcome, type ErrorOf, failed, type Outcome, OutcomeReader } from "./outcome.ts";
 
@@ -40,7 +31,10 @@ export interface CallOptions {
 
 /** Options of a single query or command. */
 export interface SingleCallOptions<Op extends Operation = Operation> extends CallOptions, CommandOptions<Op> {
-  /** Over CultNet: sends upstream's plain request, for a server that is not Cultwire. It carries no deadline or version. */
+  /**
+   * Over CultNet: sends upstream's plain request, for a server that is not Cultwire. It carries no deadline or version.
+   * By default only an upstream authority that `dialVerse` found is sent one.
+   */
   readonly plain?: boolean;
 }
 
@@ -53,7 +47,8 @@ export interface OperationClientOptions {
    */
   readonly timeoutMs?: number;
   /**
-   * How often a call is tried again, if its error is retryable and it is a query or a command with a key.
+   * How often a call is tried again, if its error is retryable. A command that may have run is only asked
+   * after, so that it never runs twice.
    *
    * @default {2}
    */
@@ -96,113 +91,23 @@ export interface OperationClient {
   ) => AsyncIterable<Outcome<JsonValue, OperationError>>;
 }
 
-/** The server keeps the deadline, and its answer says which of a batch's operations had finished. This lets it come. */
-const DEADLINE_GRACE_MS = 100;
-const FIRST_BACKOFF_MS = 50;
-const MAX_BACKOFF_MS = 2000;
-
 const retries = is.either(is.whole(0), rule("Infinity", (value) => value === Infinity));
 const CLIENT_RULES: Rules<OperationClientOptions> = { timeoutMs: is.timeout, retries, headers: is.object };
 const CALL_RULES: Rules<CallOptions> = { signal: is.signal, timeoutMs: is.timeout, retries, targetRuntimeId: is.text };
-const COMMAND_RULES: Rules<CommandOptions> = { key: is.string, ifVersion: is.either(is.string, is.oneOf(null)) };
+const COMMAND_RULES: Rules<CommandOptions> = {
+  key: is.string,
+  repeat: is.boolean,
+  ifVersion: is.either(is.string, is.oneOf(null)),
+};
 const BY_NAME_RULES = { ...CALL_RULES, ...COMMAND_RULES };
 const SINGLE_RULES: Rules<SingleCallOptions> = { ...BY_NAME_RULES, plain: is.boolean };
 
-/** What one client's calls share. */
-interface ClientParts extends Required<Omit<OperationClientOptions, "headers">> {
-  readonly carry: Carrier;
-  readonly reader: OutcomeReader;
-}
-
 function wireOperation(id: number, operation: Operation, args: Packed, options: CommandOptions): WireOperation {
+  if (options.repeat && options.key === undefined) {
+    throw invalidOption("repeat", "given with the key of the first call");
+  }
   const key = operation.kind === "command" && operation.idempotent ? options.key ?? crypto.randomUUID() : undefined;
-  return { id, op: operation.name, args, key, ifVersion: options.ifVersion };
-}
-
-function attemptOf(
-  service: string,
-  ops: readonly WireOperation[],
-  { signal, targetRuntimeId }: CallOptions,
-  leftMs: number,
-  plain?: Operation,
-): Attempt {
-  signal?.throwIfAborted();
-  const meta = leftMs <= MAX_DEADLINE_MS ? { deadline: Math.max(Math.ceil(leftMs), 0) } : undefined;
-  const timeoutMs = Math.max(Math.ceil(leftMs), 0) + DEADLINE_GRACE_MS;
-  return { service, batch: { ops, meta }, signal, timeoutMs, plain, targetRuntimeId };
-}
-
-function localError(thrown: unknown, signal: AbortSignal | undefined): OperationError {
-  if (!signal?.aborted) return toOperationError(thrown);
-  const cause = signal.reason;
-  if (cause?.name === "TimeoutError") return new OperationError("deadline_exceeded", "The signal timed out", { cause });
-  return new OperationError("canceled", "The caller gave up", { cause });
-}
-
-function cutOff(): OperationError {
-  return new OperationError("unavailable", "The answer ended before the operation did");
-}
-
-/** Sends a batch, and again while all of it fails in a way that a safe repeat may mend. */
-async function settle(
-  { carry, reader, ...defaults }: ClientParts,
-  operations: readonly Operation[],
-  ops: readonly WireOperation[],
-  options: SingleCallOptions,
-): Promise<AnyOutcome[]> {
-  const { signal, timeoutMs = defaults.timeoutMs, retries = defaults.retries } = options;
-  const plain = options.plain ? operations[0] : undefined;
-  const expiresAt = performance.now() + timeoutMs;
-  let lostLink: OperationError | undefined;
-  for (let tries = 0, waitMs = 0;; tries++) {
-    const answered: AnyOutcome[] = [];
-    let rest: AnyOutcome | undefined;
-    try {
-      if (tries > 0) await sleep(waitMs, signal);
-      const leftMs = tries > 0 ? expiresAt - performance.now() : timeoutMs;
-      for await (const frame of carry(attemptOf(operations[0].service, ops, options, leftMs, plain))) {
-        if (frame.id === undefined) rest = reader.outcomeOf(frame, operations[0]);
-        else if (operations[frame.id - 1]) answered[frame.id - 1] = reader.outcomeOf(frame, operations[frame.id - 1]);
-      }
-      lostLink = undefined;
-    } catch (thrown) {
-      const error = localError(thrown, signal);
-      if (error.code === "unavailable") lostLink = error;
-      // A retry that waited in vain for the link to come back failed because of the link.
-      rest = failed(error.code === "deadline_exceeded" ? lostLink ?? error : error);
-    }
-    const outcomes = ops.map((_, index) => answered[index] ?? (rest ??= failed(cutOff())));
-    if (tries >= retries || signal?.aborted || !outcomes.every(({ error }) => error?.retryable)) return outcomes;
-    // Upstream leaves it to each handler to honour a key.
-    const isSafe = ops.every(({ key }, index) => operations[index].kind === "query" || (key !== undefined && !plain));
-    waitMs = backoffMs(tries + 1, FIRST_BACKOFF_MS, MAX_BACKOFF_MS) * (0.5 + Math.random());
-    if (!isSafe || performance.now() + waitMs >= expiresAt) return outcomes;
-  }
-}
-
-/** Sends one operation once, and gives an outcome for each frame that has a result or an error. */
-async function* follow(
-  { carry, reader }: ClientParts,
-  service: string,
-  op: WireOperation,
-  options: CallOptions,
-  operation?: Operation,
-): AsyncIterable<AnyOutcome> {
-  const { signal, timeoutMs = Infinity } = options;
-  let last: AnyOutcome | undefined;
-  try {
-    let ended = false;
-    for await (const frame of carry(attemptOf(service, [op], options, timeoutMs))) {
-      const outcome = frame.error || resultOf(frame) !== undefined ? reader.outcomeOf(frame, operation) : undefined;
-      ended = frame.fin === true || outcome?.error !== undefined;
-      if (outcome) yield outcome;
-      if (ended) break;
-    }
-    if (!ended) last = failed(cutOff());
-  } catch (thrown) {
-    last = failed(localError(thrown, signal));
-  }
-  if (last) yield last;
+  return { id, op: operation.name, args, key, repeat: options.repeat || undefined, ifVersion: options.ifVersion };
 }
 
 /**
@@ -219,7 +124,7 @@ async function* follow(
  * ```
  */
 export function operationClient(
-  target: string | URL | Pick<Client, "request" | "send">,
+  target: string | URL | MeshTarget,
   options: OperationClientOptions = {},
 ): OperationClient {
   checkOptions(options, "make the client", CLIENT_RULES);
@@ -234,12 +139,12 @@ export function operationClient(
     if (!operation?.kind) throw new TypeError("Cannot call: the first argument is not an operation of a service");
     if (operation.kind === "stream") throw new TypeError(`Cannot call ${operation.name}: it is a stream`);
     checkOptions(options, "call", SINGLE_RULES);
-    if (options.plain && (isHttp || options.ifVersion !== undefined)) {
-      throw invalidOption("plain", "used over CultNet, and with no ifVersion");
+    if (options.plain && (isHttp || options.ifVersion !== undefined || options.repeat)) {
+      throw invalidOption("plain", "used over CultNet, and with no ifVersion or repeat");
     }
     let args: Packed;
     try {
-      args = pack(operation.input, input, options.plain ? "bytes" : "json");
+      args = pack(operation.input, input, isHttp ? "json" : "bytes");
     } catch (error) {
       return failed(toOperationError(error));
     }
@@ -274,6 +179,7 @@ export function operationClient(
         wireOperation(index + 1, operation, argsWithReferences(operation, input), options)
       );
     } catch (error) {
+      if (error instanceof OptionError) throw error;
       return steps.map(() => failed(toOperationError(error)));
     }
     const outcomes = await settle(parts, operations, ops, options);
@@ -294,9 +200,14 @@ export function operationClient(
   function callByName(service: string, op: string, args: JsonValue, options: SingleCallOptions = {}): unknown {
     checkOptions(options, "call", BY_NAME_RULES);
     [service, op].forEach(checkName);
-    const { key = crypto.randomUUID(), ifVersion } = options;
+    const { key = crypto.randomUUID(), repeat, ifVersion } = options;
     // Only HTTP has streams, which may run for ever.
-    return follow(parts, service, { id: 1, op, args, key, ifVersion }, isHttp ? options : { timeoutMs, ...options });
+    return follow(
+      parts,
+      service,
+      { id: 1, op, args, key, repeat, ifVersion },
+      isHttp ? options : { timeoutMs, ...options },
+    );
   }
 
   return { call, attempt, batch, stream, callByName } as OperationClient;

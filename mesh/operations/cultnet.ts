@@ -1,14 +1,19 @@
-/** Serves operations as CultNet messages: our batches, and upstream's plain requests. */
+/** Serves operations as CultNet messages: our calls in bytes, our batches, and upstream's plain requests. */
 
 import * as c from "../../cache/codec/c.ts";
 import { quoted } from "../../internal/printable.ts";
-import type { OperationRequestMessage, OperationResponseMessage } from "../../contracts/messages/operation.ts";
+import type {
+  OperationCallMessage,
+  OperationRequestMessage,
+  OperationResponseMessage,
+} from "../../contracts/messages/operation.ts";
 import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { MessageService, ServiceSession } from "../message_service.ts";
 import type { RunningCall } from "./call.ts";
 import type { Operation } from "./declaration.ts";
-import { type AnswerFrame, errorFrame, MIN_KEY_CHARS, resultOf } from "./wire.ts";
+import { type AnswerFrame, errorFrame, isObject, MIN_KEY_CHARS, repack, resultOf } from "./wire.ts";
+import { shapeFacts } from "./shape_facts.ts";
 import type { HandledOperation, ServiceSettings } from "./handlers.ts";
 import {
   BATCH_SCHEMA,
@@ -23,13 +28,22 @@ import {
 import { invalid, parseBody, planBatch, planStep, type Step, tooLarge } from "./plan.ts";
 import { closing, type Runner } from "./runner.ts";
 
+/** A message that calls operations. */
+export type OperationMessage = OperationRequestMessage | OperationCallMessage;
+
+/** The versions of those messages. */
+export const OPERATION_VERSIONS: readonly string[] = ["cultnet.operation_request.v0", "cultwire.operation_call.v1"];
+
 /** What a response says beside echoing its request. */
 type Reply = Pick<OperationResponseMessage, "status" | "payloadSchema" | "payload" | "diagnostics">;
 
 /** A request that upstream would not dispatch either, with its status and code for that. */
 class Undispatched extends OperationError {
   constructor(readonly upstreamCode: string, message: string, readonly status = "invalid") {
-    super(status === "invalid" ? "invalid_argument" : "unimplemented", message);
+    super(
+      status === "invalid" ? "invalid_argument" : status === "denied" ? "permission_denied" : "unimplemented",
+      message,
+    );
   }
 }
 
@@ -37,6 +51,11 @@ function notRegistered({ serviceId, operation }: OperationRequestMessage): Undis
   if (!serviceId.trim() || !operation.trim()) return new Undispatched("invalid-route", "The route is blank");
   const message = `${quoted(`${serviceId}/${operation}`)} is not served here`;
   return new Undispatched("operation-not-registered", message, "unsupported");
+}
+
+function wrongTarget({ targetRuntimeId }: OperationMessage, { runtimeId }: ServiceSession): Undispatched | undefined {
+  if (targetRuntimeId === undefined || targetRuntimeId === runtimeId) return undefined;
+  return new Undispatched("target-runtime-mismatch", `This runtime is not ${quoted(targetRuntimeId)}`, "denied");
 }
 
 function failureReply(failure: ErrorObject | OperationError): Reply {
@@ -50,9 +69,9 @@ function failureReply(failure: ErrorObject | OperationError): Reply {
   return { status, payloadSchema: FAILURE_SCHEMA, payload, diagnostics: [message] };
 }
 
-function plainReply({ responseSchema }: Operation, frame: AnswerFrame): Reply {
+function plainReply({ output, responseSchema }: Operation, frame: AnswerFrame): Reply {
   if (frame.error) return failureReply(frame.error);
-  const payload = (resultOf(frame) as Uint8Array).toBase64();
+  const payload = (repack(output, resultOf(frame)!, "bytes") as Uint8Array).toBase64();
   const diagnostics = frame.errors?.map(({ path, code, type, message }) => `${path}: ${type ?? code}: ${message}`) ??
     [];
   return { status: "accepted", payloadSchema: responseSchema, payload, diagnostics };
@@ -72,18 +91,35 @@ function send(session: ServiceSession, request: OperationRequestMessage, reply: 
     operation: request.operation,
     payloadEncoding: PAYLOAD_ENCODING,
     ...reply,
-    sourceRuntimeId: undefined,
+    sourceRuntimeId: session.runtimeId,
   });
+}
+
+/** Answers a call in bytes. With no frame, it asks for the call as a batch. */
+function sendResult(session: ServiceSession, { messageId }: OperationCallMessage, answer?: AnswerFrame): void {
+  const packed = answer && resultOf(answer), result = packed instanceof Uint8Array ? packed : undefined;
+  const frame = JSON.stringify(result ? { ...answer, data: undefined, ok: undefined } : answer);
+  session.send({ schemaVersion: "cultwire.operation_result.v1", messageId, frame, result });
 }
 
 /** Answers requests for services that a server lacks, as upstream does. It goes after the others. */
 export const unregisteredOperations: MessageService = {
-  versions: ["cultnet.operation_request.v0"],
-  handle(message, session): void {
-    const request = message as OperationRequestMessage;
-    if (request.payloadSchema !== CANCEL_SCHEMA) send(session, request, failureReply(notRegistered(request)));
+  versions: OPERATION_VERSIONS,
+  handle(request: OperationMessage, session): void {
+    if (request.schemaVersion === "cultwire.operation_call.v1") return sendResult(session, request);
+    if (request.payloadSchema === CANCEL_SCHEMA) return;
+    send(session, request, failureReply(wrongTarget(request, session) ?? notRegistered(request)));
   },
 };
+
+/** Plans a call in bytes, if both ends declare its operation alike. */
+function planCall({ routes }: ServiceSettings, call: OperationCallMessage): Step[] | undefined {
+  const op = parseBody(call.operation);
+  if (!isObject(op)) throw invalid("operation", "expected an object");
+  const route = routes.get(op.op as string);
+  if (!route || shapeFacts(route.operation).digest !== call.shapes) return undefined;
+  return [planStep(route, { ...op, args: call.input })];
+}
 
 function planPlain(route: HandledOperation, request: OperationRequestMessage): Step {
   const { requestSchema } = route.operation;
@@ -109,8 +145,8 @@ function batchIn({ payload }: OperationRequestMessage): string {
   }
 }
 
-function plan(settings: ServiceSettings, request: OperationRequestMessage, bytes: number): Step[] {
-  if (bytes > settings.maxRequestBytes) throw tooLarge(settings);
+function plan(settings: ServiceSettings, request: OperationMessage): Step[] | undefined {
+  if (request.schemaVersion === "cultwire.operation_call.v1") return planCall(settings, request);
   if (request.payloadEncoding !== PAYLOAD_ENCODING) {
     throw new Undispatched("request-encoding-mismatch", `The payloadEncoding must be ${PAYLOAD_ENCODING}`);
   }
@@ -147,40 +183,71 @@ export class CultNetBinding {
   constructor(readonly runner: Runner) {}
 
   /** Answers a request once all of its operations have ended. */
-  async handle(request: OperationRequestMessage, session: ServiceSession): Promise<void> {
+  async handle(request: OperationMessage, session: ServiceSession): Promise<void> {
     let underWay = this.#peers.get(session);
-    if (!underWay) this.#peers.set(session, underWay = new PeerCalls(session.signal));
-    if (request.payloadSchema === CANCEL_SCHEMA) return underWay.cancel(request.messageId);
-    const isPlain = request.payloadSchema !== BATCH_SCHEMA;
+    if (!underWay) this.#peers.set(session, underWay = new PeerCalls(session.ended));
+    if ("payloadSchema" in request && request.payloadSchema === CANCEL_SCHEMA) {
+      return underWay.cancel(request.messageId);
+    }
+    let calls: RunningCall[] | undefined;
     try {
-      const calls = this.#start(request, session, underWay);
-      const frames: AnswerFrame[] = [];
-      if (calls.some(({ last }) => !last)) underWay.requests.set(calls, request.messageId);
-      for (const call of calls) frames.push(call.last ?? await call.ended());
-      underWay.requests.delete(calls);
-      send(session, request, isPlain ? plainReply(calls[0].operation, frames[0]) : framesReply(frames));
-    } catch (thrown) {
-      const error = thrown instanceof TransportError && thrown.code === "frame_too_large"
-        ? new OperationError("resource_exhausted", "The call ran, but its answer is larger than maxFrameBytes")
-        : thrown;
+      calls = this.#start(request, session, underWay);
+    } catch (error) {
       if (!(error instanceof OperationError)) throw error;
-      send(session, request, isPlain ? failureReply(error) : framesReply([errorFrame(undefined, error)]));
+      return refuse(session, request, error);
+    }
+    if (!calls) return sendResult(session, request as OperationCallMessage);
+    const frames: AnswerFrame[] = [];
+    if (calls.some(({ last }) => !last)) underWay.requests.set(calls, request.messageId);
+    for (const call of calls) frames.push(call.last ?? await call.ended());
+    underWay.requests.delete(calls);
+    try {
+      if (request.schemaVersion === "cultwire.operation_call.v1") sendResult(session, request, frames[0]);
+      else send(session, request, isBatch(request) ? framesReply(frames) : plainReply(calls[0].operation, frames[0]));
+    } catch (error) {
+      if (!(error instanceof TransportError && error.code === "frame_too_large")) throw error;
+      const message = "The call ran, but its answer is larger than maxFrameBytes";
+      refuse(session, request, new OperationError("resource_exhausted", message), { effect: "possible" });
     }
   }
 
-  #start(request: OperationRequestMessage, { peer, signal }: ServiceSession, underWay: PeerCalls): RunningCall[] {
-    if (signal.aborted) throw closing();
-    const bytes = Math.floor(request.payload.length * 3 / 4) + request.messageId.length;
-    const steps = plan(this.runner.settings, request, bytes);
+  #start(request: OperationMessage, session: ServiceSession, underWay: PeerCalls): RunningCall[] | undefined {
+    const { settings } = this.runner, { peer } = session;
+    const refusal = session.signal.aborted ? closing() : wrongTarget(request, session);
+    if (refusal) throw refusal;
+    const bytes = request.messageId.length +
+      ("input" in request
+        ? request.input.length + request.operation.length
+        : Math.floor(request.payload.length * 3 / 4));
+    if (bytes > settings.maxRequestBytes) throw tooLarge(settings);
+    const steps = plan(settings, request);
+    if (!steps) return undefined;
     if (steps.some(({ route }) => route.operation.kind === "stream")) {
       throw new OperationError("unimplemented", "Streams are served over HTTP only");
     }
     // Ids as short as "1" repeat between callers, and one must never be given another's answer.
     const isShort = (steps[0].key?.length ?? MIN_KEY_CHARS) < MIN_KEY_CHARS;
-    const keyScope = isShort ? request.sourceRuntimeId || peer.runtimeId || underWay.id : undefined;
-    const form = request.payloadSchema === BATCH_SCHEMA ? "json" : "bytes";
-    const calls = this.runner.admit(steps, { form, peer, keyScope }, bytes);
+    const keyScope = isShort
+      ? (request as OperationRequestMessage).sourceRuntimeId || peer.runtimeId || underWay.id
+      : undefined;
+    const calls = this.runner.admit(steps, { form: isBatch(request) ? "json" : "bytes", peer, keyScope }, bytes);
     this.runner.run(calls);
     return calls;
   }
+}
+
+function isBatch(request: OperationMessage): boolean {
+  return "payloadSchema" in request && request.payloadSchema === BATCH_SCHEMA;
+}
+
+/** Fails a request as a whole. */
+function refuse(
+  session: ServiceSession,
+  request: OperationMessage,
+  error: OperationError,
+  meta?: AnswerFrame["meta"],
+): void {
+  const frame = { ...errorFrame(undefined, error), meta };
+  if (request.schemaVersion === "cultwire.operation_call.v1") sendResult(session, request, frame);
+  else send(session, request, isBatch(request) ? framesReply([frame]) : failureReply(error));
 }

@@ -138,21 +138,6 @@ export function defineService<const Declared extends Record<string, OperationDec
 /** The shapes that {@linkcode partial} made. */
 export const partialShapes: WeakSet<Shape> = new WeakSet();
 
-const withPartials = new WeakMap<object, boolean>();
-
-/** Whether a shape has a partial field at any depth. */
-export function holdsPartial(root: Shape): boolean {
-  if (!withPartials.has(root)) {
-    const parts = new Set<object>([root]);
-    for (const part of parts as Set<Shape>) {
-      const inner = part.kind === "lazy" ? [part.resolve()] : Object.values(part);
-      for (const each of inner) if (typeof each === "object" && each !== null) parts.add(each);
-    }
-    withPartials.set(root, [...parts].some((part) => partialShapes.has(part as Shape)));
-  }
-  return withPartials.get(root)!;
-}
-
 /**
  * A part of an output that may fail alone. The handler gives a function for it. If that throws, the part is null and
  * the error is reported with its path, beside a result that is otherwise whole.

@@ -1,5 +1,6 @@
 /** What a host writes to implement a service. */
 
+import type { DurableCommand } from "./durable.ts";
 import type { Infer } from "../../cache/codec/create.ts";
 import type { OperationError } from "../../error/operation.ts";
 import type { InputOf, Operation } from "./declaration.ts";
@@ -21,9 +22,9 @@ export interface Call<Op extends Operation = Operation> extends CallOrigin {
   readonly viewer: string | undefined;
   /** Aborts when the deadline passes, the caller gives up or the link is lost. Its reason is an `OperationError`. */
   readonly signal: AbortSignal;
-  /** A command's idempotency key, for a host that keeps its own durable record of them. */
+  /** A command's idempotency key, to pass on to another system that takes one. */
   readonly key: string | undefined;
-  /** The version that the caller last saw, or null if it expects no record. Pass it to the cache's write. */
+  /** The version that the caller last saw, `"*"` if any will do, or null if it expects no record. Pass it to the cache's write. */
   readonly ifVersion: Op["conditional"] extends false ? undefined : string | null | undefined;
   /** Makes one of the operation's declared errors, for the handler to throw. */
   readonly error: <Type extends keyof Op["throws"] & string>(
@@ -88,8 +89,8 @@ export interface ServiceOptions {
    */
   readonly maxConcurrent?: number;
   /**
-   * The memory for the answers that repeated commands are given. Each is kept for 24 hours, or until it is the oldest
-   * and the room is needed; a repeat after that runs again.
+   * The memory for the answers that repeated commands are given. Each is kept for 24 hours, or until the room is
+   * needed. A viewer that holds over a sixteenth of it gives up its own oldest answers before anyone else loses one.
    *
    * @default {67108864}
    */
@@ -100,6 +101,8 @@ export interface ServiceOptions {
 export interface HandledOperation {
   readonly operation: Operation;
   readonly handler: (input: unknown, call: Call) => unknown;
+  /** Set if the handler keeps its answers in a cache. */
+  readonly durable: DurableCommand | undefined;
 }
 
 /** {@linkcode ServiceOptions} with the defaults filled in, and what is served. */

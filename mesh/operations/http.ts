@@ -22,6 +22,18 @@ export interface HttpHandlerOptions {
   readonly public?: boolean;
   /** The web pages that may call it, such as `https://shop.example`. A request from any other is refused. */
   readonly origins?: readonly string[];
+  /**
+   * The `WWW-Authenticate` header of a 401, which tells the caller how to sign in.
+   *
+   * @default {"Bearer"}
+   */
+  readonly challenge?: string;
+}
+
+/** What one handler answers with. */
+interface Mount {
+  readonly runner: Runner;
+  readonly challenge: string;
 }
 
 /** What a URL names: one operation, the whole service, or nothing. */
@@ -29,10 +41,12 @@ type Target = HandledOperation | "batch" | undefined;
 
 const PROBLEM_TYPE = "application/problem+json";
 const MAX_KNOWN_URLS = 256;
-const ENTITY_TAG = /^"([^"]*)"$|^(?!W\/)([^",*]+)$/;
+const ENTITY_TAG = /^"(?!\*")([^"]*)"$|^(?!W\/)([^",*]+|\*)$/;
+const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 const RULES: Rules<HttpHandlerOptions> = {
   public: is.boolean,
+  challenge: rule("a header's value", (value) => typeof value === "string" && /^\w[ -~]*$/.test(value)),
   origins: is.list(rule('an origin such as "https://shop.example"', (url) => URL.parse(String(url))?.origin === url)),
 };
 
@@ -53,13 +67,21 @@ function problem(error: ErrorObject | OperationError, fault?: (typeof FAULTS)["p
 }
 
 /** Reads a body of no stated length, or gives undefined as soon as it passes `limit`. */
-async function readUpTo(body: ReadableStream<Uint8Array> | null, limit: number): Promise<string | undefined> {
+async function readUpTo(body: ReadableStream<Uint8Array> | null, limit: number): Promise<Uint8Array | undefined> {
   const chunks: Uint8Array[] = [];
   for await (const chunk of body ?? []) {
     if ((limit -= chunk.length) < 0) return undefined;
     chunks.push(chunk);
   }
-  return new TextDecoder().decode(Buffer.concat(chunks));
+  return Buffer.concat(chunks);
+}
+
+function textOf(body: Uint8Array | ArrayBuffer): string {
+  try {
+    return utf8.decode(body);
+  } catch {
+    throw invalid("body", "expected UTF-8");
+  }
 }
 
 function deadlineIn(headers: Headers): number | undefined {
@@ -73,7 +95,7 @@ function versionIn(headers: Headers): string | null | undefined {
   if (noneMatch !== null) throw invalid("If-None-Match", "expected *, and no If-Match");
   if (match === null) return undefined;
   const tag = ENTITY_TAG.exec(match);
-  if (!tag) throw invalid("If-Match", "expected one version");
+  if (!tag) throw invalid("If-Match", "expected one version, or *");
   return tag[1] ?? tag[2];
 }
 
@@ -113,7 +135,7 @@ function createRouter({ id, routes }: ServiceSettings): (url: string) => Target 
   };
 }
 
-async function answer(runner: Runner, route: Target, request: Request): Promise<Response> {
+async function answer({ runner, challenge }: Mount, route: Target, request: Request): Promise<Response> {
   const { settings } = runner, { headers } = request;
   if (!route) return problem({ code: "unimplemented", message: "No operation is served at this path" }, FAULTS.path);
   if (request.method !== "POST") return problem(invalid("method", "expected POST"), FAULTS.method);
@@ -122,28 +144,31 @@ async function answer(runner: Runner, route: Target, request: Request): Promise<
     return problem(invalid("Content-Type", "expected application/json"), FAULTS.type);
   }
   const length = Number(headers.get("content-length") ?? NaN), limit = settings.maxRequestBytes;
-  let body: string | undefined;
+  let bytes: Uint8Array | ArrayBuffer | undefined;
   try {
-    if (!(length > limit)) body = await (length >= 0 ? request.text() : readUpTo(request.body, limit));
+    if (!(length > limit)) bytes = await (length >= 0 ? request.arrayBuffer() : readUpTo(request.body, limit));
   } catch {
     return problem(invalid("body", "it could not be read to its end"));
   }
-  if (body === undefined || body.length > limit) return problem(tooLarge(settings), FAULTS.size);
+  if (bytes === undefined || bytes.byteLength > limit) return problem(tooLarge(settings), FAULTS.size);
   try {
+    const body = textOf(bytes);
     const steps = route === "batch" ? planEnvelope(runner, headers, body) : [planRoute(route, headers, body)];
     const isSingle = steps.length === 1 && steps[0].route.operation.kind !== "stream" &&
       (route !== "batch" || /application\/(problem\+)?json/.test(headers.get("accept") ?? ""));
     const caller = isSingle ? new HttpCaller(request) : new FrameStream(request);
-    runner.run(caller.calls = runner.admit(steps, caller, body.length));
+    runner.run(caller.calls = runner.admit(steps, caller, bytes.byteLength));
     if (caller instanceof FrameStream) return caller.response();
-    return singleResponse(caller.calls[0].last ?? await caller.calls[0].ended(), headers);
+    const frame = caller.calls[0].last ?? await caller.calls[0].ended(), response = singleResponse(frame, headers);
+    if (frame.error?.code === "unauthenticated") response.headers.set("WWW-Authenticate", challenge);
+    return response;
   } catch (error) {
     if (error instanceof OperationError) return problem(error);
     throw error;
   }
 }
 
-async function answerPage(runner: Runner, route: Target, request: Request, origin: string): Promise<Response> {
+async function answerPage(mount: Mount, route: Target, request: Request, origin: string): Promise<Response> {
   const preflight = {
     "Access-Control-Allow-Methods": "POST",
     "Access-Control-Allow-Headers": request.headers.get("access-control-request-headers") ?? "content-type",
@@ -151,8 +176,9 @@ async function answerPage(runner: Runner, route: Target, request: Request, origi
   };
   const response = request.method === "OPTIONS"
     ? new Response(null, { status: 204, headers: preflight })
-    : await answer(runner, route, request);
+    : await answer(mount, route, request);
   response.headers.set("Access-Control-Allow-Origin", origin);
+  response.headers.set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate, Allow");
   response.headers.set("Vary", "Origin");
   return response;
 }
@@ -170,12 +196,12 @@ export function createHttpHandler(
       "Cannot serve over HTTP: give the service an authorize hook, or pass public: true",
     );
   }
-  const { origins = [] } = options;
+  const { origins = [], challenge = "Bearer" } = options, mount = { runner, challenge };
   const targetOf = createRouter(runner.settings);
   return (request) => {
     const origin = request.headers.get("origin"), route = targetOf(request.url);
-    if (origin === null) return answer(runner, route, request);
-    if (origins.includes(origin)) return answerPage(runner, route, request, origin);
+    if (origin === null) return answer(mount, route, request);
+    if (origins.includes(origin)) return answerPage(mount, route, request, origin);
     return Promise.resolve(problem({ code: "permission_denied", message: "The page's origin is not in origins" }));
   };
 }

@@ -17,6 +17,7 @@ export {
   type OperationClientOptions,
   type SingleCallOptions,
 } from "./client.ts";
+export type { MeshTarget } from "./cultnet_link.ts";
 export {
   defineService,
   type InputOf,
@@ -28,6 +29,7 @@ export {
   partial,
   type Settled,
 } from "./declaration.ts";
+export { CommandAnswer, durable, type DurableOptions } from "./durable.ts";
 export type { Call, CallOrigin, Handler, Handlers, Produced, ServiceOptions } from "./handlers.ts";
 export type { HttpHandlerOptions } from "./http.ts";
 export type { DependencyFailed, ErrorOf, Outcome, Success, VersionConflict } from "./outcome.ts";

@@ -19,6 +19,8 @@ export interface Step {
   readonly needs: readonly number[];
   readonly input: unknown;
   readonly key: string | undefined;
+  /** Whether an earlier try with its key may have run. */
+  readonly isRepeat: boolean;
   readonly ifVersion: string | number | null | undefined;
   /** Milliseconds from the start of the request, or Infinity. */
   readonly deadline: number;
@@ -89,6 +91,12 @@ function readKey({ operation }: HandledOperation, key: unknown, at: string): str
   throw invalid(`${at}key`, `a command needs an idempotency key of ${MIN_KEY_CHARS} to ${MAX_KEY_CHARS} characters`);
 }
 
+function readRepeat({ operation }: HandledOperation, repeat: unknown = false, at: string): boolean {
+  if (typeof repeat !== "boolean") throw invalid(`${at}repeat`, "expected true or false");
+  if (repeat && !operation.idempotent) throw invalid(`${at}repeat`, `${operation.name} keeps no keys`);
+  return repeat;
+}
+
 function readVersion({ operation }: HandledOperation, version: unknown, at: string): Step["ifVersion"] {
   if (version === undefined) return undefined;
   if (!operation.conditional) throw invalid(`${at}ifVersion`, `${operation.name} is not a conditional command`);
@@ -99,7 +107,9 @@ function readVersion({ operation }: HandledOperation, version: unknown, at: stri
 /** Plans one operation. Its arguments can hold references only if `place` says what comes before it. */
 export function planStep(
   route: HandledOperation,
-  { args = {}, key, ifVersion, deadline }: { args?: Packed; key?: unknown; ifVersion?: unknown; deadline?: unknown },
+  { args = {}, key, repeat, ifVersion, deadline }:
+    & { args?: Packed }
+    & Partial<Record<"key" | "repeat" | "ifVersion" | "deadline", unknown>>,
   place?: { id: number; at: string; deadline: number; hasResult: (id: number) => boolean },
 ): Step {
   const at = place?.at ?? "";
@@ -123,6 +133,7 @@ export function planStep(
     needs,
     input: needs.length > 0 ? undefined : readArgs(route, at, args),
     key: readKey(route, key, at),
+    isRepeat: readRepeat(route, repeat, at),
     ifVersion: readVersion(route, ifVersion, at),
     deadline: Math.min(readDeadline(deadline, at), place?.deadline ?? Infinity),
   };
@@ -145,7 +156,7 @@ export function planBatch(settings: ServiceSettings, batch: JsonValue, outerDead
   const found = ops.map((op, index) => {
     const at = `ops[${index}]`;
     if (!isObject(op)) throw invalid(at, "expected an object");
-    checkMembers(op, at, ["id", "op", "args", "key", "ifVersion", "deadline"]);
+    checkMembers(op, at, ["id", "op", "args", "key", "repeat", "ifVersion", "deadline"]);
     const id = op.id as number;
     if (!Number.isSafeInteger(id) || id < 1) throw invalid(`${at}.id`, "expected a whole number above 0");
     if (ids.includes(id)) throw invalid(`${at}.id`, `duplicate id ${id}`);

@@ -7,7 +7,8 @@ import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
 import { quoted } from "../../internal/printable.ts";
 import { type ErrorObject, OperationError, toErrorObject } from "../../error/operation.ts";
 import type { RunningCall } from "./call.ts";
-import { Empty, holdsPartial, partialShapes } from "./declaration.ts";
+import { Empty, partialShapes } from "./declaration.ts";
+import { shapeFacts } from "./shape_facts.ts";
 import { FROM_CALL } from "./outcome.ts";
 import { type Form, pack, type Packed, repack } from "./wire.ts";
 
@@ -51,7 +52,7 @@ async function settle(holder: unknown, name: string, path: string[], call: Runni
 /** Packs an output. It is a promise only if its type has partial fields, which are filled in the JSON form. */
 export function packOutput(value: unknown, call: RunningCall, form: Form): PackedOutput | Promise<PackedOutput> {
   const { output } = call.operation;
-  if (!holdsPartial(output.shape)) return { packed: pack(output, output === Empty ? {} : value, form) };
+  if (!shapeFacts(call.operation).hasPartial) return { packed: pack(output, output === Empty ? {} : value, form) };
   const root = { json: convertWhole("encode", writerFor, output.shape, value) as JsonValue };
   return settle(root, "json", [], call).then((errors) => (
     { packed: repack(output, root.json, form), errors: errors.length > 0 ? errors : undefined }

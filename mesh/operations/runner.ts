@@ -1,11 +1,11 @@
-import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
+import type { JsonValue } from "../../cache/codec/json_form.ts";
 import { type ErrorObject, OperationError } from "../../error/operation.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import { type Caller, RunningCall } from "./call.ts";
 import { type AnswerFrame, errorFrame, repack, resultOf } from "./wire.ts";
 import type { ServiceSettings } from "./handlers.ts";
 import { resolveInput, type Step } from "./plan.ts";
-import { type CommandEnd, Replays } from "./replays.ts";
+import { Replays } from "./replays.ts";
 import { describeFailure, INTERNAL, type PackedOutput, packOutput } from "./results.ts";
 
 const BYTES_PER_SLOT = 16 * 1024;
@@ -82,7 +82,7 @@ export class Runner {
       }
       const input = step.needs.length > 0 ? await this.#awaitInput(call, batch) : step.input;
       if (call.isOver()) return;
-      if (step.key !== undefined) return call.end({ ...await this.#runOnce(call, input), id: step.id });
+      if (operation.kind === "command") return call.end(await this.#runCommand(call, input));
       const value = step.route.handler(input, call);
       if (operation.kind === "stream") return await emitItems(call, await value as AsyncIterable<unknown>);
       const output = packOutput(isThenable(value) ? await value : value, call, call.caller.form);
@@ -111,12 +111,12 @@ export class Runner {
     return resolveInput(call.step, results, this.settings);
   }
 
-  async #runOnce(call: RunningCall, input: unknown): Promise<AnswerFrame> {
-    const { operation, viewer, caller, step } = call;
-    const key = JSON.stringify([viewer, caller.keyScope, step.key]);
-    const command = JSON.stringify([operation.name, toJson(operation.input, input)]);
-    const frame = await this.#replays.once(key, command, () => runCommand(call, input));
-    return frame.ok === undefined ? frame : { ...frame, ok: repack(operation.output, frame.ok, caller.form) };
+  async #runCommand(call: RunningCall, input: unknown): Promise<AnswerFrame> {
+    const { id, key, route } = call.step, run = (): Promise<AnswerFrame> => runHandler(call, input);
+    const frame =
+      await (key === undefined ? run() : route.durable?.run(call, input) ?? this.#replays.once(call, input, run));
+    const needsJson = frame.ok instanceof Uint8Array && call.caller.form === "json";
+    return { ...frame, id, ok: needsJson ? repack(route.operation.output, frame.ok!, "json") : frame.ok };
   }
 }
 
@@ -142,16 +142,16 @@ async function emitItems(call: RunningCall, items: AsyncIterable<unknown>): Prom
 }
 
 /** Only an error that the handler chose to throw shows that the command had no effect. */
-async function runCommand(call: RunningCall, input: unknown): Promise<CommandEnd> {
+async function runHandler(call: RunningCall, input: unknown): Promise<AnswerFrame> {
   const { id, route } = call.step;
-  if (call.isOver()) return { frame: call.last!, keep: false };
+  if (call.isOver()) return (call.mayHaveEffect = false, call.last!);
+  call.mayHaveEffect = true;
   try {
-    const output = await packOutput(await route.handler(input, call), call, call.caller.form);
-    return { frame: resultFrame(call, output), keep: true };
+    return resultFrame(call, await packOutput(await route.handler(input, call), call, call.caller.form));
   } catch (thrown) {
     const stopped = call.wasCutShortBy(thrown);
     const error = !stopped ? await describeFailure(thrown, call) : call.hasCommitted ? COMMITTED : CUT_SHORT;
-    const keep = stopped || call.hasCommitted || error === INTERNAL;
-    return { frame: errorFrame(id, keep ? { ...error, retryable: false } : error), keep };
+    call.mayHaveEffect = stopped || call.hasCommitted || error === INTERNAL;
+    return errorFrame(id, call.mayHaveEffect ? { ...error, retryable: false } : error);
   }
 }

@@ -1,8 +1,8 @@
-import type { OperationRequestMessage } from "../../contracts/messages/operation.ts";
 import { checkOptions, checkValue, is } from "../../internal/options.ts";
 import type { MessageService } from "../message_service.ts";
-import { CultNetBinding } from "./cultnet.ts";
+import { CultNetBinding, OPERATION_VERSIONS, type OperationMessage } from "./cultnet.ts";
 import type { Operation } from "./declaration.ts";
+import { shapeFacts } from "./shape_facts.ts";
 import type { HandledOperation, Handlers, ServiceOptions, ServiceSettings } from "./handlers.ts";
 import { createHttpHandler, type HttpHandlerOptions } from "./http.ts";
 import { Runner } from "./runner.ts";
@@ -57,17 +57,24 @@ export function implementService<Operations extends Record<string, Operation>>(
   handlers: NoInfer<Handlers<Operations>>,
   options: ServiceOptions = {},
 ): OperationService {
-  const routes = Object.entries(operations).map(([name, operation]): HandledOperation => (
-    { operation, handler: (handlers[name] as HandledOperation["handler"] | undefined)?.bind?.(handlers)! }
-  ));
+  const routes = Object.entries(operations).map(([name, operation]): HandledOperation => {
+    const handler = handlers[name] as (HandledOperation["handler"] & Partial<HandledOperation>) | undefined;
+    if (
+      handler?.durable && (operation.kind !== "command" || !operation.idempotent || shapeFacts(operation).hasPartial)
+    ) {
+      throw new TypeError(`Cannot make ${name} durable: it must be a command with a key and no partial fields`);
+    }
+    return { operation, handler: handler?.bind?.(handlers)!, durable: handler?.durable };
+  });
   const runner = new Runner(resolveSettings(routes, options));
   const cultNet = new CultNetBinding(runner);
   const close = (graceMs = 5000): Promise<void> => runner.close(checkValue("graceMs", graceMs, is.delay));
   return {
-    versions: ["cultnet.operation_request.v0"],
+    versions: OPERATION_VERSIONS,
+    answersWhileClosing: true,
     guarded: options.authorize !== undefined,
-    accepts: (message) => (message as OperationRequestMessage).serviceId === runner.settings.id,
-    handle: (message, session) => cultNet.handle(message as OperationRequestMessage, session),
+    accepts: (message) => (message as OperationMessage).serviceId === runner.settings.id,
+    handle: (message, session) => cultNet.handle(message as OperationMessage, session),
     httpHandler: (options = {}) => createHttpHandler(runner, options),
     close,
     [Symbol.asyncDispose]: () => close(),

@@ -19,6 +19,8 @@ export interface WireOperation {
   readonly key?: string;
   readonly ifVersion?: string | number | null;
   readonly deadline?: number;
+  /** An earlier try may have run, so the server must not run it unless it knows that none did. */
+  readonly repeat?: boolean;
 }
 
 /** A request. */
@@ -35,7 +37,12 @@ export interface AnswerFrame {
   readonly item?: Packed;
   readonly error?: ErrorObject;
   readonly errors?: ErrorObject[];
-  readonly meta?: { readonly replay?: boolean };
+  readonly meta?: {
+    /** It is the answer that is kept for the command's key. */
+    readonly replay?: boolean;
+    /** What a command that failed did, where its code would mislead. */
+    readonly effect?: "none" | "possible";
+  };
   readonly fin?: boolean;
 }
 
@@ -46,13 +53,21 @@ export interface Attempt {
   readonly signal: AbortSignal | undefined;
   /** How long to wait for the whole answer, or Infinity. */
   readonly timeoutMs: number;
-  /** Set to send the batch's one operation as upstream does. */
-  readonly plain: Operation | undefined;
+  /** The declaration of the batch's one operation, if its arguments are bytes. */
+  readonly single: Operation | undefined;
+  /** Whether to send that operation as upstream does. Unset, the carrier chooses. */
+  readonly plain: boolean | undefined;
   readonly targetRuntimeId: string | undefined;
+  /** Whether it holds only queries. */
+  readonly isRepeatable: boolean;
+  /** The carrier keeps this true while a failure would leave it unknown whether a handler ran. */
+  mayHaveRun: boolean;
+  /** Set by the carrier if the server asks for a pause before the next try. */
+  retryAfterMs: number;
 }
 
 /** Sends a request and gives the frames of its answer. A failure is anything that `toOperationError` knows. */
-export type Carrier = (exchange: Attempt) => AsyncIterable<AnswerFrame>;
+export type Carrier = (exchange: Attempt) => AsyncIterable<AnswerFrame> | Promise<AnswerFrame[]>;
 
 /** The longest deadline that a request may carry. */
 export const MAX_DEADLINE_MS = 600_000;
@@ -62,6 +77,12 @@ export const MIN_KEY_CHARS = 16;
 
 /** The media type of a response that has a frame on each line. */
 export const FRAMES_TYPE = "application/rayfold-frames+json";
+
+/** The codes that do not show whether a command had its effect, unless the frame says. */
+export const INCONCLUSIVE: readonly string[] = ["unavailable", "deadline_exceeded", "canceled", "internal"];
+
+/** What is added to the message of a failure that may have come after the effect. */
+export const OUTCOME_UNKNOWN = "; the command's outcome is unknown";
 
 /** Packs a value. Throws a `CodecError` if it does not fit. */
 export function pack(codec: Decoder, value: unknown, form: Form): Packed {

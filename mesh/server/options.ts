@@ -6,6 +6,7 @@ import type { TransportProfileOptions } from "../../transport/profile.ts";
 import { IDENTITY_RULES, type IdentityOptions, randomRuntimeId } from "../identity.ts";
 import type { MessageService } from "../message_service.ts";
 import type { Peer } from "../peer.ts";
+import { VerseHost, type VerseOptions } from "../directory/verse_host.ts";
 import { unregisteredOperations } from "../operations/cultnet.ts";
 import type { ShardOptions } from "./shards.ts";
 
@@ -125,6 +126,8 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
    * @default {[{ shardId: "primary" }]}
    */
   readonly shards?: readonly ShardOptions[];
+  /** Makes it an authority of a Verse and its own rendezvous, which `dialVerse` and upstream's clients need. */
+  readonly verse?: VerseOptions;
   /** What else it answers, such as operations or catalogs. */
   readonly services?: readonly MessageService[];
   /** Hears of a peer that meets a limit on rate or memory. By default it is a line on `console.warn`. */
@@ -149,6 +152,7 @@ const SERVE_RULES: Rules<ServeOptions> = {
   services: is.list(rule("a service", (service) => is.function.accepts(Object(service).handle))),
   shards: is.list(is.object),
   profile: is.object,
+  verse: is.object,
   schemas: is.list(is.object),
   maxSnapshotBytes: is.count,
   maxSnapshotDocuments: is.count,
@@ -183,6 +187,7 @@ const DEFAULTS = {
 /** {@linkcode ServeOptions} with the defaults filled in. */
 export type ServerSettings =
   & ServeOptions
+  & { readonly verseHost: VerseHost | undefined }
   & Required<Pick<ServeOptions, "runtimeId" | "services" | keyof typeof DEFAULTS>>;
 
 /** Fills in the defaults, and throws for an option that cannot work. */
@@ -190,10 +195,13 @@ export function resolveServeOptions(options: ServeOptions): ServerSettings {
   checkOptions(options, "serve", SERVE_RULES);
   const given = Object.fromEntries(Object.entries(options).filter(([, value]) => value !== undefined));
   const services = [...options.services ?? []];
-  if (services.some(({ versions }) => versions.includes("cultnet.operation_request.v0"))) {
+  const runtimeId = options.runtimeId || randomRuntimeId();
+  const verseHost = options.verse && new VerseHost(options.verse, runtimeId, services);
+  if (verseHost) services.unshift(verseHost);
+  if (verseHost || services.some(({ versions }) => versions.includes("cultnet.operation_request.v0"))) {
     services.push({ ...unregisteredOperations, guarded: true });
   }
   const { maxSnapshotBytes = 0, maxFrameBytes = 0 } = options;
   const maxBufferedBytes = Math.max(DEFAULTS.maxBufferedBytes, 4 * maxSnapshotBytes, 4 * maxFrameBytes);
-  return { ...DEFAULTS, maxBufferedBytes, ...given, runtimeId: options.runtimeId || randomRuntimeId(), services };
+  return { ...DEFAULTS, maxBufferedBytes, ...given, runtimeId, services, verseHost };
 }

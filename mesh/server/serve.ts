@@ -13,7 +13,7 @@ import { ShardFollower } from "./shard_follower.ts";
 export interface Server extends AsyncDisposable {
   /** The addresses that it serves on, with their real ports. */
   readonly urls: readonly string[];
-  /** Finishes and answers the writes under way, then closes every connection. The cache stays open. */
+  /** Finishes the writes under way, and for `closeTimeoutMs` the calls, then closes every connection. The cache stays open. */
   close(): Promise<void>;
 }
 
@@ -62,6 +62,7 @@ export async function serve(cache: Cache, options: ServeOptions = {}): Promise<S
   let catalogs: ServerCatalogs;
   try {
     for (const url of settings.listen) listeners.push(await listenSafely(url, settings));
+    await settings.verseHost?.start(settings.listen, listeners.map(({ url }) => url));
     catalogs = new ServerCatalogs(state, listeners.map(({ url }) => url));
   } catch (error) {
     await release();

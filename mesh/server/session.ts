@@ -36,6 +36,7 @@ export class ServerSession {
   readonly #reading: ReadContext;
   readonly #subscriptions: PeerSubscriptions;
   readonly #forServices: ServiceSession;
+  readonly #closing = new AbortController();
   readonly #ended = new AbortController();
   /** Aborts later than `#ended` when the server closes, since what is on its way is still sent. */
   readonly #finished = new AbortController();
@@ -61,7 +62,13 @@ export class ServerSession {
     const access = new ReadAccess(settings.canRead, peer, "read");
     this.#reading = { state, bounds, access, sender, share, gate: new RequestGate(sender, share) };
     this.#subscriptions = new PeerSubscriptions({ ...this.#reading, access: access.for("subscribe") });
-    this.#forServices = { peer, signal: this.#ended.signal, send: (message) => sender.sendForService(message) };
+    this.#forServices = {
+      peer,
+      runtimeId: settings.runtimeId,
+      signal: this.#closing.signal,
+      ended: this.#ended.signal,
+      send: (message) => sender.sendForService(message),
+    };
   }
 
   /** Serves until the connection ends. */
@@ -83,6 +90,7 @@ export class ServerSession {
     } catch (error) {
       if (!(error instanceof TransportError)) throw error;
     } finally {
+      this.#closing.abort();
       this.#ended.abort();
       this.#finished.abort();
       this.#subscriptions.endAll();
@@ -92,15 +100,18 @@ export class ServerSession {
   }
 
   /**
-   * Takes no more requests, and waits until the writes under way are committed and their answers queued. A request
-   * that is still in one of the host's hooks or services after `graceMs` is dropped.
+   * Takes no more requests, and waits until the calls and writes under way are answered. Services that are still at
+   * work after `graceMs` are told so, and a request that is still in one of the host's hooks is dropped.
    */
   async stop(graceMs: number): Promise<void> {
-    this.#ended.abort();
-    await beforeDeadline(startDeadline(graceMs || 1), Promise.all([this.#handling, ...this.#serviceCalls])).catch(
-      () => {},
-    );
+    const drained = (ms: number): Promise<unknown> =>
+      beforeDeadline(startDeadline(ms || 1), Promise.all([this.#handling, ...this.#serviceCalls])).catch(() => {});
+    this.#closing.abort();
+    await drained(graceMs);
     this.#isStopped = true;
+    this.#ended.abort();
+    // This lets them say that they were cut short.
+    await drained(1);
     await Promise.all(this.#writes);
   }
 
@@ -145,9 +156,11 @@ export class ServerSession {
   #dispatch(message: CultNetMessage, bytes: number, refuse: (error: unknown) => void): Promise<void> | void {
     for (const service of this.state.settings.services) {
       if (!service.versions.includes(message.schemaVersion) || service.accepts?.(message) === false) continue;
+      if (this.#closing.signal.aborted && !service.answersWhileClosing) return;
       const call = this.#sender.answering(message, () => service.handle(message, this.#forServices));
       return this.#reading.gate.overlap(this.#serviceCalls, call.catch(refuse), bytes);
     }
+    if (this.#closing.signal.aborted) return;
     switch (message.schemaVersion) {
       case "cultnet.hello.v0":
         this.#peer.runtimeId = message.runtimeId;

@@ -2,11 +2,13 @@ import type { Cache } from "../../cache/api.ts";
 import { MemoryBudget } from "./memory_budget.ts";
 import { SnapshotSource } from "./snapshot_source.ts";
 import { Share, Turns } from "./turns.ts";
+import type { AnyDocument } from "../../cache/document.ts";
 import { resolveDialOptions } from "../client/options.ts";
 import { Refused } from "../../error/refused.ts";
 import { FanOut } from "./fan_out.ts";
 import { FORWARDER_ROLE } from "../identity.ts";
 import { LinkKeeper } from "../client/link_keeper.ts";
+import { CommandAnswer } from "../operations/durable.ts";
 import { Cursors } from "./selection_cursor.ts";
 import { SelectionIndex } from "./selection_index.ts";
 import type { ServerSettings } from "./options.ts";
@@ -14,6 +16,11 @@ import { type Shard, Shards } from "./shards.ts";
 import { DocumentNames } from "../wire_documents.ts";
 import type { RowChange, StoredView } from "../../cache/stored_view.ts";
 import { CSharpIds } from "./csharp_ids.ts";
+
+/** The answers of durable commands are for their callers alone. */
+function isShared({ name }: AnyDocument): boolean {
+  return name !== CommandAnswer.name;
+}
 
 /** What a server's connections share. It follows the cache, so a write counts whoever made it. */
 export class ServerState {
@@ -32,10 +39,11 @@ export class ServerState {
 
   constructor(readonly cache: Cache, readonly settings: ServerSettings) {
     const { shards = [{ shardId: "primary" }], runtimeId, maxHistoryBytes, onError } = settings;
-    this.names = new DocumentNames(cache.documents, new CSharpIds(cache, onError));
+    const documents = cache.documents.filter(isShared);
+    this.names = new DocumentNames(documents, new CSharpIds(cache, onError));
     this.shards = new Shards(shards, this.names, runtimeId, maxHistoryBytes);
     this.stored = cache.stored();
-    this.index = new SelectionIndex(this.stored, cache.documents, maxHistoryBytes);
+    this.index = new SelectionIndex(this.stored, documents, maxHistoryBytes);
     this.budget = new MemoryBudget(settings.maxBufferedBytes);
     this.snapshots = new SnapshotSource(this.stored, new Share(this.turns));
     for (const shard of this.shards.all) {
@@ -46,7 +54,9 @@ export class ServerState {
       const options = { runtimeId, onError, reconnect, ...dial, hello: { ...dial?.hello, role: FORWARDER_ROLE } };
       this.primaries.set(shard, new LinkKeeper(shard.descriptor.primaryEndpoints, resolveDialOptions(options)));
     }
-    this.#held.use(this.stored.watch((changes) => this.#committed(changes)));
+    this.#held.use(
+      this.stored.watch((changes) => this.#committed(changes.filter(({ document }) => isShared(document)))),
+    );
     const { closed } = this.stored;
     const endSubscriptions = (): void => this.subscribers.failAll(new Refused("The server's cache has been closed"));
     closed.addEventListener("abort", endSubscriptions);

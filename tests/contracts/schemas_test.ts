@@ -28,6 +28,7 @@ const TYPED = `schemaId recordKey storedAt payload ${SOURCE}`;
 const SHARD = "shardId shardEpoch";
 const PUT = `messageId document(${RAW}) ${SHARD}`;
 const DELETE = `messageId schemaId recordKey ${SHARD}`;
+const SESSION = "verseId authorityRuntimeId protocolId routeGeneration clientNonce";
 const REF = "schemaId recordKey";
 const SELECTION = `selection(schemas keys fields(index op values number) cites(target(${REF}) role) cited(role exists)
   projection descending limit cursor)`;
@@ -82,6 +83,10 @@ const KEYS = {
     "messageId serviceId operation payloadSchema payloadEncoding payload sourceRuntimeId targetRuntimeId",
   "cultnet.operation_response.v0":
     "messageId serviceId operation status payloadSchema payloadEncoding payload diagnostics sourceRuntimeId",
+  "cultwire.operation_call.v1": "messageId serviceId operation shapes input targetRuntimeId",
+  "cultwire.operation_result.v1": "messageId frame result",
+  "cultmesh.session_open.v2": `messageId sourceRuntimeId ${SESSION}`,
+  "cultmesh.session_accepted.v2": `messageId accepted ${SESSION} providerKeyId providerSignature error`,
   "cultmesh.verse_catalog_request.v0": "messageId verseIds transportVersion",
   "cultmesh.verse_catalog_response.v0": `messageId verses(verseId displayName authorityModel
     compatibility(transportVersion rulesHash compatibleVerseIds requiredPluginIds optionalPluginIds) discoveryEndpoints
@@ -189,7 +194,8 @@ test("whatever encodes would pass the strictest reader, and the rest is refused"
       assert.deepEqual(encodeCultNetMessage(parseCultNetMessage(frame)), frame);
       for (const [key, leaf] of version.endsWith(".v1") ? [] : leaves(decode(frame))) {
         assert.notEqual(leaf, null, key);
-        if (typeof leaf === "string" && !mayBeBlank.test(key)) {
+        // A handshake with a blank member is refused with a code, in an answer that echoes it.
+        if (typeof leaf === "string" && !mayBeBlank.test(key) && !version.startsWith("cultmesh.session")) {
           assert.match(leaf, mayBeSpace.test(key) ? /./ : /[^\s\x85]/);
         }
       }
@@ -321,6 +327,7 @@ test("the catalog describes each message, shared shape and document under upstre
   assert.deepEqual(kindsOf("cultnet.login-success", "cultnet.snapshot-request.v1", "interop/cultnet.write-admitted"), [
     "wire_message",
   ]);
+  assert.deepEqual(kindsOf("cultnet.error"), [undefined]);
   const shapes =
     "raw-document-record raw-document-header document-record schema-descriptor document-mutation-contract transport-profile selection";
   assert.deepEqual(kindsOf(...shapes.split(" ").map((stem) => `cultnet.${stem}`)), ["shared_contract"]);

@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import {
   c,
   dial,
@@ -36,13 +38,14 @@ export async function startService<Operations extends Record<string, Operation>>
   operations: Operations,
   handlers: NoInfer<Handlers<Operations>>,
   options: ServiceOptions = {},
+  closeTimeoutMs?: number,
 ) {
   const stack = new AsyncDisposableStack();
   const logged: unknown[] = [];
   const service = implementService(operations, handlers, { onError: (error) => logged.push(error), ...options });
   const { url } = stack.use(serveHttp(service.httpHandler({ public: true })));
   const cache = stack.use(await openCache(memoryStore(), { documents: [] }));
-  const server = stack.use(await serve(cache, { services: [service], maxFrameBytes: 4 * 1024 * 1024 }));
+  const server = stack.use(await serve(cache, { services: [service], maxFrameBytes: 4 * 1024 * 1024, closeTimeoutMs }));
   const mesh = stack.use(await dial(server.urls[0]));
   stack.defer(() => service.close(0));
   return {
@@ -92,3 +95,20 @@ export function aborted(signal: AbortSignal): Promise<Error & { code: string }> 
 
 export const Count = c.keyed("Count", { n: c.slot("n", c.int32) });
 export const KEY = "0123456789abcdef";
+
+/** A TCP balancer on loopback. Each connection goes to the URL that `pick` gives, and can be cut. */
+export async function openBalancer(pick: () => string) {
+  const sockets = new Set<Socket>();
+  const relay = createServer({ noDelay: true }, (near) => {
+    const far = connect({ port: Number(new URL(pick()).port), host: "127.0.0.1", noDelay: true });
+    for (const [socket, other] of [[near, far], [far, near]]) {
+      sockets.add(socket.on("error", () => other.destroy()).on("close", () => sockets.delete(socket)));
+      socket.pipe(other);
+    }
+  }).listen(0, "127.0.0.1");
+  await once(relay, "listening");
+  const { port } = relay.address() as AddressInfo;
+  const cut = () => sockets.forEach((socket) => socket.destroy());
+  const close = () => (relay.close(), cut());
+  return { at: (scheme: string) => `${scheme}://127.0.0.1:${port}`, cut, close, [Symbol.dispose]: close };
+}

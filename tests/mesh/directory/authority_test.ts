@@ -5,6 +5,7 @@ import {
   dialAuthorised,
   type DirectoryError,
   LeaseCatalog,
+  listen,
   type MessageService,
   type PeerCard,
   PeerCatalog,
@@ -128,4 +129,33 @@ test("dialling ends when the lease is revoked or the signal aborts on the way", 
     dialAuthorised(peers, leases, { ...host, channel: "realtime", signal: stop.signal }),
     /^Error: enough/,
   );
+});
+
+test("an endpoint that accepts and never answers is not usable", { timeout: 20_000 }, async () => {
+  await using mute = await listen("cultnet+tcp://127.0.0.1:0");
+  await using server = await startMesh();
+  await using found = await dialAuthorised(...leased(card("a", mute.url, server.url)), {
+    ...host,
+    helloTimeoutMs: 1000,
+  });
+  assert.equal(found.url, server.url);
+});
+
+test("a link ends with its lease, and the client moves to a peer that still has one", { timeout: 20_000 }, async () => {
+  await using one = await startMesh({ runtimeId: "a" });
+  await using other = await startMesh({ runtimeId: "b" });
+  const [peers, leases] = leased(card("a", one.url), card("b", other.url));
+  await using found = await dialAuthorised(peers, leases, host);
+  assert.equal((await found.client.hello()).runtimeId, "a");
+  const seen: string[] = [], expired = Promise.withResolvers<void>();
+  using _watching = leases.watch((
+    { kind, entry },
+  ) => (seen.push(`${kind} ${entry.leaseId}`), kind === "expired" && expired.resolve()));
+  leases.put(lease("a", { expiresAt: new Date(Date.now() + 200) }));
+  await expired.promise;
+  await found.client.shards();
+  assert.deepEqual([(await found.client.hello()).runtimeId, found.card.peerId], ["b", "b"]);
+  leases.delete("b");
+  await assert.rejects(found.client.shards({ timeoutMs: 1000 }), { code: "no_authorised_peer" });
+  assert.deepEqual(seen, ["updated a", "expired a", "removed b"]);
 });

@@ -280,3 +280,25 @@ test("a misspelt hook or filter is refused", () => {
   assert.throws(() => new VerseCatalog().service({ canask: () => false } as never), unknown);
   assert.throws(() => new PeerCatalog().find({ verseId: "v", role: "host" } as never), unknown);
 });
+
+test("a client filters the schema and shard catalogs", async () => {
+  const shards = [{ shardId: "notes", schemaIds: ["demo.note"] }, { shardId: "a", keyPrefix: "a/" }, {
+    shardId: "b",
+    keyPrefix: "b/",
+  }];
+  await using mesh = await startMesh({ shards });
+  const { client } = mesh;
+  const documents = await client.schemas({ kinds: ["document_payload"], includeSchemaJson: false });
+  assert.deepEqual(documents.map(({ schemaId, schemaJson }) => [schemaId, schemaJson]), [["demo.note", undefined], [
+    "demo.counter",
+    undefined,
+  ]]);
+  assert.deepEqual((await client.schemas({ schemaIds: ["demo.note"] })).map(({ schemaJson }) => typeof schemaJson), [
+    "string",
+  ]);
+  assert.deepEqual(
+    (await client.shards({ schemaIds: ["demo.counter"], keys: ["b/1"] })).map(({ shardId }) => shardId),
+    ["b"],
+  );
+  assert.deepEqual([await client.schemas({ kinds: [] }), await client.shards({ keys: [] })], [[], []]);
+});

@@ -8,6 +8,7 @@ import {
   c,
   CacheError,
   defineService,
+  dial,
   implementService,
   operationClient,
   OperationError,
@@ -15,7 +16,7 @@ import {
   type ServiceOptions,
 } from "../../../mod.ts";
 import { projectPath, runtimeCommand } from "../../support/files.ts";
-import { dialRaw, dialScripted, startMesh } from "../../support/mesh.ts";
+import { dialRaw, dialScripted, openChecker, startMesh } from "../../support/mesh.ts";
 import { Count, KEY, serveHttp, startService } from "../../support/operations.ts";
 
 const Api = defineService("api", {
@@ -49,10 +50,11 @@ test("a body that is malformed, too large, too deep or of the wrong type is a pr
   const cases: [() => Promise<Response>, unknown[]][] = [
     [() => api.post("/api/add", '{"n":', keyed), invalid],
     [() => api.post("/api/add", new Uint8Array([0x81, 0xa1, 0x6e, 0x01]), keyed), invalid],
+    [() => api.post("/api/fill", Uint8Array.of(0x22, 0xe9, 0x22)), invalid],
     [() => api.post("/api/add", "[".repeat(100) + "]".repeat(100), keyed), invalid],
     [() => api.post("/api/add", { n: 1 }), invalid],
     [() => api.post("/api/add", { n: 1 }, { ...keyed, "rayfold-deadline": "1e3" }), invalid],
-    [() => api.post("/api/set", {}, { ...keyed, "if-match": "*" }), invalid],
+    [() => api.post("/api/set", {}, { ...keyed, "if-match": 'W/"v1"' }), invalid],
     [() => api.post("/api", { ops: [{ id: 1, op: "set", key: KEY }] }, { "if-match": '"v1"' }), invalid],
     [() => api.post("/api/add", '{"n":1}'.padEnd(1001), keyed), [413, "payload_too_large", "resource_exhausted"]],
     [
@@ -293,4 +295,73 @@ test("the example shop works from the typed client and from curl", { timeout: 60
     server.kill();
     await exited;
   }
+});
+
+test("a 401 says how to sign in, and a page may read that", async () => {
+  await using api = await start({ authorize: () => Promise.reject(new OperationError("unauthenticated", "Who?")) });
+  assert.equal(
+    (await api.post("/api/fill", 1).then(async (got) => (await got.text(), got))).headers.get("www-authenticate"),
+    "Bearer",
+  );
+  const origin = "https://shop.example", challenge = 'Basic realm="shop"';
+  const init = {
+    method: "POST",
+    headers: { origin, "content-type": "application/json", accept: "application/problem+json" },
+    body: "1",
+  };
+  const { status, headers } = await api.service.httpHandler({ origins: [origin], challenge })(
+    new Request("http://127.0.0.1/api/fill", init),
+  );
+  assert.deepEqual([status, headers.get("www-authenticate")], [401, challenge]);
+  assert.match(headers.get("access-control-expose-headers")!, /Retry-After, WWW-Authenticate/);
+  assert.throws(() => api.service.httpHandler({ challenge: "a\r\nb: c" }), { option: "challenge" });
+});
+
+test(
+  "the client waits as long as Retry-After says, or gives up if its deadline is sooner",
+  { timeout: 20_000 },
+  async () => {
+    await using api = await start();
+    const handler = api.service.httpHandler({ public: true }), times: number[] = [];
+    let after = "1";
+    await using gateway = serveHttp((request) =>
+      times.push(performance.now()) % 2
+        ? new Response("", { status: 429, headers: { "retry-after": after } })
+        : handler(request)
+    );
+    assert.deepEqual(await operationClient(gateway.url).call(Api.add, { n: 1 }), { n: 1 });
+    assert.ok(times[1] - times[0] >= 990);
+    after = new Date(Date.now() + 120_000).toUTCString();
+    await assert.rejects(operationClient(gateway.url).call(Api.add, { n: 1 }), {
+      code: "resource_exhausted",
+      outcomeUnknown: false,
+    });
+    assert.equal(times.length, 3);
+  },
+);
+
+test("ends that declare an operation alike exchange bytes, and others JSON", async () => {
+  await using api = await start();
+  await using checker = await openChecker(api.server.urls[0]);
+  await using client = await dial(checker.url);
+  await client.hello();
+  assert.deepEqual(await client.call(Api.add, { n: 1 }, { key: KEY }), { n: 1 });
+  assert.deepEqual([
+    checker.versions.has("cultwire.operation_result.v1"),
+    checker.versions.has("cultnet.operation_request.v0"),
+  ], [true, false]);
+  assert.deepEqual(await api.http.call(Api.add, { n: 1 }, { key: KEY }), { n: 1 });
+  const Older = defineService("api", { add: { kind: "command", input: Count, output: c.keyed("Count", {}) } });
+  for (const _ of [1, 2]) {
+    assert.deepEqual(await client.attempt(Older.add, { n: 1 }), {
+      data: {},
+      errors: [],
+      replayed: false,
+      unread: ["Count.n"],
+    });
+  }
+  assert.equal(api.state.total, 3);
+  await assert.rejects(client.call(Api.add, { n: 1 }, { targetRuntimeId: "another" }), { code: "permission_denied" });
+  await assert.rejects(client.call(defineService("none", { a: { kind: "query" } }).a, {}), { code: "unimplemented" });
+  assert.equal(api.state.total, 3);
 });

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
-import { once } from "node:events";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { connect } from "node:net";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
@@ -13,7 +12,7 @@ import {
   operationClient,
   serve,
 } from "../../../mod.ts";
-import { aborted, BINDINGS, Count, startService } from "../../support/operations.ts";
+import { aborted, BINDINGS, Count, openBalancer, startService } from "../../support/operations.ts";
 
 const Api = defineService("api", {
   wait: { kind: "query" },
@@ -26,40 +25,36 @@ const Api = defineService("api", {
 async function start(onAdd = () => {}) {
   const [started, heard] = [Promise.withResolvers<void>(), Promise.withResolvers<{ code: string }>()];
   const state = { added: 0, flooded: 0 };
-  const api = await startService(Api, {
-    async wait(_, { signal }) {
-      started.resolve();
-      await sleep(60_000, undefined, { signal }).finally(() => heard.resolve(signal.reason));
+  const api = await startService(
+    Api,
+    {
+      async wait(_, { signal }) {
+        started.resolve();
+        await sleep(60_000, undefined, { signal }).finally(() => heard.resolve(signal.reason));
+      },
+      add: () => (onAdd(), { n: ++state.added }),
+      async *tick(_, { signal }) {
+        yield { n: 1 };
+        heard.resolve(await aborted(signal));
+        yield { n: 2 };
+      },
+      *flood(_, { signal }) {
+        try {
+          for (;; state.flooded++) yield "x".repeat(10_000);
+        } finally {
+          heard.resolve(signal.reason);
+        }
+      },
     },
-    add: () => (onAdd(), { n: ++state.added }),
-    async *tick(_, { signal }) {
-      yield { n: 1 };
-      heard.resolve(await aborted(signal));
-      yield { n: 2 };
-    },
-    *flood(_, { signal }) {
-      try {
-        for (;; state.flooded++) yield "x".repeat(10_000);
-      } finally {
-        heard.resolve(signal.reason);
-      }
-    },
-  });
+    {},
+    100,
+  );
   return { ...api, state, started: started.promise, heard: heard.promise };
 }
 
-/** A TCP relay to a loopback URL, whose connections can be cut. */
 async function relayTo(url: string) {
-  const sockets: Socket[] = [];
-  const relay = createServer((near) => {
-    const far = connect(Number(new URL(url).port), "127.0.0.1");
-    for (const socket of [near, far]) sockets.push(socket.on("error", () => {}));
-    near.pipe(far).pipe(near);
-  }).listen(0, "127.0.0.1");
-  await once(relay, "listening");
-  const cut = () => sockets.splice(0).forEach((socket) => socket.destroy());
-  const close = () => (relay.close(), cut());
-  return { url: `http://127.0.0.1:${(relay.address() as AddressInfo).port}`, cut, close, [Symbol.dispose]: close };
+  const relay = await openBalancer(() => url);
+  return { ...relay, url: relay.at("http") };
 }
 
 for (const binding of BINDINGS) {
@@ -95,7 +90,7 @@ for (const binding of BINDINGS) {
     await api.started;
     await (binding === "http" ? relay.close() : api.server.close());
     for (const { error } of await Promise.all([pending, client.attempt(Api.add, {}, { timeoutMs: 500 })])) {
-      assert.deepEqual([error?.code, error?.retryable], ["unavailable", true]);
+      assert.deepEqual([error?.code, error?.retryable], ["unavailable", !error?.outcomeUnknown]);
       assert.ok(error?.cause instanceof Error);
     }
     assert.equal((await api.heard).code, binding === "http" ? "canceled" : "unavailable");
