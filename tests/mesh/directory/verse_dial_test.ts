@@ -266,6 +266,6 @@ test(
     await using second = await startAuthority();
     assert.equal((await events.next()).value?.kind, "snapshot");
     await client.call(Api.add, { count: 3 });
-    assert.deepEqual([client.url, (await events.next()).value?.kind], [second.urls[0], "put"]);
+    assert.deepEqual([client.url, (await events.next()).value?.kind], [second.urls[0], "added"]);
   },
 );
