@@ -4,6 +4,8 @@ import { setImmediate } from "node:timers";
 
 /** How long work may run before the sockets are read again. */
 const SLICE_MS = 2;
+/** Time for a few dozen small requests, or a peer that sends several in each slice would fall behind. */
+const LEAST_TURN_MS = 0.25;
 /** How many records one step of a long job looks at. */
 const RECORDS_PER_STEP = 512;
 
@@ -30,7 +32,9 @@ export class Turns {
 
   /** Undefined if a share may work now, and otherwise a promise of its turn. */
   wait(share: Share): Promise<void> | undefined {
-    if (!this.#isBusy || (share.slice === this.#slice && performance.now() < this.#sliceEndsAt)) return undefined;
+    if (!this.#isBusy) return undefined;
+    const hasTurn = share.slice === this.#slice;
+    if (hasTurn && (share.servedMs < share.turnEndsAtMs || performance.now() < this.#sliceEndsAt)) return undefined;
     const servedMs = share.servedMs = Math.max(share.servedMs, this.#floorMs);
     const place = this.#waiters.findLastIndex((waiter) => waiter.servedMs > servedMs) + 1;
     return new Promise((resume) => this.#waiters.splice(place, 0, { share, servedMs, resume }));
@@ -59,6 +63,7 @@ export class Turns {
       const { share, servedMs, resume } = this.#waiters.pop()!;
       this.#floorMs = Math.max(this.#floorMs, servedMs);
       share.slice = slice;
+      share.turnEndsAtMs = share.servedMs + LEAST_TURN_MS;
       resume();
       // It takes its first step before the clock is read again.
       await undefined;
@@ -71,6 +76,8 @@ export class Share {
   servedMs = 0;
   /** The last slice in which it had a turn. */
   slice = -1;
+  /** The `servedMs` up to which that turn lasts, even if others use up the slice. */
+  turnEndsAtMs = 0;
 
   /** Once `signal` aborts, no more steps are taken. */
   constructor(readonly turns: Turns, readonly signal?: AbortSignal) {}
