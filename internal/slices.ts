@@ -1,5 +1,7 @@
 /** Long work that gives way to sockets and timers. */
 
+import { afterSockets } from "./socket_turn.ts";
+
 /** Work that may be paused at each `yield`. A step should take well under a millisecond. */
 export type Steps<Result = void> = Generator<void, Result, void>;
 
@@ -13,12 +15,12 @@ const waiting: (() => void)[] = [];
 
 function runNext(): void {
   waiting.shift()!();
-  if (waiting.length > 0) setImmediate(runNext);
+  if (waiting.length > 0) afterSockets(runNext);
 }
 
 /** Resolves after the event loop has turned, and the work that has waited longer has had its slice. */
 export function nextSlice(): Promise<void> {
-  return new Promise((resolve) => waiting.push(resolve) === 1 && setImmediate(runNext));
+  return new Promise((resolve) => waiting.push(resolve) === 1 && afterSockets(runNext));
 }
 
 function runSlice<Result>(steps: Steps<Result>): IteratorResult<void, Result> {

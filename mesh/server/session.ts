@@ -11,7 +11,6 @@ import { subjectOf, type WriteMessage } from "../client/confirmed_write.ts";
 import { beforeDeadline, startDeadline } from "../deadline.ts";
 import { FORWARDER_ROLE, isCultwire } from "../identity.ts";
 import type { ServiceSession } from "../message_service.ts";
-import { parseLargeFrame, SMALL_FRAME_BYTES } from "./frame_cost.ts";
 import { RequestGate } from "./request_gate.ts";
 import { Share } from "./turns.ts";
 import { PeerSender } from "./peer_sender.ts";
@@ -123,31 +122,18 @@ export class ServerSession {
 
   /** It gives a promise only if the next request has to wait for this one. */
   #handle(frame: Uint8Array): Promise<void> | undefined {
-    if (frame.length > SMALL_FRAME_BYTES) {
-      const parsing = parseLargeFrame(frame, this.state.budget.maxBytes, this.#reading.share);
-      return parsing.then((message) => this.#serve(message, frame.length), (error) => this.#refuseFrame(error));
-    }
     let message: CultNetMessage;
     try {
       message = parseCultNetMessage(frame);
     } catch (error) {
-      return void this.#refuseFrame(error);
+      if (!(error instanceof CultNetMessageError)) return void this.#sender.refuse(error, null);
+      if (isErrorVersion(error.schemaVersion)) return;
+      return void this.#sender.refuse(new Refused(error.message, error.refusal), error.messageId);
     }
-    return this.#serve(message, frame.length);
-  }
-
-  #refuseFrame(error: unknown): void {
-    if (!(error instanceof CultNetMessageError)) return this.#sender.refuse(error, null);
-    if (!isErrorVersion(error.schemaVersion)) {
-      this.#sender.refuse(new Refused(error.message, error.refusal), error.messageId);
-    }
-  }
-
-  #serve(message: CultNetMessage, bytes: number): Promise<void> | undefined {
     const refuse = (error: unknown): void =>
       this.#sender.refuse(error, "messageId" in message ? message.messageId : null);
     try {
-      return this.#dispatch(message, bytes, refuse)?.catch(refuse);
+      return this.#dispatch(message, frame.length, refuse)?.catch(refuse);
     } catch (error) {
       refuse(error);
     }

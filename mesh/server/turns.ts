@@ -1,6 +1,6 @@
 /** Shares the server's one thread among its peers, and gives it back to the event loop every few milliseconds. */
 
-import { setImmediate } from "node:timers";
+import { afterSockets } from "../../internal/socket_turn.ts";
 
 /** How long work may run before the sockets are read again. */
 const SLICE_MS = 2;
@@ -46,7 +46,7 @@ export class Turns {
     this.#mostServedMs = Math.max(this.#mostServedMs, share.servedMs);
     if ((this.#spentMs += ms) < SLICE_MS || this.#isBusy) return;
     this.#isBusy = true;
-    setImmediate(this.#nextSlice);
+    afterSockets(this.#nextSlice);
   }
 
   readonly #nextSlice = async (): Promise<void> => {
@@ -58,7 +58,7 @@ export class Turns {
       return;
     }
     this.#sliceEndsAt = performance.now() + SLICE_MS;
-    setImmediate(this.#nextSlice);
+    afterSockets(this.#nextSlice);
     do {
       const { share, servedMs, resume } = this.#waiters.pop()!;
       this.#floorMs = Math.max(this.#floorMs, servedMs);

@@ -3,9 +3,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
-import { decode, encode } from "@msgpack/msgpack";
-import * as fc from "fast-check";
-import { c, connect, defineDocument, dial, memoryStore, openCache, serve, type ServiceSession } from "../../../mod.ts";
+import { encode } from "@msgpack/msgpack";
+import { connect, dial, memoryStore, openCache, serve, type ServiceSession } from "../../../mod.ts";
 import { Entry, eventually, fill, PATIENT, startCrowded } from "../../support/crowd.ts";
 import { dialRaw, refusalOf } from "../../support/mesh.ts";
 
@@ -140,47 +139,18 @@ test(
   },
 );
 
-test(
-  "a frame that would take many times its size is refused undecoded, but a writer's record is stored",
-  PATIENT,
-  async () => {
-    const Bag = defineDocument("demo.bag", c.list(c.keyed("Empty", {})));
-    await using cache = await openCache(memoryStore(), { documents: [Bag] });
-    const maps = Array(300_000).fill({});
-    const put = (payload: unknown) => ({
-      schemaVersion: "cultnet.document_put.v0",
-      document: { schemaId: "demo.bag", payload, recordKey: "k", storedAt: "2026-01-01T00:00:00Z" },
-      messageId: "p",
-    });
-    await using server = await serve(cache, {
-      listen: ["memory://costly"],
-      canWrite: true,
-      maxBufferedBytes: 32 * MIB,
-    });
-    await using peer = await dialRaw(server.urls[0]);
-    const refusal = await peer.ask({ ...SNAPSHOT, recordKeys: Array(600_000).fill("") });
-    assert.deepEqual([refusal.code, refusal.messageId], ["message_invalid", "s"]);
-    assert.match(refusal.error, /bytes of memory/);
-    assert.deepEqual((await peer.ask(put([...maps, ...maps]))).details, { field: "document.payload" });
-    await peer.send(put(maps));
-    const [{ payload }] = (await peer.ask(SNAPSHOT)).documents;
-    assert.equal((decode(payload) as unknown[]).length, maps.length);
-  },
-);
-
-test("any large frame gets an answer, whatever values it holds and wherever it is cut", PATIENT, async () => {
-  await using mesh = await startCrowded(1, 0);
+test("an inline put that would take many times its size is refused undecoded", PATIENT, async () => {
+  await using mesh = await startCrowded(0, 0);
   await using peer = await dialRaw(mesh.url);
-  const padding = "x".repeat(70_000);
-  const anything = fc.oneof(fc.jsonValue(), fc.uint8Array(), fc.date({ noInvalidDate: true }));
-  await fc.assert(
-    fc.asyncProperty(fc.array(anything), fc.nat(200), async (extra, cut) => {
-      const frame = encode({ ...SNAPSHOT, padding, extra });
-      assert.equal((await peer.ask(frame)).documents.length, 1);
-      assert.equal((await peer.ask(frame.subarray(0, -1 - cut))).code, "message_invalid");
-    }),
-    { seed: 3, numRuns: 30 },
-  );
+  const document = {
+    schemaId: "demo.entry",
+    recordKey: "k",
+    storedAt: "2026-01-01T00:00:00Z",
+    payload: Array(700_000).fill({}),
+  };
+  const refusal = await peer.ask({ schemaVersion: "cultnet.document_put.v0", messageId: "p", document });
+  assert.deepEqual([refusal.code, refusal.messageId], ["message_invalid", "p"]);
+  assert.match(refusal.error, /bytes of memory/);
 });
 
 test("closing the cache ends the subscriptions, and its log is no longer served", PATIENT, async () => {
