@@ -4,8 +4,9 @@ import type { CatalogMember, SchemaDescription } from "./catalog.ts";
 import { badDeclaration } from "./codec/error.ts";
 import { capitalised } from "./enum_names.ts";
 import { referenceIn, slotMembers } from "./member_shapes.ts";
+import { is, type Rules } from "../internal/options.ts";
 import { sha256 } from "../internal/sha256.ts";
-import { resolveShape, type Shape } from "./codec/shape.ts";
+import { type Member, resolveShape, type Shape } from "./codec/shape.ts";
 
 /** What a member is called in C#, where that cannot be told from its codec. */
 export interface CSharpMember {
@@ -15,7 +16,20 @@ export interface CSharpMember {
   readonly type?: string;
   /** Whether its `[CultReference]` says `many`. C# does not infer that from a collection. */
   readonly many?: boolean;
+  /** The schema that C# says it refers to, `null` for no single one, or `false` if C# takes it for no reference. */
+  readonly target?: string | null | false;
+  /** The number that C# gives it, if it has a string key. */
+  readonly slot?: number;
 }
+
+/** What each of those may hold. */
+export const CSHARP_MEMBER_RULES: Rules<CSharpMember> = {
+  name: is.text,
+  type: is.text,
+  many: is.boolean,
+  target: is.either(is.text, is.oneOf(null, false)),
+  slot: is.whole(0),
+};
 
 const SYSTEM_TYPES = new Map(Object.entries({
   bool: "Boolean",
@@ -91,26 +105,33 @@ export function describeAsCSharp(
     indexes: readonly { alias: string; member: string }[];
   },
   given: Shape,
-  overrides: Readonly<Record<string, CSharpMember | undefined>>,
+  overrides: Readonly<Record<string, CSharpMember | false | undefined>>,
 ): SchemaDescription {
   const shape = resolveShape(given);
-  if (shape.kind !== "slots" && shape.kind !== "union") {
+  if (shape.kind !== "slots" && shape.kind !== "keyed" && shape.kind !== "union") {
     throw badDeclaration(schemaName, "a codec made by c.slots() or c.union() for csharp", shape.kind);
   }
-  const members = slotMembers(shape).map(({ name, key, shape }): CatalogMember => {
+  const declared: readonly Member[] = shape.kind === "keyed" ? shape.members : slotMembers(shape);
+  const members = declared.flatMap(({ name, key, shape }): CatalogMember | [] => {
     const override = Object.hasOwn(overrides, name) ? overrides[name] : undefined;
-    const reference = referenceIn(shape);
+    if (override === false) return [];
+    const slot = typeof key === "number" ? key : override?.slot;
+    if (slot === undefined) {
+      throw badDeclaration(schemaName, "a codec made by c.slots() for csharp, or each slot", "keyed");
+    }
+    const targets = referenceIn(shape)?.targets;
+    const { target = targets ? targets.length === 1 ? targets[0] : null : false } = override ?? {};
     return {
-      slot: key,
+      slot,
       memberName: override?.name ?? capitalised(name),
       typeName: override?.type ?? typeNameOf(shape, `${schemaName}.${name}`),
-      isReference: reference !== undefined,
+      isReference: target !== false,
       isMany: override?.many ?? false,
-      targetSchemaName: reference?.targets.length === 1 ? reference.targets[0] : null,
+      targetSchemaName: target || null,
       isName: name === nameMember,
       indexAlias: indexes.find(({ member }) => member === name)?.alias ?? null,
     };
-  });
+  }).sort((a, b) => a.slot - b.slot);
   const identity = members.map(({ slot, memberName, typeName, isReference, targetSchemaName, isMany }) =>
     [slot, memberName, typeName, isReference ? "ref" : "value", targetSchemaName, isMany ? "many" : "one"].join(":")
   );

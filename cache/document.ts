@@ -2,7 +2,7 @@ import { CacheError } from "./error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
 import { type Codec, type Decoded, type Decoder, shapeOf } from "./codec/create.ts";
 import { badDeclaration, CodecError } from "./codec/error.ts";
-import { type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
+import { CSHARP_MEMBER_RULES, type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
 import { quoted } from "../internal/printable.ts";
 import { isIndexable, isNumeric, referenceIn, rootMembers } from "./member_shapes.ts";
 import { describeReadOnly } from "./codec/read_only.ts";
@@ -67,8 +67,11 @@ export interface DocumentOptions<Member extends string = string> {
   readonly nameMember?: Member;
   /** The member of each index, by alias. Records may share a value unless the index is `unique`. */
   readonly indexes?: Readonly<Record<string, Member | { readonly member: Member; readonly unique?: boolean }>>;
-  /** Describes the type as C# describes its class, with C#'s id and hash. List the members that need a name or type. */
-  readonly csharp?: boolean | { readonly [Name in Member]?: CSharpMember };
+  /**
+   * Describes the type as C# describes its class, with C#'s id and hash. List the members that need a name or type,
+   * and as `false` those that C# writes but does not list, such as a property with no setter.
+   */
+  readonly csharp?: boolean | { readonly [Name in Member]?: CSharpMember | false };
 }
 
 /** The names of a type's members, or for a union those of all its arms. */
@@ -167,7 +170,7 @@ export function createDocument<T>(
   const overrides = typeof csharp === "object" ? csharp : {};
   for (const [member, override] of Object.entries(overrides)) {
     memberShape(member, () => true);
-    checkOptions(override, `describe ${quoted(member)} for C#`, { name: is.text, type: is.text, many: is.boolean });
+    checkOptions(override || undefined, `describe ${quoted(member)} for C#`, CSHARP_MEMBER_RULES);
   }
   if (typeof global === "object") checkOptions(global, "declare a global", { key: is.string });
 

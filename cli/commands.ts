@@ -82,6 +82,12 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
     options: ["count", "interval", ...DIALLING],
     load: () => import("./ping.ts"),
   },
+  generate: {
+    operands: "PATH...",
+    summary: "Write TypeScript codecs for the serialised types in C# files and folders",
+    options: ["out", "config", "check", "partial"],
+    load: () => import("./generate/command.ts"),
+  },
   decode: {
     operands: "[HEX...]",
     summary: "Explain a RUDP packet, a message or a payload",

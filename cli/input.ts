@@ -17,11 +17,17 @@ export async function readBytes(path: string, failure: Failure["code"] = "usage"
   }
 }
 
-/** The same as text, without a byte-order mark. Another encoding is refused, since its accents would be lost. */
+/** Text in UTF-8, or in UTF-16 after a byte-order mark, as Windows saves it. The mark is dropped. */
+export function decodeText(bytes: Uint8Array, options: { fatal: boolean }): string {
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.subarray(0, 2).toHex()] ?? "utf-8";
+  return new TextDecoder(encoding, options).decode(bytes);
+}
+
+/** The text of a file, or of standard input. Another encoding is refused, since its accents would be lost. */
 export async function readText(path: string): Promise<string> {
   const bytes = await readBytes(path);
   try {
-    return new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return decodeText(bytes, { fatal: true });
   } catch {
     throw new Failure("usage", `Cannot read ${path === "-" ? "the input" : path}: it is not UTF-8; save it as UTF-8`);
   }

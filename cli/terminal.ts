@@ -82,11 +82,11 @@ export class Terminal implements Disposable {
   }
 
   /** Gives each item, and shows how far it has come if that takes a while. */
-  *track<T>(label: string, items: readonly T[]): Generator<T> {
+  *track<T>(label: string, items: readonly T[], noun = "records"): Generator<T> {
     let dueAt = performance.now() + PROGRESS_EVERY_MS;
     for (let done = 0; done < items.length; done++) {
       if (done % ITEMS_PER_CLOCK_READ === 0 && performance.now() > dueAt) {
-        this.#showProgress(`${label}: ${Math.floor(100 * done / items.length)}% of ${items.length} records`);
+        this.#showProgress(`${label}: ${Math.floor(100 * done / items.length)}% of ${items.length} ${noun}`);
         dueAt = performance.now() + PROGRESS_EVERY_MS;
       }
       yield items[done];
