@@ -15,8 +15,6 @@ export const HEADER =
 const CODECS = "@cultwire/core/codec";
 const DOCUMENTS = "@cultwire/core/cache";
 const GLOBALS = ["Map", "Set", "Uint8Array", "ReturnType", "TypeError"];
-/** Names of types that `deno lint` takes for the built-in ones. */
-const BANNED_TYPES = /^(Boolean|BigInt|Function|Number|Object|String|Symbol)$/;
 /** The leaves whose values have no text that an index could hold. */
 const NOT_INDEXABLE = /^(bytes|dateTime|nativeDateTime|dateTimeOffset)$/;
 
@@ -86,8 +84,7 @@ class Emitter implements Vocabulary {
       const from = quote(path === undefined ? module : path.startsWith("../") ? path : `./${path}`);
       return layOut({ open: "import {", items: module === CODECS ? ["c", ...items] : items, close: `} from ${from};` });
     });
-    const hidesTypes = sorted.some((declared) => BANNED_TYPES.test(this.name(declared)));
-    const header = [HEADER, "// deno-fmt-ignore-file", ...hidesTypes ? ["// deno-lint-ignore-file ban-types"] : []];
+    const header = [HEADER, "// deno-fmt-ignore-file"];
     return `${[header, imports, ...this.#blocks].map((lines) => lines.join("\n")).join("\n\n")}\n`;
   }
 
@@ -126,8 +123,8 @@ class Emitter implements Vocabulary {
     this.#written.add(declared);
   }
 
-  #type(wire: Wire): string {
-    const parts = wire.parts.map((part) => this.#type(part));
+  type(wire: Wire): string {
+    const parts = wire.parts.map((part) => this.type(part));
     const generic = (name: string): string => parts.length > 0 ? `${name}<${parts.join(", ")}>` : name;
     switch (wire.kind) {
       case "leaf": {
@@ -274,7 +271,7 @@ class Emitter implements Vocabulary {
         written.push(`  /** It has no default, since only C# can work that out. Bytes that lack it ${outcome}. */`);
         this.#warn(`${label} has no default, since only C# can work it out; bytes that lack it ${outcome}`, place);
       }
-      written.push(`  ${propertyKey(names[at])}: ${this.#type(wire)};`);
+      written.push(`  ${propertyKey(names[at])}: ${this.type(wire)};`);
       return value === undefined || value === "null"
         ? `${start})`
         : { open: `${start}, {`, items: [after("default: ", value)], close: "})" };

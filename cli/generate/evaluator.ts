@@ -1,6 +1,6 @@
 /** Works out constants, initialisers and simple constructors as C# would, and gives up on anything else. */
 
-import type { Member } from "./declarations.ts";
+import { type Member, modifiersOf } from "./declarations.ts";
 import { field, identifier, nameOf, partOf, partsOf, type Syntax } from "./grammar.ts";
 import { CONTAINERS, LEAVES } from "./known_types.ts";
 import { ifKnown } from "./problems.ts";
@@ -203,12 +203,31 @@ export abstract class Evaluator {
       const [part] = this.program.partsNamed(name.text);
       return this.construct(this.program.typeOf(part), args, frame);
     }
-    const type = (callee === name ? undefined : this.#typeNamed(callee.children[0], frame)) ?? unknown();
+    const type = (callee === name ? frame.owner : this.#typeNamed(callee.children[0], frame)) ?? unknown();
+    if (type.declaration) return args.length === 0 ? this.#made(type, identifier(name)) : unknown();
     if (name.type === "generic_name" && /^(System\.(Linq\.)?)?(Array|Enumerable)$/.test(type.name)) {
       const items = partsOf(partOf(name, "type_argument_list")).map((item) => this.program.resolve(item, frame));
       if (partsOf(name)[0].text === "Empty") return { type: { name: "[]", args: items }, data: [] };
     }
     return values.libraryCall(type, name.text, args.map((arg) => this.#positional(arg, frame)));
+  }
+
+  /** What a static method gives, if it takes nothing and only returns an expression. */
+  #made(owner: Type, name: string): Value {
+    for (const part of owner.declaration!.parts) {
+      const method = partsOf(part.node.childForFieldName("body")).find((node) =>
+        node.type === "method_declaration" && nameOf(node) === name && modifiersOf(node).includes("static") &&
+        partsOf(field(node, "parameters")).length === 0
+      );
+      const [body, frame] = [method?.childForFieldName("body"), { part, owner }];
+      if (!body) continue;
+      return this.evaluate(
+        returnedBy(body) ?? unknown(),
+        frame,
+        this.program.resolve(field(method!, "returns"), frame),
+      );
+    }
+    return unknown();
   }
 
   #positional(argument: Syntax, frame: Frame, target?: Type): Value {

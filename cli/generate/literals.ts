@@ -15,6 +15,8 @@ export interface Vocabulary {
   name(declared: Declared): string;
   /** The names here of a record's members or an enum's values. */
   members(declared: Declared): readonly string[];
+  /** The type of a form's values. */
+  type(wire: Wire): string;
   /** The name under which something of the library's, or a global, can be used. */
   value(name: string): string;
 }
@@ -147,7 +149,7 @@ export function literal(value: Value, wire: Wire, words: Vocabulary): Code {
     case "set":
     case "map": {
       const held = wire.kind === "set" ? each(items()) : items().map(({ data }) => inTurn(data as Value[]));
-      const make = `new ${words.value(wire.kind === "set" ? "Set" : "Map")}(`;
+      const make = `new ${words.type(wire)}(`;
       return held.length === 0 ? `${make})` : { open: `${make}[`, items: held, close: "])" };
     }
     case "tuple":

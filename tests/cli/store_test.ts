@@ -30,7 +30,10 @@ function writeMany(path: string, count: number, text = "x") {
 test("the help names every command, and the manual every command and option", SLOW, async () => {
   const manual = readFileSync(projectPath("docs/cli.md"), "utf8");
   const commands = [...(await outputOf(["--help"])).matchAll(/^ {2}([a-z]+) /gm)].map(([, name]) => name);
-  assert.equal(commands.join(" "), "inspect verify diff copy serve get put delete watch call ping generate decode interop");
+  assert.equal(
+    commands.join(" "),
+    "inspect verify diff copy serve get put delete watch call ping generate decode interop",
+  );
   for (const name of commands) assert.ok(manual.includes(`\`${name} `), name);
   for (const name of Object.keys(OPTIONS)) assert.ok(manual.includes(`\`--${name}`), name);
   assert.match(await outputOf(["help", "put"]), /^Usage: cultwire put URL[^]*--shrink/);

@@ -113,7 +113,7 @@ public struct Gauge
     public Gauge() { }
 }
 
-[MessagePackObject] public class Panel { [Key(0)] public Gauge Zeroed; [Key(1)] public Gauge Made = new(); [Key(2)] public Gauge Default = default; }
+[MessagePackObject] public class Panel { [Key(0)] public Gauge Zeroed; [Key(1)] public Gauge Made = new(); [Key(2)] public Gauge Default = default; [Key(3)] public Gauge Full = Filled(); static Gauge Filled() => new() { Level = 9 }; }
 
 [MessagePackObject]
 public class Box<T>
