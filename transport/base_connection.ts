@@ -1,13 +1,22 @@
 import { TransportError } from "../error/transport.ts";
 import { Fifo } from "../internal/fifo.ts";
-import { checkOptions, is, type Rules } from "../internal/options.ts";
+import { checkOptions, checkValue, is, rule, type Rules } from "../internal/options.ts";
 import { after } from "../internal/timers.ts";
+import { abortable } from "../internal/wait.ts";
 import type { Connection, ConnectionStats, Frame, SendOptions, WaitOptions } from "./connection.ts";
 import { type ConnectionEnd, frameTooLarge, gaveUp } from "./connection_end.ts";
-import type { Limits } from "./options.ts";
+import { isLoopbackAddress } from "./endpoint.ts";
+import type { Limits, UpgradeRequest } from "./options.ts";
 import { checkFrameTypes, type FrameSink, SendQueue } from "./send_queue.ts";
 
 const SEND_RULES: Rules<SendOptions> = { signal: is.signal, key: is.string };
+/** As a WebSocket's ping allows. */
+const PING_PAYLOAD = rule(
+  "a Uint8Array of up to 125 bytes",
+  (bytes) => bytes instanceof Uint8Array && bytes.length <= 125,
+);
+/** A ping or its answer may be lost. */
+const PING_AGAIN_MS = 1000;
 
 /** The connection port, as every transport keeps it. A subclass supplies the carrier: a sink for frames, and a source. */
 export abstract class BaseConnection<Sink extends FrameSink> implements Connection {
@@ -15,6 +24,8 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
   abstract readonly remotePort: number;
   abstract readonly stats: ConnectionStats;
   readonly maxFrameBytes: number;
+  readonly isEncrypted: boolean = false;
+  readonly request: UpgradeRequest | undefined;
 
   protected readonly limits: Limits;
   protected readonly sink: Sink;
@@ -25,6 +36,8 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
 
   /** The calls of `next` that wait for a frame. */
   readonly #readers = new Fifo<PromiseWithResolvers<IteratorResult<Frame, void>>>();
+  /** The calls of `ping` that wait for their echo. */
+  readonly #pings = new Set<{ echo: string; resolve(): void; reject(error: unknown): void }>();
   #closing: Promise<void> | undefined;
 
   constructor(limits: Limits, sink: Sink, maxFrameBytes: number = limits.maxFrameBytes) {
@@ -32,6 +45,14 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
     this.limits = limits;
     this.sink = sink;
     this.sends = new SendQueue(sink, () => this.onQueued());
+  }
+
+  get isLoopback(): boolean {
+    return isLoopbackAddress(this.remoteAddress);
+  }
+
+  get hasChannels(): boolean {
+    return true;
   }
 
   get peerReason(): string | undefined {
@@ -54,6 +75,31 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
     checkOptions(options, "flush", { signal: is.signal });
     await this.sends.flush(options?.signal);
   }
+
+  async ping(payload: Uint8Array = crypto.getRandomValues(new Uint8Array(8)), options?: WaitOptions): Promise<number> {
+    checkOptions(options, "ping", { signal: is.signal });
+    const bytes = Uint8Array.from(checkValue("payload", payload, PING_PAYLOAD)), startedAt = this.now();
+    if (this.ending) throw this.#endError();
+    const { promise, resolve, reject } = Promise.withResolvers<void>(), call = { echo: bytes.join(), resolve, reject };
+    let cancel = (): void => {};
+    const send = (): void => {
+      this.sendPing(bytes);
+      cancel = this.after(PING_AGAIN_MS, send);
+    };
+    this.#pings.add(call);
+    try {
+      await abortable(options?.signal, (resolve, reject) => {
+        promise.then(resolve, reject);
+        send();
+      });
+      return this.now() - startedAt;
+    } finally {
+      this.#pings.delete(call);
+      cancel();
+    }
+  }
+
+  openChannels(): void {}
 
   close(reason?: string): Promise<void> {
     return this.#closing ??= this.#drainAndEnd(reason);
@@ -87,6 +133,8 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
   protected abstract onQueued(): void;
   /** Discards what is unsent, tells the peer, and frees the carrier. It is called once. */
   protected abstract onEnd(ending: ConnectionEnd): void;
+  /** Asks the peer for an echo, which goes to `receivePong`. */
+  protected abstract sendPing(payload: Uint8Array): void;
   /** Frees the carrier without waiting for the peer any longer. */
   protected abandon(): void {}
   /** Throws if the carrier has no such channel. */
@@ -97,6 +145,17 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
     checkFrameTypes(channel, payload);
     if (payload.length > this.maxFrameBytes) throw frameTooLarge("send", payload.length, this.maxFrameBytes);
     this.checkChannel(channel);
+  }
+
+  protected receivePong(payload: Uint8Array): void {
+    for (const { echo, resolve } of this.#pings) {
+      if (PING_PAYLOAD.accepts(payload) && echo === payload.join()) resolve();
+    }
+  }
+
+  /** The time on the carrier's clock. */
+  protected now(): number {
+    return performance.now();
   }
 
   /** Calls `task` after `delayMs` on the carrier's clock, unless the function that it returns is called first. */
@@ -124,6 +183,7 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
     if (this.ending) return;
     this.ending = ending;
     this.sends.end(this.#endError());
+    for (const { reject } of this.#pings) reject(this.#endError());
     this.serveReaders();
     this.onEnd(ending);
   }

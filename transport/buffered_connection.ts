@@ -15,6 +15,7 @@ export interface CountingSink extends FrameSink {
 /** A connection whose carrier hands over whole frames, and pauses while too many wait here to be read. */
 export abstract class BufferedConnection<Sink extends CountingSink> extends BaseConnection<Sink> {
   protected bytesReceived = 0;
+  protected framesDropped = 0;
 
   readonly #unread = new Fifo<Frame>();
   #unreadBytes = 0;
@@ -25,7 +26,7 @@ export abstract class BufferedConnection<Sink extends CountingSink> extends Base
     return {
       framesSent,
       framesReceived: this.#framesReceived,
-      framesDropped: 0,
+      framesDropped: this.framesDropped,
       bytesSent,
       bytesReceived: this.bytesReceived,
       packetsResent: 0,

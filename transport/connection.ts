@@ -1,3 +1,5 @@
+import type { UpgradeRequest } from "./options.ts";
+
 /** One message, as it was handed to {@linkcode Connection.send}. */
 export interface Frame {
   /** The channel that it was sent on. */
@@ -54,6 +56,14 @@ export interface Connection extends AsyncIterable<Frame>, AsyncDisposable {
   readonly remoteAddress: string;
   /** The peer's port. */
   readonly remotePort: number;
+  /** Whether the peer is on this machine. Behind a proxy on this machine, every peer is. */
+  readonly isLoopback: boolean;
+  /** Whether the link is encrypted, as `wss://` and `quic://` are. */
+  readonly isEncrypted: boolean;
+  /** The HTTP request that opened it, if it is a WebSocket that this end accepted. */
+  readonly request: UpgradeRequest | undefined;
+  /** Whether it carries every channel. TCP and WebSocket carry only `schema` until either end calls `openChannels`. */
+  readonly hasChannels: boolean;
   /** The largest payload that `send` accepts. */
   readonly maxFrameBytes: number;
   /** The reason that the peer gave when it closed, possibly empty; undefined unless it has. It is untrusted text. */
@@ -63,15 +73,25 @@ export interface Connection extends AsyncIterable<Frame>, AsyncDisposable {
 
   /**
    * Queues a frame, waiting while the queue is full. The channel's name picks the delivery mode: `schema` is reliable
-   * and ordered, `media` reliable, `latest` sequenced, and any other unreliable. TCP and WebSocket carry only `schema`.
+   * and ordered, `media` reliable, `latest` sequenced, and any other unreliable.
    *
    * A channel's frames go out in call order, awaited or not, and do not wait for room on another channel.
    * `payload` may be changed once the promise resolves. If it rejects,
    * nothing of the frame was sent.
    */
   send(channel: string, payload: Uint8Array, options?: SendOptions): Promise<void>;
-  /** Waits until every frame of an earlier `send` has left and, if reliable over RUDP, has been acknowledged. */
+  /** Waits until every frame of an earlier `send` has left and, if reliable over RUDP or QUIC, has been acknowledged. */
   flush(options?: WaitOptions): Promise<void>;
+  /**
+   * Has the peer echo up to 125 bytes, random ones by default, and gives the milliseconds that it took. Plain TCP has no
+   * ping, and rejects with `unsupported_channel`.
+   */
+  ping(payload?: Uint8Array, options?: WaitOptions): Promise<number>;
+  /**
+   * Gives a TCP or WebSocket connection every channel, pings and whole close reasons; the peer follows by itself. Call
+   * it only if the peer is known to be Cultwire, since any other would hang up. `serve` does so for `dial`'s clients.
+   */
+  openChannels(): void;
   /**
    * Delivers what was sent, then tells the peer `reason` and ends. If frames are still undelivered after
    * `closeTimeoutMs`, the connection fails at both ends instead: loops throw, and so does `flush`. Never rejects.

@@ -34,3 +34,17 @@ export function gaveUp({ closeTimeoutMs: limit }: Limits): TransportError {
   const message = `The connection was closed with frames still undelivered after closeTimeoutMs (${limit})`;
   return new TransportError("closed", message, { option: "closeTimeoutMs", limit });
 }
+
+/** The error for a peer that sent `what`. */
+export function violation(what: string): TransportError {
+  return new TransportError("protocol_violation", `Connection lost: the peer sent ${what}`);
+}
+
+/** The end of a connection whose carrier broke. */
+export function lost(why: string, cause?: unknown): ConnectionEnd {
+  return {
+    byPeer: false,
+    reason: "",
+    error: new TransportError("connection_lost", `Connection lost: ${why}`, { cause }),
+  };
+}

@@ -61,3 +61,10 @@ export function unmapAddress(address: string): string {
 export function isLoopbackAddress(address: string): boolean {
   return address === "::1" || address === "localhost" || /^127(\.\d+){3}$/.test(unmapAddress(address));
 }
+
+/** Where a UDP client binds. One whose server is on this machine opens no port to the network. */
+export function localAddressFor(server: string): string {
+  if (server === "localhost") return server;
+  const wildcard = isIPv6(server) ? "::" : "0.0.0.0";
+  return isLoopbackAddress(server) ? dialledAddress(wildcard) : wildcard;
+}

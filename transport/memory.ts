@@ -170,6 +170,10 @@ class MemoryConnection extends BufferedConnection<MemorySink> {
     });
   }
 
+  protected sendPing(payload: Uint8Array): void {
+    setImmediate(() => this.receivePong(payload));
+  }
+
   protected onRoom(): void {
     this.#peer.onQueued();
   }

@@ -18,12 +18,13 @@ const TRANSPORTS = new Map<string, () => Transport | Promise<Transport>>([
   ["cultnet+tcp", () => import("./stream/tcp.ts")],
   ["ws", () => import("./stream/websocket.ts")],
   ["wss", () => import("./stream/websocket.ts")],
+  ["quic", () => import("./quic/open.ts")],
   ["memory", () => ({ listen: listenMemory, connect: connectMemory })],
 ]);
 
 /**
  * Binds `url`, such as `rudp://127.0.0.1:0`, and accepts connections on it. The scheme is `rudp`, `cultnet+tcp`, `ws`,
- * `wss` or `memory`. Port 0 picks a free port.
+ * `wss`, `quic` or `memory`. Port 0 picks a free port.
  *
  * @example
  * ```ts

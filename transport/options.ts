@@ -82,7 +82,7 @@ export interface EndpointOptions extends LinkOptions {
   signal?: AbortSignal;
 }
 
-/** What a `wss://` listener proves itself with. */
+/** What a `wss://` or `quic://` listener proves itself with. */
 export interface TlsIdentity {
   /** The certificate and then any intermediate ones, as PEM text. */
   readonly cert: string;
@@ -111,7 +111,7 @@ export interface ListenOptions extends EndpointOptions {
    * @default {1024}
    */
   maxPeers?: number;
-  /** The certificate and key that `wss://` requires. */
+  /** The certificate and key that `wss://` and `quic://` require. */
   tls?: TlsIdentity;
   /**
    * The origins, such as `https://game.example`, whose pages may open a WebSocket. Any page that a user visits can reach
@@ -133,7 +133,7 @@ export interface ConnectOptions extends EndpointOptions {
    * @default {10000}
    */
   connectTimeoutMs?: number;
-  /** The certificates that `wss://` trusts in place of the runtime's own, as PEM text. */
+  /** The certificates that `wss://` and `quic://` trust in place of the runtime's own, as PEM text. */
   trustedCerts?: readonly string[];
   /** HTTP headers to send when opening a WebSocket, such as `authorization`. */
   headers?: Readonly<Record<string, string>>;

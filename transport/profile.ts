@@ -66,8 +66,8 @@ const PROTOCOLS = new Map<string, TransportProtocol>([
 ]);
 
 /**
- * Describes the listeners at `urls` as a `cultnet.transport_profile.v0`. Those at `memory://` are left out, since no
- * other runtime can reach them.
+ * Describes the listeners at `urls` as a `cultnet.transport_profile.v0`. Those at `memory://` and `quic://` are left
+ * out, since the contract has no name for them.
  *
  * @example
  * ```ts
@@ -86,7 +86,7 @@ export function createTransportProfile(
 ): TransportProfile {
   checkOptions(options, "create a profile", PROFILE_RULES);
   checkOptions(options.transportIds, "name transports", ID_RULES);
-  const endpoints = [...urls].map(parseEndpoint).filter(({ scheme }) => scheme !== "memory");
+  const endpoints = [...urls].map(parseEndpoint).filter(({ scheme }) => scheme !== "memory" && scheme !== "quic");
   const transports = endpoints.map((endpoint) => describe(endpoint, options));
   const taken = new Set<string>();
   for (const transport of transports) {

@@ -113,3 +113,11 @@ export async function openRawWebSocket(url: string, request: string | Uint8Array
     received: () => raw.received().subarray(length),
   };
 }
+
+/** As `pairOn`, once both ends have channels. */
+export async function channelPairOn(...given: Parameters<typeof pairOn>) {
+  const pair = await pairOn(...given);
+  pair.server.openChannels();
+  await pair.server.ping();
+  return pair;
+}

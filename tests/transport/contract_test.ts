@@ -6,7 +6,7 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect, type Connection, createMemoryPair, listen } from "../../transport/mod.ts";
 import { next, take, until } from "../support/rudp_sockets.ts";
-import { drain, listenOn, pairOn, TLS, TRUST } from "../support/transports.ts";
+import { channelPairOn, drain, listenOn, pairOn as plainPairOn, TLS, TRUST } from "../support/transports.ts";
 
 const SMALL = { maxQueuedBytes: 65_536, maxUnreadBytes: 65_536 };
 const BLOCK = new Uint8Array(32_768);
@@ -35,8 +35,10 @@ async function sendUntilBlocked(connection: Connection) {
   assert.fail("send never waited");
 }
 
-for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
-  const promise = (title: string, body: () => Promise<void>) => test(`${scheme}: ${title}`, { timeout: 30_000 }, body);
+for (const name of ["rudp", "cultnet+tcp", "ws", "wss", "quic", "memory", "cultnet+tcp with channels"]) {
+  const [scheme] = name.split(" "), isPlainTcp = name === "cultnet+tcp";
+  const promise = (title: string, body: () => Promise<void>) => test(`${name}: ${title}`, { timeout: 30_000 }, body);
+  const pairOn = name === scheme ? plainPairOn : channelPairOn;
 
   promise("frames of every size, empty ones too, arrive whole and in order both ways", async () => {
     await using pair = await pairOn(scheme);
@@ -73,6 +75,22 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
     assert.equal(numberOf(await next(pair.client)), 7);
     assert.deepEqual([pair.server.remoteAddress, pair.client.remoteAddress], ["127.0.0.1", "127.0.0.1"]);
     assert.ok(pair.listener.isLoopback && pair.listener.url.startsWith(`${scheme}://127.0.0.1:`));
+  });
+
+  promise("a connection says whether it is encrypted, and pings with a payload where the wire can", async () => {
+    await using pair = await pairOn(scheme);
+    for (const end of [pair.client, pair.server]) {
+      assert.deepEqual([end.isEncrypted, end.isLoopback], [scheme === "wss" || scheme === "quic", true]);
+    }
+    assert.equal(pair.server.request?.path, scheme.startsWith("ws") ? "/" : undefined);
+    await assert.rejects(pair.client.ping(new Uint8Array(126)), { code: "invalid_option", option: "payload" });
+    if (isPlainTcp) return await assert.rejects(pair.client.ping(), { code: "unsupported_channel" });
+    for (const end of [pair.client, pair.server]) {
+      for (const ms of await Promise.all([end.ping(), end.ping(numbered(1, 125))])) assert.ok(ms >= 0 && ms < 30_000);
+    }
+    const unanswered = pair.client.ping();
+    pair.client.abort();
+    await assert.rejects(unanswered, { code: "closed" });
   });
 
   promise("flush empties the queue, and stats count what happened", async () => {
@@ -129,7 +147,7 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
     for (const index of upTo(300)) void pair.client.send("schema", numbered(index, 5000));
     const [frames] = await Promise.all([drain(pair.server), pair.client.close("please upgrade")]);
     assert.deepEqual(frames.map(numberOf), upTo(300));
-    assert.equal(pair.server.peerReason, scheme === "cultnet+tcp" ? "" : "please upgrade");
+    assert.equal(pair.server.peerReason, isPlainTcp ? "" : "please upgrade");
     assert.equal(pair.client.peerReason, undefined);
     assert.deepEqual(await drain(pair.client), []);
     for (const end of [pair.client, pair.server]) {
@@ -152,7 +170,7 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
     pair.client.abort("changed my mind");
     await assert.rejects(pair.client.flush(), { code: "closed" });
     assert.deepEqual(await drain(pair.server), []);
-    assert.equal(pair.server.peerReason, scheme === "cultnet+tcp" ? "" : "changed my mind");
+    assert.equal(pair.server.peerReason, isPlainTcp ? "" : "changed my mind");
   });
 
   promise("a send that cannot be made is refused, and the connection stays open", async () => {
@@ -172,7 +190,7 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
     assert.equal(numberOf(await next(pair.server)), 1);
     await assert.rejects(drain(pair.server), { code: "frame_too_large", option: "maxFrameBytes", limit: 1000 });
     await assert.rejects(drain(pair.client), {
-      code: scheme === "cultnet+tcp" ? "connection_lost" : "frame_too_large",
+      code: isPlainTcp ? "connection_lost" : "frame_too_large",
     });
   });
 
@@ -208,8 +226,10 @@ for (const scheme of ["rudp", "cultnet+tcp", "ws", "wss", "memory"]) {
     await assert.rejects(listenOn(scheme, { signal }), reason);
     await assert.rejects(connect(url, { signal }), reason);
     await listener.close();
-    const code = scheme === "rudp" ? "connect_timeout" : "connect_failed";
-    await assert.rejects(connect(url, scheme === "rudp" ? { connectTimeoutMs: 50 } : {}), { code, url });
+    // Deno's closed QUIC socket refuses until it is collected.
+    const isUdp = scheme === "rudp" || scheme === "quic";
+    const code = { rudp: "connect_timeout", quic: /^connect_(timeout|failed)$/ }[scheme] ?? "connect_failed";
+    await assert.rejects(connect(url, isUdp ? { connectTimeoutMs: 50 } : {}), { code, url });
   });
 }
 

@@ -29,7 +29,7 @@ const REFUSED = {
   "an expired one": issue("localhost", LOCALHOST, root, -1),
 };
 
-for (const scheme of ["wss"]) {
+for (const scheme of ["wss", "quic"]) {
   for (const [name, tls] of Object.entries(ACCEPTED)) {
     test(`${scheme}: a certificate is accepted: ${name}`, async () => {
       await using listener = await listen(`${scheme}://127.0.0.1:0`, { tls });
@@ -39,6 +39,8 @@ for (const scheme of ["wss"]) {
     });
   }
   for (const [name, tls] of Object.entries(REFUSED)) {
+    // Deno's QUIC will not even serve a certificate of version 1.
+    if (scheme === "quic" && "Deno" in globalThis && /^(one|a namesake's,) of version 1/.test(name)) continue;
     test(`${scheme}: a certificate is refused, the second time too: ${name}`, async () => {
       await using listener = await listen(`${scheme}://127.0.0.1:0`, { tls });
       const url = listener.url.replace("127.0.0.1", "localhost");

@@ -2,7 +2,7 @@ import { firstToOpen } from "../addresses.ts";
 import { EMPTY } from "../arena.ts";
 import { withConnectDeadline } from "../connect_deadline.ts";
 import type { Connection } from "../connection.ts";
-import { dialledAddress, type Endpoint, invalidUrl, isIPv6, isLoopbackAddress } from "../endpoint.ts";
+import { type Endpoint, invalidUrl, localAddressFor } from "../endpoint.ts";
 import { type ConnectOptions, encodeConnectionKey, type Limits, resolveLimits } from "../options.ts";
 import { RudpConnection } from "./connection.ts";
 import { RudpDriver, sessionOptions } from "./driver.ts";
@@ -65,11 +65,4 @@ async function shakeHands(
     await socket.close();
     throw error;
   }
-}
-
-/** A connection within this machine opens no port to the network. */
-function localAddressFor(server: string): string {
-  if (server === "localhost") return server;
-  const wildcard = isIPv6(server) ? "::" : "0.0.0.0";
-  return isLoopbackAddress(server) ? dialledAddress(wildcard) : wildcard;
 }

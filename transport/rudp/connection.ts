@@ -19,6 +19,7 @@ export class RudpConnection extends BaseConnection<RudpSession> {
     this.remoteAddress = unmapAddress(peer.address);
     this.remotePort = peer.port;
     this.#driver = driver;
+    session.onPong = (payload) => this.receivePong(payload);
     driver.onChange = () => {
       if (session.ending) return this.end(session.ending);
       this.sends.advance();
@@ -42,6 +43,15 @@ export class RudpConnection extends BaseConnection<RudpSession> {
 
   protected override after(delayMs: number, task: () => void): () => void {
     return this.#driver.host.after(delayMs, task);
+  }
+
+  protected override now(): number {
+    return this.#driver.host.now();
+  }
+
+  protected sendPing(payload: Uint8Array): void {
+    this.sink.ping(payload);
+    this.#driver.schedule();
   }
 
   protected takeFrame(): Frame | undefined {

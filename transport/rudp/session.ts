@@ -91,8 +91,9 @@ const GRACE_MS = 1000;
  * ```
  */
 export class RudpSession {
+  /** Called with each Pong's payload, which is valid only during the call. */
+  onPong: RudpSessionOptions["onPong"];
   readonly #limits: Limits;
-  readonly #onPong: RudpSessionOptions["onPong"];
   readonly #maxFragmentBytes: number;
   /** The rules toward a peer that does not agree to the fast mode. */
   readonly #plainRules: SendRules;
@@ -141,7 +142,7 @@ export class RudpSession {
     this.#plainRules = options.assumeCurrentPeer ? CURRENT_PEER_RULES : ANY_PEER_RULES;
     this.#startedAt = now;
     this.#peerConnect = connect?.sequence;
-    this.#onPong = options.onPong;
+    this.onPong = options.onPong;
     this.#receiver = new Receiver(limits);
     this.#liveness = new Liveness(limits.idleTimeoutMs, !connect, now);
     this.#opening = createOpening(connect ? "accept" : "connect", initialSequence, Uint8Array.from(payload));
@@ -229,7 +230,7 @@ export class RudpSession {
     }
     this.#sender.acknowledge(packet, now);
     if (packet.type === "disconnect") return this.#end(endingOfDisconnect(packet, false));
-    if (packet.type === "pong" && !this.#pathCheck.receive(packet)) this.#onPong?.(packet.payload);
+    if (packet.type === "pong" && !this.#pathCheck.receive(packet)) this.onPong?.(packet.payload);
     if (packet.type === "ping") {
       this.#queueControl({ ...this.#createEcho("pong", packet.payload), bundled: rules.isFast });
       this.#sender.rest();

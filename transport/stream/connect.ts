@@ -6,7 +6,8 @@ import type { Connection } from "../connection.ts";
 import { type Endpoint, invalidUrl } from "../endpoint.ts";
 import { firstToOpen, requireNetAccess, resolveAll } from "../addresses.ts";
 import { type ConnectOptions, resolveLimits } from "../options.ts";
-import { type Handshake, type Stream, StreamConnection } from "./connection.ts";
+import { StreamConnection } from "./connection.ts";
+import { type Handshake, SocketPipe, type Stream } from "./socket_pipe.ts";
 import { abortable } from "../../internal/wait.ts";
 
 /** Opens a TCP socket, and makes a connection of it with `handshake`. */
@@ -29,7 +30,7 @@ export async function connectStream(
         tcp.on("error", reject);
         Promise.try(handshake, tcp, limits.maxFrameBytes).then(resolve, reject);
       });
-      return new StreamConnection(tcp, stream, limits);
+      return new StreamConnection(new SocketPipe(tcp, stream, limits), limits);
     } catch (cause) {
       socket?.destroy();
       if (cause instanceof TransportError || signal.aborted) throw cause;

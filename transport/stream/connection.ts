@@ -1,80 +1,103 @@
-import type { Socket } from "node:net";
-import { setImmediate } from "node:timers";
-import { quoted } from "../../internal/printable.ts";
 import { TransportError } from "../../error/transport.ts";
-import { unmapAddress } from "../endpoint.ts";
-import type { Framing, FramingEvents } from "./framing.ts";
-import type { Limits } from "../options.ts";
+import { quoted } from "../../internal/printable.ts";
+import { Arena, EMPTY } from "../arena.ts";
 import { BufferedConnection } from "../buffered_connection.ts";
-import { type ConnectionEnd, silent, stalled } from "../connection_end.ts";
-import { WriteBuffer } from "./write_buffer.ts";
-
-/** A socket that is ready to carry frames. */
-export interface Stream {
-  /** The TCP socket, or the TLS one on top of it. */
-  readonly socket: Socket;
-  readonly framing: Framing;
-  /** Bytes that were read along with the end of the handshake. */
-  readonly head?: Uint8Array;
-}
-
-/** Prepares a connected TCP socket for frames of up to `maxFrameBytes`. It rejects if the socket closes first. */
-export type Handshake = (socket: Socket, maxFrameBytes: number) => Stream | Promise<Stream>;
+import type { Frame } from "../connection.ts";
+import { type ConnectionEnd, lost, silent, stalled, violation } from "../connection_end.ts";
+import type { Limits, UpgradeRequest } from "../options.ts";
+import {
+  ACK,
+  encodeName,
+  END,
+  LATEST,
+  lineOf,
+  LineReader,
+  LINES,
+  MARK,
+  MAX_REASON_BYTES,
+  NAMED,
+  PING,
+  PONG,
+  prefixed,
+} from "./channel_format.ts";
+import { ChannelSink } from "./channel_sink.ts";
+import { closeFrameOf, endOfClose } from "./close_codes.ts";
+import { encodeFrame, MAX_CONTROL_BYTES, readUint, writeUint } from "./framing.ts";
+import type { Pipe } from "./pipe.ts";
 
 /** A quiet peer is pinged at each check, so it has several chances to answer. */
 const CHECKS_PER_TIMEOUT = 4;
-/** Linux refuses a keep-alive delay outside these. */
-const KEEP_ALIVE_MS = { min: 1000, max: 32_767_000 };
+/** Of more pings than this in one turn, only the last are answered. */
+const MAX_UNSENT_CONTROLS = 16;
+/** A message is copied out of a buffer that is this many times its size, so that its frames do not keep that alive. */
+const MAX_WASTE = 8;
 
-/** The connection port over a byte stream. */
-export class StreamConnection extends BufferedConnection<WriteBuffer> {
+/** Runs a task once the frames of this turn are queued. A browser has no `setImmediate`, and slows a hidden tab's timers. */
+const atEndOfTurn: (task: () => void) => unknown =
+  (globalThis as { setImmediate?: typeof queueMicrotask }).setImmediate ??
+    queueMicrotask;
+
+/** The connection port over a pipe. */
+export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends BufferedConnection<Sink> {
   readonly remoteAddress: string;
   readonly remotePort: number;
+  override readonly isEncrypted: boolean;
+  override readonly request: UpgradeRequest | undefined;
 
   protected readonly released: Promise<void>;
-  readonly #socket: Socket;
-  readonly #framing: Framing;
-  readonly #events: FramingEvents = {
-    onFrame: (payload) => this.deliver({ channel: "schema", payload }),
-    onAnswer: (bytes) => this.#queueControl(bytes),
-    onEnd: (ending) => this.end(ending),
-  };
-  #control: Uint8Array | undefined;
+  readonly #pipe: Pipe;
+  readonly #readers: LineReader[] = [];
+  readonly #arena = new Arena();
+  /** Whether the peer has opened channels. */
+  #readsChannels = false;
+  /** Framed pings and answers that wait for the next write. */
+  readonly #controls: Uint8Array[] = [];
+  /** What the peer has yet to be told, and was told last, of how far this end has read. */
+  readonly #ack = { marks: 0, wasBehind: false };
+  #unreadLossyFrames = 0;
   /** Whether a write is under way, or arranged for the end of this turn. */
   #isBusy = false;
   #timer: ReturnType<typeof setTimeout>;
   /** Counted in checks rather than read from a clock, so that a pause of this process is not blamed on the peer. */
-  #quiet = { bytesSent: 0, bytesReceived: 0, blockedMs: 0, silentMs: 0 };
+  readonly #quiet = { progress: 0, bytesSent: 0, bytesReceived: 0, blockedMs: 0, silentMs: 0 };
 
-  constructor(tcp: Socket, { socket, framing, head }: Stream, limits: Limits) {
-    super(limits, new WriteBuffer(framing, limits.maxQueuedBytes));
-    this.remoteAddress = unmapAddress(tcp.remoteAddress ?? "");
-    this.remotePort = tcp.remotePort ?? 0;
-    this.#socket = socket;
-    this.#framing = framing;
+  constructor(pipe: Pipe, limits: Limits, sink: Sink = new ChannelSink(pipe.framing, limits.maxQueuedBytes) as Sink) {
+    super(limits, sink);
+    ({ remoteAddress: this.remoteAddress, remotePort: this.remotePort } = pipe.peer);
+    ({ isEncrypted: this.isEncrypted, request: this.request } = pipe.peer);
+    this.#pipe = pipe;
     const checkMs = Math.ceil(Math.min(limits.idleTimeoutMs, limits.stallTimeoutMs) / CHECKS_PER_TIMEOUT);
     this.#timer = setInterval(() => this.#check(checkMs), checkMs);
-    this.released = new Promise((resolve) => {
-      const release = (): void => {
-        this.#lose("the socket closed");
-        clearTimeout(this.#timer);
-        resolve();
-      };
-      if (socket.destroyed) release();
-      else socket.once("close", release);
+    this.released = pipe.closed.then(() => {
+      this.end(lost("the socket closed"));
+      clearTimeout(this.#timer);
     });
-    tcp.setNoDelay(true);
-    tcp.setKeepAlive(true, Math.min(Math.max(limits.idleTimeoutMs, KEEP_ALIVE_MS.min), KEEP_ALIVE_MS.max));
-    socket.on("error", (cause) => this.#lose(cause.message, cause));
-    socket.on("end", () => {
-      if (framing.isMidFrame) this.#lose("the stream ended in the middle of a frame");
-      else if (framing.goodbye) this.#lose("the stream ended without a closing handshake");
-      else this.end({ byPeer: true, reason: "" });
+    this.#ping(EMPTY);
+    pipe.open({
+      onBytes: (count) => void (this.bytesReceived += count),
+      onFrame: (payload) => {
+        if (this.ending) return;
+        if (this.#readsChannels) this.readMessage(payload);
+        else this.deliver({ channel: "schema", payload });
+      },
+      onMarker: () => {
+        this.#readsChannels = true;
+        this.openChannels();
+      },
+      onAnswer: (bytes) => this.#queueControl(bytes),
+      onPong: (payload) => this.receivePong(payload),
+      onEnd: (ending) => this.end(ending),
     });
-    socket.on("data", (chunk: Uint8Array) => this.#read(chunk)).resume();
-    const ping = framing.ping?.();
-    if (ping) this.#queueControl(ping);
-    if (head?.length) this.#read(head);
+  }
+
+  override get hasChannels(): boolean {
+    return this.sink.hasChannels;
+  }
+
+  override openChannels(): void {
+    if (this.hasChannels || this.ending) return;
+    this.sink.openChannels(this.#pipe.framing.marker?.() ?? EMPTY);
+    this.onQueued();
   }
 
   /** Ends at once, to give the place to another peer. */
@@ -85,87 +108,157 @@ export class StreamConnection extends BufferedConnection<WriteBuffer> {
 
   protected override checkChannel(channel: string): void {
     if (channel === "schema") return;
-    const message = `Cannot send on ${quoted(channel)}: TCP and WebSocket carry only "schema"; use rudp:// for others`;
+    if (this.hasChannels) return void (lineOf(channel) === NAMED && encodeName(channel));
+    const remedy = "use rudp:// or quic://, or call openChannels if the peer is Cultwire";
+    const message = `Cannot send on ${quoted(channel)}: plain TCP and WebSocket carry only "schema"; ${remedy}`;
     throw new TransportError("unsupported_channel", message);
+  }
+
+  protected sendPing(payload: Uint8Array): void {
+    if (this.#ping(payload)) return;
+    throw new TransportError(
+      "unsupported_channel",
+      "Cannot ping: this stream has no ping that the peer is known to answer",
+    );
   }
 
   protected onQueued(): void {
     if (this.#isBusy) return;
     this.#isBusy = true;
-    setImmediate(this.#write);
+    atEndOfTurn(this.#write);
+  }
+
+  protected override deliver(frame: Frame): void {
+    super.deliver(frame);
+    if (this.isFull) this.#pipe.setPaused(true);
+  }
+
+  protected override takeFrame(): Frame | undefined {
+    const frame = super.takeFrame();
+    if (this.#unreadLossyFrames > 0 && frame && lineOf(frame.channel) >= LATEST) {
+      if (--this.#unreadLossyFrames === 0 && this.#ack.wasBehind) this.onQueued();
+    }
+    return frame;
   }
 
   protected onRoom(): void {
-    this.#socket.resume();
+    if (!this.ending) this.#pipe.setPaused(false);
   }
 
   protected onEnd(ending: ConnectionEnd): void {
-    const socket = this.#socket, goodbye = this.#framing.goodbye?.(ending), { isMidFrame } = this.sink;
-    this.sink.clear();
+    const { sink } = this, { isCut } = sink.out, farewell = this.#controls.splice(0);
+    if (sink.isMarkerUnsent) farewell.unshift(this.#pipe.framing.marker?.() ?? EMPTY);
+    if (this.hasChannels && !ending.byPeer) {
+      const [code, reason] = closeFrameOf(ending, MAX_REASON_BYTES);
+      farewell.push(encodeFrame(this.#pipe.framing, prefixed([END, code >> 8, code], reason)));
+    }
+    sink.release(true);
     clearInterval(this.#timer);
-    if (socket.destroyed) return;
-    // Where the stream cannot say that it failed, only a reset keeps the peer from taking this for an orderly close.
-    if (isMidFrame || (ending.error && !goodbye)) return void (goodbye ? socket.destroy() : socket.resetAndDestroy());
-    if (goodbye) socket.write(goodbye);
-    // Closing with bytes unread would reset the stream, and cost the peer what it has not read yet. So read to the end.
-    socket.end().resume();
     this.#timer = setTimeout(() => this.abandon(), this.limits.closeTimeoutMs);
+    this.#pipe.finish(ending, isCut ? undefined : farewell.reduce((all, next) => prefixed(all, next), EMPTY));
   }
 
   protected override abandon(): void {
-    this.#socket.destroy();
+    this.#pipe.destroy();
   }
 
-  #read(chunk: Uint8Array): void {
-    if (this.ending) return;
-    this.bytesReceived += chunk.length;
-    try {
-      this.#framing.read(chunk, this.#events);
-    } catch (error) {
-      return this.fail(error as TransportError);
-    }
-    if (this.isFull && !this.ending) this.#socket.pause();
+  /** Takes a message of a stream with channels. It throws a `TransportError` if the message breaks the rules. */
+  protected readMessage(message: Uint8Array): void {
+    const kind = message[0], body = message.subarray(1);
+    if (kind < LINES) this.readSlice(kind, body);
+    else if (kind === MARK) {
+      this.#ack.marks++;
+      this.onQueued();
+    } else if (kind === ACK && body.length === 5) {
+      this.sink.window.acknowledge(readUint(body, 0, 4), body[4] !== 0, performance.now());
+      this.sends.advance();
+      this.onQueued();
+    } else if (kind === PING && body.length <= MAX_CONTROL_BYTES) this.queueMessage(prefixed([PONG], body));
+    else if (kind === PONG) this.receivePong(body);
+    else if (kind === END && body.length >= 2) {
+      this.end(endOfClose(readUint(body, 0, 2), new TextDecoder().decode(body.subarray(2))));
+    } else throw violation(`a message that is malformed, or of an unknown kind (${kind})`);
+  }
+
+  protected readSlice(kind: number, slice: Uint8Array): void {
+    const reader = this.#readers[kind] ??= new LineReader(kind, this.maxFrameBytes, (channel, payload) => {
+      if (kind >= LATEST) this.#unreadLossyFrames++;
+      this.deliver({ channel, payload });
+    });
+    reader.read(slice.length * MAX_WASTE < slice.buffer.byteLength ? this.#arena.copy(slice) : slice);
+  }
+
+  /** Sends a message of the protocol's own, ahead of the lines. */
+  protected queueMessage(message: Uint8Array): void {
+    this.#queueControl(encodeFrame(this.#pipe.framing, message));
   }
 
   #queueControl(bytes: Uint8Array): void {
-    this.#control = bytes;
+    if (this.#controls.push(bytes) > MAX_UNSENT_CONTROLS) this.#controls.shift();
     this.onQueued();
+  }
+
+  /** Says whether the stream has a ping. */
+  #ping(payload: Uint8Array): boolean {
+    const { framing } = this.#pipe;
+    const bytes = this.hasChannels ? encodeFrame(framing, prefixed([PING], payload)) : framing.ping?.(payload);
+    if (bytes) this.#queueControl(bytes);
+    return bytes !== undefined;
   }
 
   readonly #write = (): void => {
     if (this.ending) return;
-    if (this.#control) this.sink.insert(this.#control);
-    this.#control = undefined;
-    const bytes = this.sink.peek();
-    this.#socket.write(bytes, (error) => {
-      if (error || this.ending) return;
-      this.sink.settle(bytes.length);
-      this.#isBusy = false;
-      if (this.sink.queuedBytes > 0 || this.#control) this.onQueued();
-      this.sends.advance();
+    const { sink } = this, { out } = sink;
+    if (!out.isDraining) {
+      for (const bytes of this.#controls.splice(0)) out.insert(bytes);
+      this.#acknowledge();
+      sink.fill(this.isFull);
+    }
+    if (out.queuedBytes === 0) return this.#afterWrite(false);
+    const bytes = out.peek();
+    this.#pipe.write(bytes, () => {
+      if (this.ending) return;
+      out.settle(bytes.length);
+      this.#afterWrite(true);
     });
   };
 
-  #check(elapsedMs: number): void {
-    const quiet = this.#quiet, { sink, limits } = this, framing = this.#framing;
-    const hasSent = sink.bytesSent > quiet.bytesSent, hasHeard = this.bytesReceived > quiet.bytesReceived;
-    quiet.bytesSent = sink.bytesSent;
-    quiet.bytesReceived = this.bytesReceived;
-    quiet.blockedMs = sink.isDraining && !hasSent ? quiet.blockedMs + elapsedMs : 0;
-    // While this end does not read, or its pings cannot leave, silence says nothing about the peer.
-    quiet.silentMs = hasHeard || this.isFull || sink.isDraining ? 0 : quiet.silentMs + elapsedMs;
-
-    if (Math.max(quiet.blockedMs, framing.isMidFrame ? quiet.silentMs : 0) > limits.stallTimeoutMs) {
-      return this.fail(stalled(limits));
+  #afterWrite(hasWritten: boolean): void {
+    const { sink } = this, ack = this.#ack;
+    this.#isBusy = false;
+    sink.settle();
+    const isAckDue = ack.marks > 0 || (ack.wasBehind && this.#unreadLossyFrames === 0);
+    if (hasWritten && (sink.out.queuedBytes + sink.queuedBytes + this.#controls.length > 0 || isAckDue)) {
+      this.onQueued();
     }
-    if (sink.queuedBytes === 0) sink.clear();
-    const ping = framing.ping?.();
-    if (!ping) return;
-    if (quiet.silentMs >= limits.idleTimeoutMs) return this.fail(silent(limits));
-    if (!(hasSent && hasHeard) && !this.#control) this.#queueControl(ping);
+    this.sends.advance();
   }
 
-  #lose(why: string, cause?: unknown): void {
-    if (!this.ending) this.fail(new TransportError("connection_lost", `Connection lost: ${why}`, { cause }));
+  #acknowledge(): void {
+    const ack = this.#ack, isBehind = this.#unreadLossyFrames > 0;
+    if (ack.marks === 0 && (isBehind || !ack.wasBehind)) return;
+    const message = Uint8Array.of(ACK, 0, 0, 0, 0, Number(isBehind));
+    writeUint(message, 1, 4, ack.marks);
+    this.sink.out.add(message);
+    ack.marks = 0;
+    ack.wasBehind = isBehind;
+  }
+
+  #check(elapsedMs: number): void {
+    const quiet = this.#quiet, { sink, limits, bytesReceived } = this, { progress, bytesSent } = sink;
+    const hasSent = bytesSent > quiet.bytesSent, hasHeard = bytesReceived > quiet.bytesReceived;
+    const isBlocked = sink.out.isDraining ? !hasSent : sink.isWaiting && progress === quiet.progress;
+    Object.assign(quiet, { progress, bytesSent, bytesReceived });
+    quiet.blockedMs = isBlocked ? quiet.blockedMs + elapsedMs : 0;
+    // While this end does not read, or its pings cannot leave, silence says nothing about the peer.
+    quiet.silentMs = hasHeard || this.isFull || sink.out.isDraining ? 0 : quiet.silentMs + elapsedMs;
+
+    const isMidFrame = this.#pipe.framing.isMidFrame || this.#readers.some((reader) => reader.isMidFrame);
+    if (Math.max(quiet.blockedMs, isMidFrame ? quiet.silentMs : 0) > limits.stallTimeoutMs) {
+      return this.fail(stalled(limits));
+    }
+    sink.release(false);
+    const isWatched = (!hasSent || !hasHeard) && this.#ping(EMPTY);
+    if (isWatched && quiet.silentMs >= limits.idleTimeoutMs) this.fail(silent(limits));
   }
 }

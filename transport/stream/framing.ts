@@ -1,4 +1,3 @@
-import { Buffer } from "node:buffer";
 import { EMPTY } from "../arena.ts";
 import type { ConnectionEnd } from "../connection_end.ts";
 
@@ -6,38 +5,68 @@ import type { ConnectionEnd } from "../connection_end.ts";
 export interface FramingEvents {
   /** A whole frame arrived. */
   onFrame(payload: Uint8Array): void;
+  /** The peer has opened channels, so its later frames are messages of that format. */
+  onMarker?(): void;
   /** The protocol itself has to answer with these bytes. A later answer may replace one that is still unsent. */
-  onAnswer(bytes: Uint8Array): void;
+  onAnswer?(bytes: Uint8Array): void;
+  /** The peer answered a ping. */
+  onPong?(payload: Uint8Array): void;
   /** The peer said that it has finished. */
   onEnd(ending: ConnectionEnd): void;
 }
 
-/** How one connection marks out frames in a stream of bytes. It has no socket and no clock. */
-export interface Framing {
-  /** Whether some of a frame has been read, and not all. */
-  readonly isMidFrame: boolean;
-  /** Takes the stream's next bytes, and may keep or change them. Throws a `TransportError` if they break the rules. */
-  read(chunk: Uint8Array, events: FramingEvents): void;
+/** How frames are laid end to end. */
+export interface FrameLayout {
   /** How many bytes a payload of `size` takes in the stream. */
   measure(size: number): number;
   /** Writes a frame into `target` from `at`. */
   write(payload: Uint8Array, target: Uint8Array, at: number): void;
+}
+
+/** How one connection marks out frames in a stream of bytes. It has no socket and no clock. */
+export interface Framing extends FrameLayout {
+  /** Whether some of a frame has been read, and not all. */
+  readonly isMidFrame: boolean;
+  /** Whether the peer's marker has been read. */
+  readonly hasChannels: boolean;
+  /** Takes the stream's next bytes, and may keep or change them. Throws a `TransportError` if they break the rules. */
+  read(chunk: Uint8Array, events: FramingEvents): void;
+  /** Bytes that open channels, and that no other peer ever sends. */
+  marker?(): Uint8Array;
   /** Bytes that make the peer answer, where the protocol has any and the peer is known to understand them. */
-  ping?(): Uint8Array | undefined;
+  ping?(payload: Uint8Array): Uint8Array | undefined;
   /** Bytes that tell the peer how the connection ended, where the protocol has any. They are then required of it too. */
   goodbye?(ending: ConnectionEnd): Uint8Array;
 }
 
+/** The marker on a WebSocket is this text message. */
+export const CHANNELS_TEXT = "cultwire.channels.v1";
+/** The largest message of a stream with channels: a slice and its kind. */
+export const MAX_MESSAGE_BYTES = 2 ** 16 + 1;
+/** The largest body of a ping or of a WebSocket's close. */
+export const MAX_CONTROL_BYTES = 125;
+
 const FIRST_ALLOCATION_BYTES = 2 ** 14;
 const GROWTH = 16;
 
-/** Memory that the caller will overwrite, so it is not cleared first. */
+const runtime = globalThis as { Buffer?: { allocUnsafeSlow(size: number): Uint8Array } };
+
+/** Memory that the caller will overwrite, so it is not cleared first where the runtime allows that. */
 export function allocateUncleared(size: number): Uint8Array {
-  return new Uint8Array(Buffer.allocUnsafeSlow(size).buffer, 0, size);
+  return runtime.Buffer ? new Uint8Array(runtime.Buffer.allocUnsafeSlow(size).buffer, 0, size) : new Uint8Array(size);
+}
+
+/** One frame, by itself. */
+export function encodeFrame(layout: FrameLayout, payload: Uint8Array): Uint8Array {
+  const bytes = new Uint8Array(layout.measure(payload.length));
+  layout.write(payload, bytes, 0);
+  return bytes;
 }
 
 /** Finds the headers and bodies in a stream, wherever its chunks happen to end. */
 export abstract class HeaderedFraming {
+  hasChannels = false;
+  protected maxFrameBytes: number;
   /** The size of the body whose header was read last. */
   protected bodyBytes = 0;
   /** Set to ignore the rest of the stream. */
@@ -45,6 +74,10 @@ export abstract class HeaderedFraming {
   #partialHeader = EMPTY;
   #partialBody: Uint8Array | undefined;
   #filled = 0;
+
+  constructor(maxFrameBytes: number) {
+    this.maxFrameBytes = maxFrameBytes;
+  }
 
   get isMidFrame(): boolean {
     return this.#partialHeader.length > 0 || this.#partialBody !== undefined;
@@ -72,6 +105,12 @@ export abstract class HeaderedFraming {
       this.decode?.(body, 0);
       this.readBody(body, events);
     }
+  }
+
+  protected readMarker(events: FramingEvents): void {
+    this.hasChannels = true;
+    this.maxFrameBytes = MAX_MESSAGE_BYTES;
+    events.onMarker?.();
   }
 
   /** Sets `bodyBytes` and returns where the body starts; or returns undefined if `chunk` ends within the header. */

@@ -6,7 +6,8 @@ import type { Listener } from "../connection.ts";
 import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "../endpoint.ts";
 import { requireNetAccess, resolveHost } from "../addresses.ts";
 import { type Limits, type ListenOptions, resolveLimits } from "../options.ts";
-import { type Handshake, StreamConnection } from "./connection.ts";
+import { StreamConnection } from "./connection.ts";
+import { type Handshake, SocketPipe } from "./socket_pipe.ts";
 
 /** Binds a TCP port, and makes a connection of each socket with `handshake`. The listener's URL ends in `path`. */
 export async function listenStream(
@@ -77,7 +78,7 @@ class StreamListener extends BacklogListener {
     try {
       const stream = await handshake(socket, this.#limits.maxFrameBytes);
       if (socket.destroyed) return;
-      const connection = new StreamConnection(socket, stream, this.#limits);
+      const connection = new StreamConnection(new SocketPipe(socket, stream, this.#limits), this.#limits);
       clearTimeout(deadline);
       this.#peers.set(socket, connection);
       this.offer(connection);

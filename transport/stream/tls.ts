@@ -6,23 +6,21 @@ import { trustOptions } from "../../internal/server_trust.ts";
 import { nodeCrypto } from "../../internal/sha256.ts";
 import type { TlsIdentity } from "../options.ts";
 
-/** Deno would accept any text as an identity, and fail each client instead. */
-function isKeyOfCertificate({ cert, key }: TlsIdentity): boolean {
+/** Returns the identity if it can be used. Deno would accept any text, and fail each client instead. */
+export function checkIdentity(identity: TlsIdentity | undefined): TlsIdentity {
   const { createPrivateKey, X509Certificate } = nodeCrypto();
   try {
-    return new X509Certificate(cert).checkPrivateKey(createPrivateKey(key));
+    if (identity && new X509Certificate(identity.cert).checkPrivateKey(createPrivateKey(identity.key))) return identity;
   } catch {
-    return false;
+    // The runtime's words could repeat some of the key.
   }
+  throw invalidOption("tls", "a certificate and its own private key, as PEM text");
 }
 
 /** Returns what puts a listener's TLS over each TCP socket. It throws if the identity cannot be used. */
 export async function prepareServerTls(identity: TlsIdentity | undefined): Promise<(tcp: Socket) => Socket> {
-  if (!identity || !isKeyOfCertificate(identity)) {
-    throw invalidOption("tls", "a certificate and its own private key, as PEM text");
-  }
   const { createSecureContext, TLSSocket } = await import("node:tls");
-  const secureContext = createSecureContext({ cert: identity.cert, key: identity.key });
+  const secureContext = createSecureContext({ ...checkIdentity(identity) });
   return (tcp) => layer(tcp, (below) => new TLSSocket(below, { isServer: true, secureContext }));
 }
 

@@ -4,7 +4,8 @@ import { TransportError } from "../../error/transport.ts";
 import type { Connection, Listener } from "../connection.ts";
 import { dialledAddress, type Endpoint, invalidUrl, unmapAddress } from "../endpoint.ts";
 import { formatHead, type HttpHead, listsToken, readHead } from "./http_head.ts";
-import { type ConnectOptions, type ListenOptions, parseOrigin } from "../options.ts";
+import type { ConnectOptions, ListenOptions, UpgradeRequest } from "../options.ts";
+import { refusalOf } from "./admission.ts";
 import { connectStream } from "./connect.ts";
 import { listenStream } from "./listener.ts";
 import { prepareServerTls, startClientTls } from "./tls.ts";
@@ -21,38 +22,21 @@ const REFUSAL = { ...UPGRADE, connection: "close", "sec-websocket-version": VERS
 /** Binds a WebSocket listener. One whose URL has no path serves every path. */
 export async function listen(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
   const { path } = endpoint;
-  const origins = new Set(options.allowedOrigins?.map(parseOrigin));
   const secure = endpoint.scheme === "wss" ? await prepareServerTls(options.tls) : undefined;
-
-  async function refusalOf({ firstLine, headers }: HttpHead, tcp: Socket): Promise<string | undefined> {
-    const request = /^GET (\/[^ ?]*)(\?[^ ]*)? HTTP\/1\.1$/.exec(firstLine), origin = headers.get("origin");
-    if (!request) return "400 Bad Request";
-    if (path !== "/" && request[1] !== path) return "404 Not Found";
-    if (!isUpgrade(headers) || headers.get("sec-websocket-version") !== VERSION) return "426 Upgrade Required";
-    if (!/^[\w+/]{22}==$/.test(headers.get("sec-websocket-key") ?? "")) return "400 Bad Request";
-    if (origin !== null && !origins.has(origin)) return "403 Forbidden";
-    if (!options.canUpgrade) return undefined;
-    const remoteAddress = unmapAddress(tcp.remoteAddress ?? ""), query = new URLSearchParams(request[2]);
-    try {
-      const verdict = await options.canUpgrade({ remoteAddress, path: request[1], query, headers });
-      return verdict === true ? undefined : "401 Unauthorized";
-    } catch {
-      return "500 Internal Server Error";
-    }
-  }
 
   return await listenStream(endpoint, options, path === "/" ? "" : path, async (tcp, maxFrameBytes) => {
     const socket = secure?.(tcp) ?? tcp;
     const head = await readHead(socket);
-    const refusal = await refusalOf(head, tcp);
-    if (refusal) {
+    const request = readRequest(head, path, tcp);
+    const refusal = typeof request === "string" ? request : await refusalOf(request, options);
+    if (refusal || typeof request === "string") {
       await new Promise((resolve) => socket.write(formatHead(`HTTP/1.1 ${refusal}`, REFUSAL), resolve));
       throw new Error(refusal);
     }
     const accept = await acceptOf(head.headers.get("sec-websocket-key")!);
     socket.write(formatHead("HTTP/1.1 101 Switching Protocols", { ...UPGRADE, "sec-websocket-accept": accept }));
     const framing = new WebSocketFraming("server", maxFrameBytes, head.headers.has("origin"));
-    return { socket, framing, head: head.rest };
+    return { socket, framing, head: head.rest, request };
   });
 }
 
@@ -81,6 +65,21 @@ export async function connect(endpoint: Endpoint, options: ConnectOptions): Prom
     if (fault) throw new TransportError("protocol_violation", `Cannot connect to ${url}: ${fault}`, { url });
     return { socket, framing: new WebSocketFraming("client", maxFrameBytes), head: rest };
   });
+}
+
+/** The request, or the status that refuses it if it is no upgrade to `path`. */
+function readRequest({ firstLine, headers }: HttpHead, path: string, tcp: Socket): UpgradeRequest | string {
+  const [, asked, query] = /^GET (\/[^ ?]*)(\?[^ ]*)? HTTP\/1\.1$/.exec(firstLine) ?? [];
+  if (!asked) return "400 Bad Request";
+  if (path !== "/" && asked !== path) return "404 Not Found";
+  if (!isUpgrade(headers) || headers.get("sec-websocket-version") !== VERSION) return "426 Upgrade Required";
+  if (!/^[\w+/]{22}==$/.test(headers.get("sec-websocket-key") ?? "")) return "400 Bad Request";
+  return {
+    remoteAddress: unmapAddress(tcp.remoteAddress ?? ""),
+    path: asked,
+    query: new URLSearchParams(query),
+    headers,
+  };
 }
 
 /** No extension is spoken here, and a subprotocol is offered only by the caller's own header. */

@@ -1,31 +1,26 @@
-import { TransportError, type TransportErrorCode } from "../../error/transport.ts";
 import { Arena, EMPTY } from "../arena.ts";
-import { type Framing, type FramingEvents, HeaderedFraming, readUint, writeUint } from "./framing.ts";
-import { type ConnectionEnd, frameTooLarge } from "../connection_end.ts";
+import { type ConnectionEnd, frameTooLarge, violation } from "../connection_end.ts";
+import { closeFrameOf, endOfClose, INVALID_DATA, isSendableCode, NORMAL, UNSUPPORTED_DATA } from "./close_codes.ts";
+import {
+  CHANNELS_TEXT,
+  type Framing,
+  type FramingEvents,
+  HeaderedFraming,
+  MAX_CONTROL_BYTES,
+  readUint,
+  writeUint,
+} from "./framing.ts";
 import { advanceMask, applyMask, copyMasked, randomMask } from "./websocket_mask.ts";
 
 const CONTINUATION = 0, TEXT = 1, BINARY = 2, CLOSE = 8, PING = 9, PONG = 10;
 const FINAL = 0x80, RESERVED = 0x70, MASKED = 0x80;
-const MAX_CONTROL_BYTES = 125;
 const MASK_BYTES = 4;
 /** Past this, messages are copied out of their chunks: a tiny one must not keep a large chunk of other frames alive. */
 const MAX_UNUSUAL_FRAMES = 256;
 
-const NORMAL = 1000, GOING_AWAY = 1001, UNSUPPORTED_DATA = 1003, INVALID_DATA = 1007, INTERNAL_ERROR = 1011;
-/** RFC 6455 leaves the codes from 3000 to applications, and those from 4000 to private agreement. */
-const FIRST_APPLICATION_CODE = 3000;
-const FAILURES: readonly (readonly [closeCode: number, code: TransportErrorCode])[] = [
-  [1002, "protocol_violation"],
-  [UNSUPPORTED_DATA, "protocol_violation"],
-  [INVALID_DATA, "protocol_violation"],
-  [1008, "rejected"],
-  [1009, "frame_too_large"],
-];
-
 /** RFC 6455 frames: each payload is one binary message. */
 export class WebSocketFraming extends HeaderedFraming implements Framing {
   readonly #isClient: boolean;
-  readonly #maxFrameBytes: number;
   readonly #arena = new Arena();
   /** The first byte and the mask of the header that was read last. */
   #flags = 0;
@@ -41,10 +36,9 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
 
   /** `isBrowser` describes the client, when this end is the server. */
   constructor(role: "client" | "server", maxFrameBytes: number, isBrowser: boolean = false) {
-    super();
+    super(maxFrameBytes);
     this.#isClient = role === "client";
     this.#mayPing = this.#isClient || isBrowser;
-    this.#maxFrameBytes = maxFrameBytes;
   }
 
   override get isMidFrame(): boolean {
@@ -67,16 +61,17 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     copyMasked(payload, target, at + MASK_BYTES, mask);
   }
 
-  ping(): Uint8Array | undefined {
-    return this.#mayPing ? this.#control(PING, EMPTY) : undefined;
+  marker(): Uint8Array {
+    return this.#control(TEXT, new TextEncoder().encode(CHANNELS_TEXT));
   }
 
-  goodbye({ byPeer, reason, error }: ConnectionEnd): Uint8Array {
-    const failure = error && (FAILURES.find(([, code]) => code === error.code)?.[0] ?? INTERNAL_ERROR);
-    const body = new Uint8Array(MAX_CONTROL_BYTES);
-    writeUint(body, 0, 2, this.#closeCode ?? failure ?? NORMAL);
-    const { written } = new TextEncoder().encodeInto(byPeer ? "" : error?.code ?? reason, body.subarray(2));
-    return this.#control(CLOSE, body.subarray(0, 2 + written));
+  ping(payload: Uint8Array): Uint8Array | undefined {
+    return this.#mayPing ? this.#control(PING, payload) : undefined;
+  }
+
+  goodbye(ending: ConnectionEnd): Uint8Array {
+    const [own, reason] = closeFrameOf(ending, MAX_CONTROL_BYTES - 2), code = this.#closeCode ?? own;
+    return this.#control(CLOSE, Uint8Array.of(code >> 8, code, ...reason));
   }
 
   protected readHeader(chunk: Uint8Array, at: number): number | undefined {
@@ -88,8 +83,8 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     const size = extra === 0 ? short : readUint(chunk, at + 2, extra);
     if (isMasked === this.#isClient) throw violation(isMasked ? "a masked frame" : "an unmasked frame");
     if (flags !== (FINAL | BINARY) || this.#message) this.#checkUnusual(flags, size);
-    if (!(flags & CLOSE) && this.#messageBytes + size > this.#maxFrameBytes) {
-      throw frameTooLarge("receive", this.#messageBytes + size, this.#maxFrameBytes);
+    if (!(flags & (CLOSE | TEXT)) && this.#messageBytes + size > this.maxFrameBytes) {
+      throw frameTooLarge("receive", this.#messageBytes + size, this.maxFrameBytes);
     }
     this.#flags = flags;
     this.#mask = isMasked ? readUint(chunk, start - MASK_BYTES, MASK_BYTES) | 0 : 0;
@@ -107,9 +102,11 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
         return events.onFrame(this.#unusualFrames > MAX_UNUSUAL_FRAMES ? this.#arena.copy(body) : body);
       case FINAL | PING:
         this.#mayPing = true;
-        return events.onAnswer(this.#control(PONG, body));
+        return events.onAnswer?.(this.#control(PONG, body));
       case FINAL | PONG:
-        return;
+        return events.onPong?.(body);
+      case FINAL | TEXT:
+        return new TextDecoder().decode(body) === CHANNELS_TEXT ? this.readMarker(events) : this.#refuseText();
       case FINAL | CLOSE:
         this.isFinished = true;
         return events.onEnd(this.#readClose(body));
@@ -123,12 +120,15 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     this.#unusualFrames++;
     if (flags & RESERVED) throw violation("a frame of an extension that was not agreed");
     if (opcode === TEXT) {
-      this.#closeCode = UNSUPPORTED_DATA;
-      throw violation("a text message, and CultNet's are binary");
-    }
-    if (opcode >= CLOSE && opcode <= PONG) {
+      if (flags !== (FINAL | TEXT) || size !== CHANNELS_TEXT.length || this.#message) this.#refuseText();
+    } else if (opcode >= CLOSE && opcode <= PONG) {
       if (!(flags & FINAL) || size > MAX_CONTROL_BYTES) throw violation("a control frame that is split or too long");
     } else if (opcode !== (this.#message ? CONTINUATION : BINARY)) throw violation(`an unexpected opcode (${opcode})`);
+  }
+
+  #refuseText(): never {
+    this.#closeCode = UNSUPPORTED_DATA;
+    throw violation("a text message, and CultNet's are binary");
   }
 
   #readClose(body: Uint8Array): ConnectionEnd {
@@ -147,7 +147,7 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     let message = this.#message ?? EMPTY;
     const size = this.#messageBytes + piece.length, isLast = this.#flags >= FINAL;
     if (size > message.length) {
-      const grown = new Uint8Array(isLast ? size : Math.min(2 * size, this.#maxFrameBytes));
+      const grown = new Uint8Array(isLast ? size : Math.min(2 * size, this.maxFrameBytes));
       grown.set(message);
       message = grown;
     }
@@ -166,23 +166,4 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
 
 function lengthBytes(size: number): number {
   return size < 126 ? 0 : size < 2 ** 16 ? 2 : 8;
-}
-
-function violation(what: string): TransportError {
-  return new TransportError("protocol_violation", `Connection lost: the peer sent ${what}`);
-}
-
-/** 1004 is reserved, and 1005, 1006 and 1015 only report what did not come in a frame. */
-function isSendableCode(code: number): boolean {
-  return code >= NORMAL && code <= 1003 || code >= 1007 && code <= 1014 ||
-    code >= FIRST_APPLICATION_CODE && code < 5000;
-}
-
-function endOfClose(closeCode: number, reason: string): ConnectionEnd {
-  if (closeCode === NORMAL || closeCode === GOING_AWAY || closeCode >= FIRST_APPLICATION_CODE) {
-    return { byPeer: true, reason };
-  }
-  const code = FAILURES.find(([known]) => known === closeCode)?.[1] ?? "connection_lost";
-  const message = `The peer ended the connection with code ${closeCode}`;
-  return { byPeer: true, reason, error: new TransportError(code, message, { peerReason: reason }) };
 }

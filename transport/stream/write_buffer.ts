@@ -1,34 +1,30 @@
 import { EMPTY } from "../arena.ts";
-import { allocateUncleared, type Framing } from "./framing.ts";
-import type { CountingSink } from "../buffered_connection.ts";
+import { allocateUncleared, type FrameLayout } from "./framing.ts";
 
 const MIN_BUFFER_BYTES = 1024;
 /** A write shows no progress until it is done, so one that is too long would make a slow link look stalled. */
 const MAX_WRITE_BYTES = 2 ** 20;
 
 /** Lays frames end to end in one buffer while the socket drains another, so that many frames cost one write. */
-export class WriteBuffer implements CountingSink {
-  framesSent = 0;
-  framesSettled = 0;
+export class WriteBuffer {
+  /** Frames whose whole batch has been taken. */
+  framesWritten = 0;
   queuedBytes = 0;
   bytesSent = 0;
+  /** `bytesSent`, and what `peek` has given out since. */
+  bytesOffered = 0;
 
-  readonly #framing: Framing;
-  readonly #maxQueuedBytes: number;
+  readonly #layout: FrameLayout;
   #filling = EMPTY;
   #filled = 0;
   #draining = EMPTY;
   #drainAt = 0;
   #drainEnd = 0;
+  #framesAdded = 0;
   #framesOnceDrained = 0;
 
-  constructor(framing: Framing, maxQueuedBytes: number) {
-    this.#framing = framing;
-    this.#maxQueuedBytes = maxQueuedBytes;
-  }
-
-  hasRoom(): boolean {
-    return this.queuedBytes < this.#maxQueuedBytes;
+  constructor(layout: FrameLayout) {
+    this.#layout = layout;
   }
 
   /** Whether the socket has yet to take some of a batch. */
@@ -36,15 +32,15 @@ export class WriteBuffer implements CountingSink {
     return this.#drainAt < this.#drainEnd;
   }
 
-  /** Whether the stream may stand in the middle of a frame. */
-  get isMidFrame(): boolean {
-    return this.framesSettled < this.#framesOnceDrained;
+  /** Whether what `peek` has given out may stop in the middle of a frame. */
+  get isCut(): boolean {
+    return this.#drainAt + this.bytesOffered - this.bytesSent < this.#drainEnd;
   }
 
-  send(_channel: string, payload: Uint8Array): void {
-    const at = this.#reserve(this.#framing.measure(payload.length));
-    this.#framing.write(payload, this.#filling, at);
-    this.framesSent++;
+  add(payload: Uint8Array): void {
+    const at = this.#reserve(this.#layout.measure(payload.length));
+    this.#layout.write(payload, this.#filling, at);
+    this.#framesAdded++;
   }
 
   /** Queues bytes of the protocol's own between two frames. */
@@ -54,14 +50,16 @@ export class WriteBuffer implements CountingSink {
   }
 
   /** The bytes to write next. They stay valid until `settle`. */
-  peek(): Uint8Array {
+  peek(maxBytes: number = MAX_WRITE_BYTES): Uint8Array {
     if (!this.isDraining) {
       [this.#draining, this.#filling] = [this.#filling, this.#draining];
       this.#drainEnd = this.#filled;
       this.#drainAt = this.#filled = 0;
-      this.#framesOnceDrained = this.framesSent;
+      this.#framesOnceDrained = this.#framesAdded;
     }
-    return this.#draining.subarray(this.#drainAt, Math.min(this.#drainEnd, this.#drainAt + MAX_WRITE_BYTES));
+    const count = Math.min(this.#drainEnd - this.#drainAt, maxBytes);
+    this.bytesOffered = this.bytesSent + count;
+    return this.#draining.subarray(this.#drainAt, this.#drainAt + count);
   }
 
   /** Records that the socket took `count` bytes. */
@@ -69,7 +67,7 @@ export class WriteBuffer implements CountingSink {
     this.#drainAt += count;
     this.queuedBytes -= count;
     this.bytesSent += count;
-    if (!this.isDraining) this.framesSettled = this.#framesOnceDrained;
+    if (!this.isDraining) this.framesWritten = this.#framesOnceDrained;
   }
 
   /** Frees both buffers, with whatever they hold. */

@@ -4,7 +4,7 @@ import { test } from "node:test";
 import * as fc from "fast-check";
 import type { Framing } from "../../../transport/stream/framing.ts";
 import { TransportError } from "../../../transport/mod.ts";
-import { TcpFraming } from "../../../transport/stream/tcp.ts";
+import { TcpFraming } from "../../../transport/stream/tcp_framing.ts";
 import { WebSocketFraming } from "../../../transport/stream/websocket_framing.ts";
 
 const LIMIT = 2 ** 20;

@@ -1,0 +1,173 @@
+/** A stream with channels, whose reliable lines have QUIC streams of their own and whose others go in datagrams. */
+
+import { after } from "../../internal/timers.ts";
+import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
+import { type ConnectionEnd, violation } from "../connection_end.ts";
+import type { Limits } from "../options.ts";
+import { LATEST, LINES, prefixed, VarintFraming } from "../stream/channel_format.ts";
+import { ChannelSink } from "../stream/channel_sink.ts";
+import { StreamConnection } from "../stream/connection.ts";
+import { readUint, writeUint } from "../stream/framing.ts";
+import { QuicPipe } from "./pipe.ts";
+import type { QuicLink } from "./runtime.ts";
+
+const RECEIVED = 21, DATAGRAM = 22;
+/** A datagram's kind and number. */
+const HEADER_BYTES = 5;
+/** It fits the smallest packet that QUIC allows, beside an acknowledgement. */
+const MAX_DATAGRAM_BYTES = 1100;
+const MAX_WRITE_BYTES = 2 ** 18;
+/** Receipts wait this long, so that one covers many frames. */
+const RECEIPT_DELAY_MS = 5;
+
+class QuicSink extends ChannelSink {
+  /** How many bytes of each reliable line the peer has read. */
+  readonly receipts = [0, 0];
+  onWritten = (): void => {};
+
+  readonly #pipe: QuicPipe;
+  readonly #isWriting = [false, false];
+  #isReleased = false;
+  #laneBytes = 0;
+  #datagrams = 0;
+  /** `latest` stays on the control stream until this mark is acknowledged, or datagrams would overtake it. */
+  #streamUntilMark = 0;
+
+  constructor(pipe: QuicPipe, maxQueuedBytes: number) {
+    super(pipe.framing, maxQueuedBytes);
+    this.#pipe = pipe;
+  }
+
+  override get bytesSent(): number {
+    return super.bytesSent + this.#laneBytes;
+  }
+
+  override get isWaiting(): boolean {
+    return super.isWaiting || this.receipts.some((count, kind) => count < this.lines[kind].bytesSent);
+  }
+
+  override get progress(): number {
+    return super.progress + this.receipts[0] + this.receipts[1];
+  }
+
+  override release(evenIfFull: boolean): void {
+    this.#isReleased = evenIfFull;
+    super.release(evenIfFull);
+  }
+
+  override fill(): void {
+    super.fill(false);
+  }
+
+  protected override delivered(kind: number): number {
+    return kind < LATEST ? this.receipts[kind] : super.delivered(kind);
+  }
+
+  protected override move(kind: number): boolean {
+    if (kind >= LATEST) return this.#sendDatagram(kind);
+    if (this.#isWriting[kind]) return false;
+    const line = this.lines[kind], slice = line.peek(MAX_WRITE_BYTES);
+    this.#isWriting[kind] = true;
+    void this.#pipe.writeLane(kind, slice, () => {
+      if (this.#isReleased) return;
+      this.#isWriting[kind] = false;
+      this.#laneBytes += slice.length;
+      line.settle(slice.length);
+      if (line.queuedBytes > 0) this.move(kind);
+      this.onWritten();
+    });
+    return false;
+  }
+
+  /** Sends as many whole frames as fit, or else one frame on the control stream. */
+  #sendDatagram(kind: number): boolean {
+    const line = this.lines[kind], frames = line.peek(Infinity), { link } = this.#pipe;
+    const room = Math.min(link.maxDatagramBytes, MAX_DATAGRAM_BYTES) - HEADER_BYTES;
+    let end = VarintFraming.endOf(frames, 0);
+    for (let next; end < frames.length && (next = VarintFraming.endOf(frames, end)) <= room;) end = next;
+    const message = prefixed([DATAGRAM, kind, 0, 0, 0, 0], frames.subarray(0, end));
+    writeUint(message, 2, 4, ++this.#datagrams);
+    line.settle(end);
+    this.window.add("lossy", end + ENTRY_OVERHEAD_BYTES);
+    if (end <= room && (kind !== LATEST || this.window.marks.acked >= this.#streamUntilMark)) {
+      this.#laneBytes += message.length - 1;
+      link.sendDatagram(message.subarray(1));
+      return true;
+    }
+    this.out.add(message);
+    if (kind === LATEST && end > room) {
+      this.mark(true);
+      this.#streamUntilMark = this.window.marks.sent;
+    }
+    return true;
+  }
+}
+
+/** The connection port over QUIC. */
+export class QuicConnection extends StreamConnection<QuicSink> {
+  /** How many bytes of each reliable line have been read since the last receipt. */
+  readonly #unreceipted = [0, 0];
+  #cancelReceipts: (() => void) | undefined;
+  #newestLatest = 0;
+
+  constructor(link: QuicLink, limits: Limits) {
+    const pipe = new QuicPipe(link, limits.maxFrameBytes);
+    super(pipe, limits, new QuicSink(pipe, limits.maxQueuedBytes));
+    this.sink.onWritten = () => this.#advance();
+    pipe.read({
+      onSlice: (kind, slice) => {
+        this.#unreceipted[kind] += slice.length;
+        this.#cancelReceipts ??= after(RECEIPT_DELAY_MS, () => this.#sendReceipts());
+        this.readSlice(kind, slice);
+      },
+      onDatagram: (datagram) => this.#readDatagram(datagram),
+    });
+  }
+
+  protected override readMessage(message: Uint8Array): void {
+    const kind = message[0];
+    if (kind === DATAGRAM) this.#readDatagram(message.subarray(1));
+    else if (kind === RECEIVED && message.length === 6 && message[1] < LATEST) {
+      this.sink.receipts[message[1]] += readUint(message, 2, 4);
+      this.#advance();
+    } else if (kind < LINES) throw violation("a channel's bytes on the control stream");
+    else super.readMessage(message);
+  }
+
+  protected override onEnd(ending: ConnectionEnd): void {
+    // Of bytes that were refused, the peer must not hear that they arrived.
+    if (ending.error) this.#unreceipted.fill(0);
+    this.#sendReceipts();
+    super.onEnd(ending);
+  }
+
+  #advance(): void {
+    this.sink.settle();
+    this.sends.advance();
+  }
+
+  #sendReceipts(): void {
+    this.#cancelReceipts?.();
+    this.#cancelReceipts = undefined;
+    for (const [kind, count] of this.#unreceipted.entries()) {
+      const message = Uint8Array.of(RECEIVED, kind, 0, 0, 0, 0);
+      writeUint(message, 2, 4, count);
+      if (count > 0) this.queueMessage(message);
+    }
+    this.#unreceipted.fill(0);
+  }
+
+  #readDatagram(datagram: Uint8Array): void {
+    const kind = datagram[0], number = readUint(datagram, 1, 4);
+    let end = HEADER_BYTES, frames = 0;
+    for (; end < datagram.length; frames++) end = VarintFraming.endOf(datagram, end);
+    if (end !== datagram.length || kind < LATEST || kind >= LINES) throw violation("a malformed datagram");
+    if (kind === LATEST) {
+      // Numbers wrap around.
+      if ((number - this.#newestLatest | 0) <= 0) return;
+      this.#newestLatest = number;
+    }
+    if (this.isFull) this.framesDropped += frames;
+    else this.readSlice(kind, datagram.subarray(HEADER_BYTES));
+  }
+}

@@ -1,0 +1,103 @@
+import { TransportError } from "../../error/transport.ts";
+import { printable } from "../../internal/printable.ts";
+import { firstToOpen, resolveAll, resolveHost } from "../addresses.ts";
+import { BacklogListener } from "../backlog.ts";
+import { withConnectDeadline } from "../connect_deadline.ts";
+import type { Connection, Listener } from "../connection.ts";
+import { dialledAddress, type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "../endpoint.ts";
+import { type ConnectOptions, type Limits, type ListenOptions, resolveLimits } from "../options.ts";
+import { checkIdentity } from "../stream/tls.ts";
+import { QuicConnection } from "./connection.ts";
+import type { QuicLink, QuicPort, QuicRuntime } from "./runtime.ts";
+
+/** The close code that a peer reads as `rejected`. */
+const REFUSED = 1008;
+
+/** Binds a QUIC listener. */
+export async function listen(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
+  const { url, port } = endpoint;
+  if (port === undefined) throw invalidUrl(url, "it needs a port, or 0 for any free one");
+  const tls = checkIdentity(options.tls), limits = resolveLimits(options), runtime = await loadRuntime(url);
+  const local = { address: await resolveHost(endpoint, options.signal), port, idleMs: idleMsOf(limits) };
+  let listener: QuicListener | undefined = undefined;
+  const bound = await runtime.listen(local, tls, (link) => listener?.accept(link)).catch((cause) => {
+    throw new TransportError("bind_failed", `Cannot open a socket for ${url}: ${cause.message}`, { url, cause });
+  });
+  listener = new QuicListener(bound, limits);
+  if (!options.signal?.aborted) return listener;
+  await listener.close();
+  throw options.signal.reason;
+}
+
+/** Opens a QUIC connection. Nothing is sent on it before the server has proved itself. */
+export async function connect(endpoint: Endpoint, options: ConnectOptions): Promise<Connection> {
+  const { url, host, port } = endpoint;
+  if (!port) throw invalidUrl(url, "it needs the listener's port");
+  const trust = { serverName: dialledAddress(host), trustedCerts: options.trustedCerts, pin: pinOf(url) };
+  const limits = resolveLimits(options), idleMs = idleMsOf(limits), runtime = await loadRuntime(url);
+  return await withConnectDeadline(url, limits.connectTimeoutMs, options.signal, async (signal) => {
+    const addresses = await resolveAll(endpoint, signal);
+    const dial = (address: string, signal: AbortSignal): Promise<QuicLink> =>
+      runtime.connect({ address, port, idleMs }, trust, signal);
+    const link = await firstToOpen(addresses, signal, dial).catch((cause) => {
+      if (signal.aborted) throw cause;
+      throw new TransportError("connect_failed", `Cannot connect to ${url}: ${printable(cause.message)}`, {
+        url,
+        cause,
+      });
+    });
+    return new QuicConnection(link, limits);
+  });
+}
+
+async function loadRuntime(url: string): Promise<QuicRuntime> {
+  if (!("Deno" in globalThis)) return await import("./bun.ts");
+  if ("QuicEndpoint" in Deno) return await import("./deno.ts");
+  const remedy = 'run with --unstable-net, or put "unstable": ["net"] in deno.json';
+  throw new TransportError("unsupported_scheme", `Cannot use ${url}: Deno's QUIC is not enabled; ${remedy}`, { url });
+}
+
+/** The connection's own pings notice silence, and tell it from a pause of this process. So QUIC's limit lies beyond. */
+function idleMsOf({ idleTimeoutMs, connectTimeoutMs }: Limits): number {
+  return Math.min(Math.max(4 * idleTimeoutMs, connectTimeoutMs + 1000), 600_000);
+}
+
+function pinOf(url: string): string | undefined {
+  const { search } = new URL(url), pin = /^\?cert-sha256=([\da-f]{64})$/.exec(search.toLowerCase())?.[1];
+  if (search && !pin) throw invalidUrl(url, "its query can only be cert-sha256= and 64 hex digits");
+  return pin;
+}
+
+class QuicListener extends BacklogListener {
+  readonly url: string;
+  readonly isLoopback: boolean;
+  readonly #port: QuicPort;
+  readonly #limits: Limits;
+  readonly #peers = new Set<Connection>();
+  #isClosed = false;
+
+  constructor(port: QuicPort, limits: Limits) {
+    super();
+    this.url = formatUrl("quic", port.address, port.port);
+    this.isLoopback = isLoopbackAddress(port.address);
+    this.#port = port;
+    this.#limits = limits;
+  }
+
+  accept(link: QuicLink): void {
+    if (this.#isClosed) return link.abort(REFUSED, "the listener is closing");
+    if (Math.max(this.#peers.size, this.unclaimed.size) >= this.#limits.maxPeers) {
+      return link.abort(REFUSED, "the listener is full");
+    }
+    const connection = new QuicConnection(link, this.#limits), forget = (): boolean => this.#peers.delete(connection);
+    this.#peers.add(connection);
+    link.closed.then(forget, forget);
+    this.offer(connection);
+  }
+
+  protected async closeAll(): Promise<void> {
+    this.#isClosed = true;
+    await Promise.all([...this.#peers].map((connection) => connection.close()));
+    await this.#port.close();
+  }
+}
