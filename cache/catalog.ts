@@ -102,6 +102,22 @@ export function describeByName(schemaName: string, schemaVersion = `${schemaName
   };
 }
 
+/** The ids that a migration has rewritten as this schema. A build that has one of them must not match it by name. */
+export function migratedFrom({ canonicalSchemaJson }: SchemaDescription): unknown[] {
+  try {
+    return canonicalSchemaJson?.includes('"migratedFrom"') ? [...JSON.parse(canonicalSchemaJson).migratedFrom] : [];
+  } catch {
+    return [];
+  }
+}
+
+/** Notes such ids. A description that lists members is left as C# wrote it, since those show what has moved. */
+export function withMigratedFrom(description: SchemaDescription, ids: readonly unknown[]): SchemaDescription {
+  if (description.members.length > 0) return description;
+  const described = { ...JSON.parse(description.canonicalSchemaJson ?? "{}"), migratedFrom: [...new Set(ids)] };
+  return { ...description, canonicalSchemaJson: JSON.stringify(described) };
+}
+
 /** The entry for each id: the one that owns it, or else the first to list it. */
 export function entriesById(catalog: readonly CatalogEntry[]): Map<string, CatalogEntry> {
   const entries = new Map<string, CatalogEntry>();

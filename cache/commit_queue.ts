@@ -1,28 +1,36 @@
-import type { StoreChange, StoreNews, StoreSession } from "./stores/port.ts";
+import type { StoreChange, StoreNews, StoreSession, StoreWrite } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { Draft } from "./draft.ts";
 import type { Edit } from "./edits.ts";
 import type { OnUnchanged, Transition } from "./record_table.ts";
 import type { Listeners } from "../internal/listeners.ts";
 import type { StoredView } from "./stored_view.ts";
+import { atOnce, eachInSteps, inSlices, STEP_ITEMS, type Steps } from "../internal/slices.ts";
 
 /** About what a write costs besides its payload. */
 const BYTES_PER_WRITE = 512;
 
 interface Write {
-  readonly edit: Edit<unknown>;
+  /** They are made as one, and the result is the last one's. */
+  readonly edits: readonly Edit<unknown>[];
+  /** False for changes that were committed elsewhere. */
+  readonly isOwn: boolean;
   readonly resolve: (result: never) => void;
   readonly reject: (reason: unknown) => void;
-  /** Set once the edit has been accepted. */
+  /** Set once the write has been accepted. */
   changes: StoreChange[] | undefined;
   /** What the edit returned or threw. */
   outcome: unknown;
 }
 
-/** The only user of a session. It applies edits in order, and all that wait when the lock is won share one commit. */
+/**
+ * The only user of a session. It applies edits in order, and all that wait when the lock is won share one commit. A
+ * large commit is judged and prepared in slices, and then appears to readers in one step.
+ */
 export class CommitQueue {
   #waiting = new Set<Write>();
   #waitingBytes = 0;
+  #hasOutrunIndexes = false;
   #refresh: PromiseWithResolvers<void> | undefined;
   #draining: Promise<void> | undefined;
 
@@ -33,17 +41,17 @@ export class CommitQueue {
     readonly maxWaitingBytes: number,
   ) {}
 
-  /** Resolves once the edit is durable. The signal withdraws it until its commit begins. */
-  add<Result>(edit: Edit<Result>, payloadBytes: number, signal?: AbortSignal): Promise<Result> {
+  /** Resolves once the edits are durable. The signal withdraws them until their commit begins. */
+  add<Result>(edits: readonly Edit<Result>[], isOwn: boolean, signal?: AbortSignal): Promise<Result> {
     signal?.throwIfAborted();
-    const bytes = payloadBytes + BYTES_PER_WRITE;
+    const bytes = edits.reduce((sum, { bytes = 0 }) => sum + bytes, BYTES_PER_WRITE);
     if (this.#waitingBytes > 0 && this.#waitingBytes + bytes > this.maxWaitingBytes) {
       const reason = `more than maxWaitingBytes (${this.maxWaitingBytes}) wait for a commit; await some writes first`;
       throw new CacheError("overloaded", `Cannot write: ${reason}`);
     }
     this.#waitingBytes += bytes;
     const { promise, resolve, reject } = Promise.withResolvers<Result>();
-    const write = { edit, resolve, reject, changes: undefined, outcome: undefined };
+    const write = { edits, isOwn, resolve, reject, changes: undefined, outcome: undefined };
     this.#waiting.add(write);
     this.#draining ??= this.#drain();
     if (!signal) return promise;
@@ -76,26 +84,42 @@ export class CommitQueue {
       this.#refresh = undefined;
       if (refresh) await this.#catchUp().then(refresh.resolve, refresh.reject);
       if (this.#waiting.size > 0) await this.#commit();
+      const indexing = this.view.ready();
+      // Large commits could otherwise come faster than they are indexed.
+      if (this.#hasOutrunIndexes) await indexing;
+      this.#hasOutrunIndexes = false;
     }
     this.#draining = undefined;
   }
 
   async #catchUp(): Promise<void> {
-    this.#absorb(await this.session.read());
+    await inSlices(this.#absorb(await this.session.read()));
   }
 
-  #absorb({ contents, commits }: StoreNews): void {
+  *#absorb({ contents, commits }: StoreNews): Steps {
     const { view, view: { table } } = this;
-    const rebind: OnUnchanged = (type, previous, record) => view.byType.get(type!)?.rebind(previous, record);
     if (contents) {
-      this.#tell(table.load(contents.records, view.byType.size + this.watchers.size > 0 ? rebind : undefined));
+      const rebind: OnUnchanged = (type, previous, record) => view.byType.get(type!)?.rebind(previous, record);
+      const transitions = table.load(contents.records, view.byType.size + this.watchers.size > 0 ? rebind : undefined);
+      this.#tell(transitions, atOnce(view.plan(transitions)));
     }
-    for (const changes of commits) this.#tell(table.apply(changes));
+    if (commits.length > 0) yield* table.hashKeys();
+    for (const changes of commits) yield* this.#publish(table.withVariants(changes));
   }
 
-  #tell(transitions: readonly Transition[], draft?: Draft): void {
-    this.view.apply(transitions, draft?.rows);
+  *#publish(changes: readonly StoreChange[], draft?: Draft): Steps {
+    const { view, view: { table } } = this;
+    const transitions = yield* table.plan(changes);
+    const tellView = yield* view.plan(transitions, draft?.rows);
+    table.apply(transitions);
+    this.#tell(transitions, tellView);
+    yield;
+  }
+
+  #tell(transitions: readonly Transition[], tellView: () => void): void {
+    tellView();
     if (transitions.length > 0) this.watchers.emit(transitions);
+    if (transitions.length > STEP_ITEMS) this.#hasOutrunIndexes = true;
   }
 
   #take(): Set<Write> {
@@ -105,26 +129,38 @@ export class CommitQueue {
     return writes;
   }
 
-  #judge(writes: Set<Write>, draft: Draft): StoreChange[] {
+  *#judge(writes: Set<Write>, draft: Draft): Steps<StoreWrite | undefined> {
+    const check = this.session.check?.bind(this.session);
+    yield* draft.table.hashKeys();
     for (const write of writes) {
       try {
-        write.changes = draft.atomically(() => void (write.outcome = write.edit(draft)), this.session);
+        const edits = eachInSteps(write.edits, (edit) => write.outcome = edit(draft));
+        write.changes = yield* draft.atomically(edits, write.isOwn, check);
       } catch (refusal) {
         write.outcome = refusal;
       }
+      yield;
     }
-    return draft.netChanges();
+    const changes = yield* draft.netChanges();
+    return changes.length > 0 ? { changes } : undefined;
+  }
+
+  *#settle(writes: Set<Write>, draft: Draft): Steps {
+    for (const { changes, outcome, resolve, reject } of writes) {
+      if (changes) yield* this.#publish(changes, draft);
+      (changes ? resolve : reject)(outcome as never);
+    }
   }
 
   async #commit(): Promise<void> {
     const draft = new Draft(this.view);
     let writes: Set<Write> | undefined;
+    function* decide(this: CommitQueue, news: StoreNews): Steps<StoreWrite | undefined> {
+      yield* this.#absorb(news);
+      return yield* this.#judge(writes = this.#take(), draft);
+    }
     try {
-      await this.session.write((news) => {
-        this.#absorb(news);
-        const changes = this.#judge(writes = this.#take(), draft);
-        return changes.length > 0 ? { changes } : undefined;
-      });
+      await this.session.write((news) => inSlices(decide.call(this, news)));
     } catch (error) {
       writes ??= this.#take();
       const mayHaveLanded = error instanceof CacheError && error.code === "not_durable";
@@ -133,9 +169,6 @@ export class CommitQueue {
       for (const { reject } of writes) reject(error);
       return;
     }
-    for (const { changes, outcome, resolve, reject } of writes!) {
-      if (changes) this.#tell(draft.table.apply(changes), draft);
-      (changes ? resolve : reject)(outcome as never);
-    }
+    await inSlices(this.#settle(writes!, draft));
   }
 }

@@ -191,9 +191,17 @@ export function createDocument<T>(
 /** Decodes one record, so that a failure is that record's alone and cannot go unnoticed. */
 export function decodeRecord<T>(
   { name, codec }: { name: string; codec: Decoder<T> },
-  { key, storedAt, payload }: RawRecord,
+  record: RawRecord & { readonly problem?: string },
 ): DocumentRecord<T> {
+  const { key, storedAt, payload } = record;
   try {
+    if (record.problem) {
+      throw new CodecError("decode", name, {
+        code: "invalid_value",
+        expected: "a variant that resolves",
+        found: `that ${record.problem}`,
+      });
+    }
     const { value, readOnly } = codec.decode(payload);
     return { key, storedAt, value, readOnly };
   } catch (cause) {

@@ -1,4 +1,4 @@
-import type { StoreChange, StoreSession } from "./stores/port.ts";
+import type { StoreChange } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { type CatalogEntry, createEntry, type SchemaDescription } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
@@ -9,8 +9,10 @@ import { type Cell, columnsOf, type ValueColumn } from "./columns.ts";
 import type { IndexKey } from "./index_values.ts";
 import { Row } from "./row.ts";
 import type { StoredView } from "./stored_view.ts";
+import { eachInSteps, type Steps } from "../internal/slices.ts";
+import { baseOf, type HeldRecord, type Records, resolveVariants, variantsFrom } from "./variants.ts";
 
-type Holders = readonly StoredRecord[];
+type Holders = readonly HeldRecord[];
 /** Where a value must be unique: in an index, or for a global in its type. */
 type Scope = ValueColumn | AnyDocument;
 
@@ -22,7 +24,7 @@ function addChanges(changes: StoreChange[], key: string, before: Holders, after:
 }
 
 /** The table as it will be after the writes that share a commit. Readers do not see it. */
-export class Draft {
+export class Draft implements Records {
   /** The records under each key that has been written. */
   readonly #written = new Map<string, Holders>();
   /** What those keys held before the atomic write under way. */
@@ -49,6 +51,11 @@ export class Draft {
     return this.#written.get(key) ?? this.table.holders(key);
   }
 
+  /** The type of a record. */
+  documentOf(record: StoredRecord): AnyDocument | undefined {
+    return this.table.documentOf(record);
+  }
+
   /** The record of a type under a key. */
   find(document: AnyDocument, key: string): StoredRecord | undefined {
     const [found, other] = this.holders(key).filter((record) => this.table.documentOf(record) === document);
@@ -71,16 +78,28 @@ export class Draft {
     this.#written.set(key, after);
   }
 
-  /** Runs an edit and gives its changes. If it throws, or leaves a rule broken, none of it stays. */
-  atomically(edit: (draft: Draft) => void, store: Pick<StoreSession, "check">): StoreChange[] {
+  /**
+   * Runs some edits as one, and gives their changes. If they throw, or leave a rule broken, none of it stays. Changes
+   * that were committed elsewhere are not `isOwn`, and may share a unique value.
+   */
+  *atomically(edits: Steps, isOwn: boolean, check?: (change: StoreChange) => void): Steps<StoreChange[]> {
     try {
-      edit(this);
+      yield* edits;
+      if (this.table.variantKeys.size > 0) this.#followBases();
       const changes: StoreChange[] = [];
       for (const [key, before] of this.#undo) {
         this.#refuseRepeat(key, before);
         addChanges(changes, key, before, this.holders(key));
+        if (this.#undo.size > 1) yield;
       }
-      for (const change of changes) store.check?.(change);
+      for (const change of changes) {
+        const { record } = change;
+        if (!record?.delta) check?.(change);
+        const document = isOwn && record && this.documentOf(record);
+        if (document && document.globalKey !== undefined) this.#checkGlobal(document, record.key);
+        for (const column of document ? columnsOf(document).unique : []) yield* this.#checkUnique(column, record!);
+        if (changes.length > 1) yield;
+      }
       return changes;
     } catch (refusal) {
       for (const [key, before] of this.#undo) this.#written.set(key, before);
@@ -90,23 +109,43 @@ export class Draft {
     }
   }
 
-  /** Refuses the atomic write under way if it has made a second global, or shared the value of a unique index. */
-  checkUniqueness(): void {
-    for (const [key, before] of this.#undo) {
-      for (const record of this.holders(key)) {
-        const document = before.includes(record) ? undefined : this.table.documentOf(record);
-        if (!document) continue;
-        if (document.globalKey !== undefined) this.#checkGlobal(document, key);
-        for (const column of columnsOf(document).unique) this.#checkUnique(column, record);
-      }
-    }
+  /** What all the atomic writes come to, in the store. A variant's bytes stay as they are when its base changes. */
+  *netChanges(): Steps<StoreChange[]> {
+    const changes: StoreChange[] = [];
+    yield* eachInSteps(this.#written, ([key, after]) => addChanges(changes, key, this.table.holders(key), after));
+    return this.table.variantKeys.size > 0 ? changes.filter(({ record }) => !record?.delta) : changes;
   }
 
-  /** What all the atomic writes come to. */
-  netChanges(): StoreChange[] {
-    const changes: StoreChange[] = [];
-    for (const [key, after] of this.#written) addChanges(changes, key, this.table.holders(key), after);
-    return changes;
+  /** Resolves again the variants of the records that have changed, and refuses what would stop C# loading the store. */
+  #followBases(): void {
+    const refuse = ({ key, delta }: StoredRecord, reason: string): never => {
+      const base = delta!.baseKey;
+      const message = `Cannot change ${quoted(base)}: ${quoted(key)} is a variant of it, and ${reason}`;
+      throw new CacheError("variant_conflict", message, { key: base });
+    };
+    const stale = variantsFrom(this, this.table.variantKeys, this.#undo.keys());
+    for (const variant of stale) {
+      const hadBase = this.#undo.get(variant.delta!.baseKey)?.length;
+      if (hadBase && !variant.problem && !baseOf(this, variant)) refuse(variant, "would be left without its base");
+    }
+    const resolved = resolveVariants(this, stale);
+    for (const [held, record] of resolved) {
+      if (record.problem && !held.problem) refuse(held, `could not be resolved (${record.problem})`);
+      this.replace(held.key, held, record);
+    }
+    for (const record of resolved.values()) {
+      const document = this.documentOf(record)!;
+      const { name } = columnsOf(document);
+      const own = name && this.#rowOf(document, record).keyIn(name);
+      for (
+        let base: HeldRecord | undefined = record;
+        own !== undefined && base?.delta && (base = baseOf(this, base));
+      ) {
+        if (this.#rowOf(document, base).keyIn(name!) === own) {
+          refuse(record, `would have the name of ${quoted(base.key)}`);
+        }
+      }
+    }
   }
 
   #refuseRepeat(key: string, before: Holders): void {
@@ -144,12 +183,15 @@ export class Draft {
     throw new CacheError("key_conflict", `Cannot store ${document.name} ${quoted(key)}: ${reason}`, { key });
   }
 
-  #checkUnique(column: ValueColumn, record: StoredRecord): void {
+  *#checkUnique(column: ValueColumn, record: StoredRecord): Steps {
     const { document, alias } = column;
     const { key } = record;
     const value = this.#rowOf(document, record).keyIn(column);
     if (value === undefined) return;
-    const rival = this.#rival(column, value, key, this.view.index(document).postings(column).get(value), (other) => {
+    const index = this.view.index(document);
+    const postings = index.planPostings(column, false);
+    yield* index.work();
+    const rival = this.#rival(column, value, key, postings.get(value), (other) => {
       const held = this.find(document, other);
       return held && this.#rowOf(document, held).keyIn(column) === value;
     });

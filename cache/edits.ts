@@ -13,6 +13,8 @@ import { isStamp, nextStamp, stampAfter } from "./stamp.ts";
 import { createRecord, type StoredRecord } from "./stored_record.ts";
 import type { Decoder } from "./codec/create.ts";
 import { cellsOf } from "./columns.ts";
+import type { HeldRecord } from "./variants.ts";
+import { describeReadOnly, findReadOnly } from "./codec/read_only.ts";
 
 /** Changes a draft. To refuse, it throws. */
 export interface Edit<Result = void> {
@@ -55,8 +57,8 @@ export interface ReplicatedChange {
 }
 
 /** A record's content version. */
-export function versionOf(record: StoredRecord | undefined): string | undefined {
-  return record && sha256(record.encoded);
+export function versionOf(record: HeldRecord | undefined): string | undefined {
+  return record && sha256((record.variant ?? record).encoded);
 }
 
 /** Refuses the result of a function that should have finished while the lock is held. */
@@ -102,10 +104,24 @@ function store(
   payload: Uint8Array,
   stamp?: string,
 ): StoredRecord {
+  if (stored?.delta) {
+    const reason = `it is a variant of ${quoted(stored.delta.baseKey)}; change that, or delete this first`;
+    throw new CacheError("variant_conflict", `Cannot change ${description.schemaName} ${quoted(key)}: ${reason}`, {
+      key,
+    });
+  }
   const storedAt = stamp === undefined ? nextStamp(stored?.storedAt) : stampAfter(stored?.storedAt, stamp);
   const record = createRecord({ key, schemaId: description.schemaId, storedAt, payload }, draft.entryFor(description));
   draft.replace(key, stored, record);
   return record;
+}
+
+/** Encodes a value, unless part of it was read, perhaps under another key, from a record that held more. */
+function encodeWhole<T>({ name, codec }: DocumentType<T>, key: string, value: T): Uint8Array {
+  const readOnly = findReadOnly(value);
+  if (!readOnly) return codec.encode(value);
+  const reason = `the value was read from a record that is read-only, since ${describeReadOnly(readOnly)}`;
+  throw new CacheError("read_only", `Cannot store ${name} ${quoted(key)}: ${reason}`, { key, readOnly });
 }
 
 function invalidStamp(key: string): CacheError {
@@ -122,7 +138,7 @@ export function put<T>(
 ): Edit {
   checkKey(given);
   const ifVersion = condition?.ifVersion;
-  const payload = document.codec.encode(value);
+  const payload = encodeWhole(document, given, value);
   return holding(payload, (draft) => {
     const key = followsGlobal && draft.table.list(document)[0]?.key || given;
     store(draft, document.description, key, findWritable(draft, document, key, ifVersion).stored, payload);
@@ -161,7 +177,7 @@ export function update<T>(
   return (draft) => {
     const next = checkSynchronous(change(findWritable(draft, document, key, ifVersion).value as T), "update");
     // In a batch, `change` may have written this key itself.
-    store(draft, document.description, key, draft.find(document, key), document.codec.encode(next));
+    store(draft, document.description, key, draft.find(document, key), encodeWhole(document, key, next));
     return next;
   };
 }

@@ -243,8 +243,7 @@ export class StoreCache implements Cache {
       if (typeof change.document !== "string") this.#admit(change.document);
       return edits.replicate(change);
     });
-    const bytes = steps.reduce((sum, { bytes = 0 }) => sum + bytes, 0);
-    await this.#commits.add((draft) => steps.forEach((step) => step(draft)), bytes, options?.signal);
+    await this.#commits.add(steps, false, options?.signal);
   }
 
   watch(listener: (commit: Commit) => void): Disposable {
@@ -319,16 +318,7 @@ export class StoreCache implements Cache {
     try {
       this.#checkOpen();
       checkOptions(options, rules === BATCH_RULES ? "run a batch" : "write", rules);
-      const edit = prepare();
-      return this.#commits.add(
-        (draft) => {
-          const result = edit(draft);
-          draft.checkUniqueness();
-          return result;
-        },
-        edit.bytes ?? 0,
-        options?.signal,
-      );
+      return this.#commits.add([prepare()], true, options?.signal);
     } catch (error) {
       return Promise.reject(error);
     }

@@ -36,6 +36,7 @@ export type { RawWriteCondition, ReplicatedChange, WriteCondition } from "./edit
 export { fileStore, type FileStoreOptions } from "./stores/file.ts";
 export { directoryStore, type DirectoryStoreOptions } from "./stores/directory.ts";
 export type { VariantDelta, VariantOverride } from "./variant_delta.ts";
+export { migrate, type Migration, type MigrationResult } from "./migrate.ts";
 export { memoryStore } from "./stores/memory.ts";
 export type { SchemaDifference, SchemaResolution } from "./resolution.ts";
 export { defineSchemaDocument } from "./schema_document.ts";

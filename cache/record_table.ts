@@ -5,6 +5,8 @@ import type { AnyDocument } from "./document.ts";
 import { quoted } from "../internal/printable.ts";
 import { resolveSchema, type SchemaResolution } from "./resolution.ts";
 import { isSameRecord, type StoredRecord } from "./stored_record.ts";
+import { atOnce, eachInSteps, type Steps } from "../internal/slices.ts";
+import { type HeldRecord, resolveVariants, variantsFrom } from "./variants.ts";
 
 /** What became of one record. At least one of `previous` and `record` is set. */
 export interface Transition {
@@ -22,15 +24,26 @@ class Shelf {
   /** The records until `byKey` is first used. Hashing the keys costs more than parsing, and a scan needs no hash. */
   loaded: StoredRecord[] = [];
   #byKey: Map<string, StoredRecord> | undefined;
+  #hashing: Steps | undefined;
 
   constructor(readonly entry: CatalogEntry, readonly resolution: SchemaResolution) {}
 
   get byKey(): Map<string, StoredRecord> {
-    if (this.#byKey) return this.#byKey;
-    this.#byKey = new Map();
-    for (const record of this.loaded) this.#byKey.set(record.key, record);
-    this.loaded = [];
-    return this.#byKey;
+    return this.#byKey ?? (atOnce(this.hashing), this.#byKey!);
+  }
+
+  /** The making of `byKey`. Whoever needs that first takes the steps that are left. */
+  get hashing(): Steps {
+    return this.#hashing ??= this.#hash();
+  }
+
+  *#hash(): Steps {
+    const [byKey, { loaded }] = [new Map<string, StoredRecord>(), this];
+    for (let index = 0; index < loaded.length; index++) {
+      byKey.set(loaded[index].key, loaded[index]);
+      if (index % 1024 === 1023) yield;
+    }
+    [this.#byKey, this.loaded] = [byKey, []];
   }
 
   get size(): number {
@@ -51,7 +64,9 @@ export function storedTwice({ name }: AnyDocument, first: StoredRecord, { key, s
 /** A record that is written under a new id of its type leaves the old id. That is one update. */
 function joinMoves(transitions: readonly Transition[]): readonly Transition[] {
   const removals = transitions.filter(({ document, record }) => document && !record);
-  if (removals.length === 0) return transitions;
+  const isOtherId = ({ previous, record }: Transition): boolean =>
+    (previous ?? record)!.schemaId !== removals[0].previous!.schemaId;
+  if (removals.length === 0 || !transitions.some(isOtherId)) return transitions;
   const removalsByKey = Map.groupBy(removals, ({ key }) => key);
   const joined = new Set<Transition>();
   return transitions.map((transition) => {
@@ -67,6 +82,9 @@ function joinMoves(transitions: readonly Transition[]): readonly Transition[] {
 export class RecordTable {
   #shelves = new Map<string, Shelf>();
   #byDocument = new Map<AnyDocument | undefined, Shelf[]>();
+  #lastResolved: Pick<Shelf, "entry" | "resolution"> | undefined;
+  /** The keys of the variants, by the key of their base. */
+  readonly variantKeys: Map<string, Set<string>> = new Map();
 
   /** `onSchema` hears of each schema id when it gets its first record. */
   constructor(readonly documents: readonly AnyDocument[], readonly onSchema: (resolution: SchemaResolution) => void) {}
@@ -111,24 +129,57 @@ export class RecordTable {
 
   /** The type of a record, which need not have been committed. */
   documentOf({ schemaId, entry }: Pick<StoredRecord, "schemaId" | "entry">): AnyDocument | undefined {
-    return (this.#shelves.get(schemaId)?.resolution ?? resolveSchema(this.documents, schemaId, entry)).document;
+    const shelf = this.#shelves.get(schemaId);
+    if (shelf) return shelf.resolution.document;
+    if (this.#lastResolved?.entry !== entry || this.#lastResolved.resolution.schemaId !== schemaId) {
+      this.#lastResolved = { entry, resolution: resolveSchema(this.documents, schemaId, entry) };
+    }
+    return this.#lastResolved.resolution.document;
   }
 
-  /** Applies one commit, and says what it changed. */
-  apply(changes: readonly StoreChange[]): readonly Transition[] {
+  /** Hashes the keys, which the first read or write by key would otherwise do all at once. */
+  *hashKeys(): Steps {
+    for (const shelf of this.#shelves.values()) yield* shelf.hashing;
+  }
+
+  /** Another's commit, with its variants resolved, and with those whose bases it changes resolved again. */
+  withVariants(changes: readonly StoreChange[]): readonly StoreChange[] {
+    if (this.variantKeys.size === 0 && !changes.some(({ record }) => record?.delta)) return changes;
+    const changed = Map.groupBy(changes, ({ key }) => key);
+    const holders = (key: string): StoredRecord[] => {
+      const own = changed.get(key) ?? [];
+      const kept = this.holders(key).filter((held) => !own.some(({ schemaId }) => schemaId === held.schemaId));
+      return [...kept, ...own.flatMap(({ record }) => record ?? [])];
+    };
+    const records = { holders, documentOf: (record: StoredRecord) => this.documentOf(record) };
+    const resolved = resolveVariants(records, variantsFrom(records, this.variantKeys, changed.keys()));
+    const again = resolved.values().map((record) => ({ key: record.key, schemaId: record.schemaId, record }));
+    return [...changes.filter(({ record }) => !resolved.has(record!)), ...again];
+  }
+
+  /** Works out what a commit will change, which {@linkcode apply} then does in one short step. */
+  *plan(changes: readonly StoreChange[]): Steps<readonly Transition[]> {
     const transitions: Transition[] = [];
-    for (const { key, schemaId, record } of changes) {
-      const shelf = record ? this.#shelfFor(record) : this.#shelves.get(schemaId);
-      const previous = shelf?.byKey.get(key);
-      if (!shelf || !record && !previous) continue;
-      transitions.push({ document: shelf.resolution.document, key, previous, record });
-      if (record) shelf.byKey.set(key, record);
-      else if (shelf.byKey.delete(key) && shelf.size === 0) {
-        this.#shelves.delete(schemaId);
-        this.#group();
+    yield* eachInSteps(changes, ({ key, schemaId, record }) => {
+      const previous = this.#shelves.get(schemaId)?.byKey.get(key);
+      if (record || previous) {
+        transitions.push({ document: this.documentOf(record ?? previous!), key, previous, record });
       }
-    }
+    });
     return joinMoves(transitions);
+  }
+
+  /** Makes the changes that were planned. */
+  apply(transitions: readonly Transition[]): void {
+    for (const { key, previous, record } of transitions) {
+      if (previous && previous.schemaId !== record?.schemaId) {
+        const { byKey } = this.#shelves.get(previous.schemaId)!;
+        if (byKey.delete(key) && byKey.size === 0 && this.#shelves.delete(previous.schemaId)) this.#group();
+      }
+      if (record) this.#shelfFor(record).byKey.set(key, record);
+      if (previous?.delta) this.#forgetVariant(previous);
+      if (record?.delta) this.#noteVariant(record);
+    }
   }
 
   /**
@@ -138,13 +189,35 @@ export class RecordTable {
   load(records: readonly StoredRecord[], onUnchanged?: OnUnchanged): readonly Transition[] {
     const before = this.#shelves;
     this.#shelves = new Map();
+    this.variantKeys.clear();
     let shelf: Shelf | undefined;
-    for (const record of records) {
+    for (const record of this.#resolved(records)) {
+      if (record.delta) this.#noteVariant(record);
       if (shelf?.resolution.schemaId !== record.schemaId) shelf = this.#shelfFor(record, before);
       shelf.loaded.push(record);
     }
     this.#group();
     return onUnchanged ? joinMoves(this.#differencesFrom(before, onUnchanged)) : [];
+  }
+
+  /** A store's whole contents, with the variants resolved. */
+  #resolved(contents: readonly StoredRecord[]): readonly HeldRecord[] {
+    if (!contents.some(({ delta }) => delta)) return contents;
+    const [byKey, types] = [Map.groupBy(contents, ({ key }) => key), new Map<string, AnyDocument | undefined>()];
+    const resolved = resolveVariants({
+      holders: (key) => byKey.get(key) ?? [],
+      documentOf: (record) => types.getOrInsertComputed(record.schemaId, () => this.documentOf(record)),
+    }, new Set(contents.filter(({ delta }) => delta)));
+    return contents.map((record) => resolved.get(record) ?? record);
+  }
+
+  #noteVariant({ key, delta }: StoredRecord): void {
+    this.variantKeys.getOrInsertComputed(delta!.baseKey, () => new Set()).add(key);
+  }
+
+  #forgetVariant({ key, delta }: StoredRecord): void {
+    const keys = this.variantKeys.get(delta!.baseKey);
+    if (keys?.delete(key) && keys.size === 0) this.variantKeys.delete(delta!.baseKey);
   }
 
   /** Each record that is still stored is deleted from `before`, so that those left there are the removed ones. */

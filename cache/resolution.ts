@@ -1,6 +1,6 @@
 /** Which document type a stored schema belongs to, and how the two differ, by C#'s rules. */
 
-import type { CatalogEntry, CatalogMember } from "./catalog.ts";
+import { type CatalogEntry, type CatalogMember, migratedFrom } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
 import { quoted } from "../internal/printable.ts";
 import { slotMembers } from "./member_shapes.ts";
@@ -110,6 +110,10 @@ export function resolveSchema(
   if (rivals.length > 0) {
     const message = `${rivals.length + 1} documents match it; list its id in the compatibleSchemaIds of one`;
     return outcome("incompatible", undefined, { code: "ambiguous_schema", message });
+  }
+  if (document.schemaId !== schemaId && migratedFrom(entry).includes(document.schemaId)) {
+    const message = `its records have been migrated from ${quoted(document.schemaId)} to ${quoted(schemaId)}; upgrade`;
+    return outcome("incompatible", undefined, { code: "migrated", message });
   }
   const moved = movedMembers(document, entry);
   if (moved.length > 0) return outcome("incompatible", undefined, ...moved);

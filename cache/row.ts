@@ -1,7 +1,6 @@
-import { CodecError } from "./codec/error.ts";
 import { type Cell, cellsOf, type Role, type ValueColumn } from "./columns.ts";
 import type { AnyDocument, RawRecord } from "./document.ts";
-import { compareCodePoints, type IndexKey } from "./index_values.ts";
+import { compareCodePoints, compareNumeric, type IndexKey } from "./index_values.ts";
 import { stampOrder } from "./stamp.ts";
 import type { StoredRecord } from "./stored_record.ts";
 
@@ -33,6 +32,11 @@ export class Row implements RawRecord {
     return this.stored.payload;
   }
 
+  /** Set for a variant. */
+  get delta(): StoredRecord["delta"] {
+    return this.stored.delta;
+  }
+
   /** Its place among the changes since the cache was first served, from 1. Older rows are below 0, by their stamps. */
   get order(): number {
     return this.#order ??= stampOrder(this.storedAt);
@@ -46,9 +50,8 @@ export class Row implements RawRecord {
   get cells(): readonly Cell[] {
     try {
       return this.#cells ??= cellsOf(this.document, this.document.codec.decode(this.payload).value);
-    } catch (error) {
-      if (error instanceof CodecError) return this.#cells = NONE;
-      throw error;
+    } catch {
+      return this.#cells = NONE;
     }
   }
 
@@ -67,10 +70,24 @@ export class Row implements RawRecord {
   }
 }
 
-/** As much of a row as its place in write order depends on. */
-export type Place = Pick<Row, "order" | "schemaId" | "key">;
+/** As much of a row as its place in any order depends on. */
+export type Place = Pick<Row, "order" | "schemaId" | "key" | "cells">;
 
 /** Orders rows as upstream does: by last write, then schema id, then key. */
 export function byWrite(a: Place, b: Place): number {
   return a.order - b.order || compareCodePoints(a.schemaId, b.schemaId) || compareCodePoints(a.key, b.key);
+}
+
+const valueOrders = new WeakMap<ValueColumn, typeof byWrite>();
+
+/** Orders rows that have a value in an index: by that, then by key. An index always gets the same function. */
+export function byValue(column: ValueColumn): typeof byWrite {
+  const { position } = column;
+  const compare = (column.numeric ? compareNumeric : compareCodePoints) as (a: Cell, b: Cell) => number;
+  return valueOrders.getOrInsert(
+    column,
+    (a, b) =>
+      compare(a.cells[position], b.cells[position]) || compareCodePoints(a.key, b.key) ||
+      compareCodePoints(a.schemaId, b.schemaId),
+  );
 }

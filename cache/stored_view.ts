@@ -3,10 +3,11 @@
 import { Listeners } from "../internal/listeners.ts";
 import type { AnyDocument } from "./document.ts";
 import type { RecordTable, Transition } from "./record_table.ts";
-import { Row } from "./row.ts";
+import type { Row } from "./row.ts";
 import type { StoredRecord } from "./stored_record.ts";
 import { TypeIndex } from "./type_index.ts";
 import { type Change, kindOf } from "./watchers.ts";
+import { atOnce, eachInSteps, inSlices, type Steps } from "../internal/slices.ts";
 
 /** What became of one record of a type that the cache has. Its rows can be kept, and hold no file in memory. */
 export interface RowChange extends Change {
@@ -57,6 +58,7 @@ export class StoredView {
 
   /** Tells a listener of each commit, at the moment when reads begin to see it. */
   watch(listener: (changes: readonly RowChange[]) => void): Disposable {
+    if (!this.#isServed) void inSlices(this.table.hashKeys());
     this.#isServed = true;
     for (const document of this.table.documents) this.index(document);
     return this.#listeners.add(listener);
@@ -74,23 +76,41 @@ export class StoredView {
     return false;
   }
 
-  /** Takes in a commit that the table already shows. `drafted` has the rows that were made while it was judged. */
-  apply(transitions: readonly Transition[], drafted?: ReadonlyMap<StoredRecord, Row>): void {
-    const changes: RowChange[] = [];
-    for (const transition of transitions) {
+  /**
+   * Makes the rows for a commit. The function that it gives is to be called once the table shows the commit. `drafted`
+   * has the rows that were made while it was judged.
+   */
+  *plan(transitions: readonly Transition[], drafted?: ReadonlyMap<StoredRecord, Row>): Steps<() => void> {
+    const [changes, indexCount, isServed] = [[] as RowChange[], this.byType.size, this.#isServed];
+    yield* eachInSteps(indexCount > 0 ? transitions : [], (transition) => {
       const index = this.byType.get(transition.document!);
-      if (!index) continue;
-      const { document } = index;
+      if (!index) return;
       const previous = transition.previous && index.rowOf(transition.previous);
-      const record = transition.record && (drafted?.get(transition.record) ?? new Row(document, transition.record));
-      if (this.#isServed) {
-        this.sequence++;
-        if (record) record.order = this.sequence;
-        changes.push({ kind: kindOf(transition), document, key: transition.key, record, previous });
-      }
-      index.replace(previous, record);
-      if (previous && this.#isServed) previous.stored.detach();
+      const record = transition.record && index.rowOf(transition.record, drafted?.get(transition.record));
+      // A server keeps replaced rows for a while.
+      if (isServed) previous?.stored.detach();
+      changes.push({ kind: kindOf(transition), document: index.document, key: transition.key, record, previous });
+    });
+    const isOutdated = (): boolean => indexCount !== this.byType.size || isServed !== this.#isServed;
+    return () => isOutdated() ? atOnce(this.plan(transitions, drafted))() : this.#publish(changes);
+  }
+
+  /** Waits until the indexes have taken in every commit. It gives a promise only if that takes more than a slice. */
+  ready(): Promise<unknown> | undefined {
+    const working = this.byType.values().map((index) => index.ready()).filter(Boolean).toArray();
+    return working.length > 0 ? Promise.all(working) : undefined;
+  }
+
+  #publish(changes: readonly RowChange[]): void {
+    if (changes.length === 0) return;
+    for (const { record } of this.#isServed ? changes : []) {
+      this.sequence++;
+      if (record) record.order = this.sequence;
     }
-    if (changes.length > 0) this.#listeners.emit(changes);
+    const byType = changes.length === 1
+      ? [[changes[0].document, changes] as const]
+      : Map.groupBy(changes, ({ document }) => document);
+    for (const [document, own] of byType) this.index(document).replace(own);
+    this.#listeners.emit(changes);
   }
 }

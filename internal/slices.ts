@@ -5,8 +5,8 @@ import { afterSockets } from "./socket_turn.ts";
 /** Work that may be paused at each `yield`. A step should take well under a millisecond. */
 export type Steps<Result = void> = Generator<void, Result, void>;
 
-/** How many items make a step, where each takes about a microsecond. */
-export const STEP_ITEMS = 256;
+/** How many records make a step. */
+export const STEP_ITEMS = 32;
 
 const SLICE_MS = 4;
 

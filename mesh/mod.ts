@@ -14,7 +14,14 @@ export type {
   SnapshotOptions,
 } from "./client/api.ts";
 export type { DialOptions } from "./client/options.ts";
-export type { NumberRange, Page, RecordFilter, SelectOptions } from "./client/selection.ts";
+export type {
+  NumberRange,
+  OrderedPage,
+  OrderedSelectOptions,
+  Page,
+  RecordFilter,
+  SelectOptions,
+} from "./client/selection.ts";
 export type { RequestOptions } from "./deadline.ts";
 export { dial } from "./client/dial.ts";
 export type { IdentityOptions } from "./identity.ts";

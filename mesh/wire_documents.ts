@@ -3,7 +3,7 @@
 import { any } from "../cache/codec/c.ts";
 import type { AnyDocument, RawRecord } from "../cache/document.ts";
 import type { RawDocumentHeader, RawDocumentRecord, TypedDocumentRecord } from "../contracts/messages/documents.ts";
-import { unownedSchema } from "../error/refusals.ts";
+import { unownedSchema, variantUnsupported } from "../error/refusals.ts";
 import { Refused } from "../error/refused.ts";
 import { quoted } from "../internal/printable.ts";
 
@@ -83,11 +83,24 @@ export function requestIds({ schemaId, name, compatibleSchemaIds }: AnyDocument)
   return ids.length > 1 ? [...ids, OR_ELSE] : ids;
 }
 
+/** Refuses a variant, which CultNet does not carry: a peer would store its resolved value as a record of its own. */
+export function refuseVariant(record: Pick<RawRecord, "key"> & { readonly delta?: unknown }): void {
+  if (record.delta) throw new Refused(`${quoted(record.key)} is a variant, which is not served`, variantUnsupported());
+}
+
+/** The reason that ends a subscription. The refusal of a variant says which subscription that is. */
+export function namingSubscription(reason: unknown, subscriptionId: string): unknown {
+  const isVariant = reason instanceof Refused && reason.code === "variant_unsupported";
+  return isVariant ? new Refused(reason.message, variantUnsupported({ subscriptionId })) : reason;
+}
+
 /** A record's wire form. The schema's name goes along when the id does not give it. */
 export function toWire(
   { schemaId, name }: AnyDocument,
-  { key, storedAt, payload }: Omit<RawRecord, "schemaId">,
+  record: Omit<RawRecord, "schemaId">,
 ): RawDocumentRecord {
+  refuseVariant(record);
+  const { key, storedAt, payload } = record;
   const schemaName = name === schemaId ? undefined : name;
   return { schemaId, schemaName, recordKey: key, storedAt, payloadEncoding: "messagepack", payload };
 }

@@ -4,7 +4,7 @@
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
 import { PageDocument, type RawDocumentHeader, type RawDocumentRecord, RawHeader } from "./documents.ts";
-import { defaulted, type Exchange, message, messageId, nullable } from "./shared_slots.ts";
+import { defaulted, type Exchange, message, messageId, nullable, optional } from "./shared_slots.ts";
 import { between, text, type Unlisted } from "../write_rules.ts";
 
 /** The most records in a page. */
@@ -66,6 +66,8 @@ export interface Selection {
   limit: number | null;
   /** The `next` of the page before. */
   cursor: string | null;
+  /** The index to order by, in place of the last write. Only Cultwire has it, and other servers pass over it. */
+  orderBy?: string;
 }
 
 /** A reference from one record to another. */
@@ -112,6 +114,8 @@ export interface SelectionResponseMessage extends Exchange<"cultnet.snapshot_res
   shardEpoch: bigint | null;
   /** The shard's log position that the records reflect. */
   shardLogSequence: number | null;
+  /** The selection's `orderBy`, if it was honoured. `matched` then counts only the page. */
+  orderBy?: string;
 }
 
 const Ref: Codec<RecordRef> = c.keyed("RecordRef", {
@@ -147,6 +151,7 @@ export const SelectionCodec: Codec<Selection> = c.keyed("Selection", {
   descending: defaulted("descending", c.bool, false),
   limit: nullable("limit", c.uint32),
   cursor: nullable("cursor", c.string),
+  orderBy: optional("orderBy", c.string),
 });
 
 const Edge: Codec<SelectionEdge> = c.keyed("SelectionEdge", {
@@ -177,4 +182,5 @@ export const SelectionResponse: Codec<SelectionResponseMessage> = message("cultn
   shardId: nullable("shardId", text),
   shardEpoch: nullable("shardEpoch", c.int64),
   shardLogSequence: nullable("shardLogSequence", c.safeInteger),
+  orderBy: optional("orderBy", c.string),
 });

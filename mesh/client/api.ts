@@ -6,7 +6,7 @@ import type { HelloMessage } from "../../contracts/messages/hello.ts";
 import type { CultNetMessage } from "../../contracts/message.ts";
 import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
 import type { SchemaDescriptor, SchemaKind } from "../../contracts/messages/schema_catalog.ts";
-import type { Page, SelectOptions } from "./selection.ts";
+import type { OrderedPage, OrderedSelectOptions, Page, SelectOptions } from "./selection.ts";
 import type { RequestOptions } from "../deadline.ts";
 import type { OperationClient } from "../operations/client.ts";
 import type { Replica } from "./replica.ts";
@@ -77,6 +77,8 @@ export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | 
   snapshot<T>(document: DocumentType<T>, options?: SnapshotOptions): Promise<DocumentRecord<T>[]>;
   /** Records of any type, undecoded. Their payloads may be views of one buffer. */
   rawSnapshot(options?: RawSnapshotOptions): Promise<RawDocumentRecord[]>;
+  /** One page of the records that match, in the order of an index. */
+  select<T>(document: DocumentType<T>, options: OrderedSelectOptions): Promise<OrderedPage<T>>;
   /** One page of the records that match, answered from the server's indexes. */
   select<T>(document: DocumentType<T>, options?: SelectOptions): Promise<Page<T>>;
   /** Yields a snapshot and then each change, with no gap or repeat. After a lost link it yields a new snapshot. */

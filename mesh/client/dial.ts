@@ -1,4 +1,4 @@
-import { checkOptions, is, type Rules } from "../../internal/options.ts";
+import { checkOptions, invalidOption, is, type Rules } from "../../internal/options.ts";
 import {
   type AnyDocument,
   checkDocument,
@@ -19,7 +19,15 @@ import type { Client, MessageOptions, RawSnapshotOptions, SchemaFilter, ShardFil
 import { type BuildRequest, expectAnswer } from "./link.ts";
 import { type DialOptions, resolveDialOptions } from "./options.ts";
 import { recordsIn, selectionRequest, sendsParts, snapshotRequest } from "./reads.ts";
-import { FILTER_RULES, type Page, SELECT_RULES, type SelectOptions, toSelection } from "./selection.ts";
+import {
+  checkOrdering,
+  FILTER_RULES,
+  type OrderedSelectOptions,
+  type Page,
+  SELECT_RULES,
+  sorterBy,
+  toSelection,
+} from "./selection.ts";
 import type { WriteMessage } from "./confirmed_write.ts";
 import { beforeDeadline, type Deadline, REQUEST_RULES, type RequestOptions, startDeadline } from "../deadline.ts";
 import { GetBatcher } from "./get_batcher.ts";
@@ -30,10 +38,18 @@ import { type Replica, startReplica } from "./replica.ts";
 import { ClientSubscription, type SubscribeOptions } from "./subscription.ts";
 import { fromWire, requestIds, toWire } from "../wire_documents.ts";
 import { WriteRouter } from "./write_router.ts";
+import { MAX_PAGE } from "../../contracts/messages/selection.ts";
 
 const SNAPSHOT_RULES: Rules<SnapshotOptions> = { keys: FILTER_RULES.keys, ...REQUEST_RULES };
 const RAW_SNAPSHOT_RULES: Rules<RawSnapshotOptions> = { schemaIds: is.list(is.string), ...SNAPSHOT_RULES };
-const SUBSCRIBE_RULES: Rules<SubscribeOptions> = { ...FILTER_RULES, maxUnreadBytes: is.count, ...REQUEST_RULES };
+const SUBSCRIBE_RULES: Rules<SubscribeOptions> = {
+  ...FILTER_RULES,
+  orderBy: is.text,
+  descending: is.boolean,
+  limit: is.whole(1, MAX_PAGE),
+  maxUnreadBytes: is.count,
+  ...REQUEST_RULES,
+};
 const SCHEMA_RULES: Rules<SchemaFilter> = {
   schemaIds: is.list(is.text),
   kinds: is.list(is.text),
@@ -138,24 +154,30 @@ class DocumentClient implements Client {
     });
   }
 
-  async select<T>(document: DocumentType<T>, options: SelectOptions = {}): Promise<Page<T>> {
+  async select<T>(document: DocumentType<T>, options: Partial<OrderedSelectOptions> = {}): Promise<Page<T>> {
     const deadline = this.#begin("select", options, SELECT_RULES);
     const selection = toSelection(document, options);
     if (!selection) return { records: [], matched: 0, asOf: 0, next: undefined, edges: [] };
     const answer = await this.#keeper.read(selectionRequest(selection), deadline);
+    checkOrdering(selection, answer);
     const { documents, matched, asOf, next, edges } = expectAnswer(answer, "cultnet.snapshot_response_raw.v1");
     const records = (documents ?? []).map((record) => this.#decode(document, record));
-    return { records, matched, asOf, next: next ?? undefined, edges: edges ?? [] };
+    const page = { records, asOf, next: next ?? undefined, edges: edges ?? [] };
+    return options.orderBy === undefined ? { ...page, matched } : page as Page<T>;
   }
 
   subscribe<T>(document: DocumentType<T>, options: SubscribeOptions = {}): ClientSubscription<T> {
     const { signal, timeoutMs } = this.#begin("subscribe", options, SUBSCRIBE_RULES);
-    const { keys, where, maxUnreadBytes = 16 * 2 ** 20 } = options;
-    const selection = toSelection(document, { keys, where });
+    const { keys, where, orderBy, descending, limit, maxUnreadBytes = 16 * 2 ** 20 } = options;
+    if (orderBy === undefined && (descending ?? limit) !== undefined) {
+      throw invalidOption("orderBy", "set, for limit or descending to mean anything");
+    }
+    const selection = toSelection(document, { keys, where, orderBy, descending, limit });
     return new ClientSubscription({ keeper: this.#keeper, selection, signal, timeoutMs, maxUnreadBytes }, {
       read: (record) => this.#decode(document, record),
-      // Under `where`, a record that is removed may still exist.
-      forget: (key) => void (where ?? this.#readOnly.note(document, key, undefined)),
+      // Under `where` or `orderBy`, a record that is removed may still exist.
+      forget: (key) => void (where ?? orderBy ?? this.#readOnly.note(document, key, undefined)),
+      sort: orderBy === undefined ? undefined : sorterBy(document, orderBy, descending ?? false),
     });
   }
 

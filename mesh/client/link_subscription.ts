@@ -10,6 +10,7 @@ import { backoffMs, sleep } from "../../internal/timers.ts";
 import type { LostAccess } from "./lost_access.ts";
 import { type Deadline, slidingDeadline, startDeadline } from "../deadline.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
+import { checkOrdering } from "./selection.ts";
 
 /** What to subscribe to, and through what. */
 export interface SubscriptionSource {
@@ -177,7 +178,7 @@ async function fetchSnapshot(
   deadline: () => Deadline,
 ): Promise<RawDocumentRecord[]> {
   const common = { messageId: id, subscriptionId: id, includeSnapshot: true };
-  if (!selection.fields) {
+  if (!selection.fields && selection.orderBy === undefined) {
     const filters = { schemaIds: selection.schemas!, recordKeys: selection.keys ?? undefined };
     const message = { schemaVersion: "cultnet.database_subscribe.v0", ...common, ...filters } as const;
     try {
@@ -189,6 +190,7 @@ async function fetchSnapshot(
   const unused = { consumerRuntimeId: null, bodyIds: null, supportedBodyTransports: null };
   const message = { schemaVersion: "cultnet.database_subscribe.v1", ...common, selection, ...unused } as const;
   const first = await link.read(() => message, deadline(), id);
+  checkOrdering(selection, first);
   if (first.schemaVersion === "cultnet.snapshot_response_raw.v0") return first.documents;
   const { documents } = await allPages((cursor) =>
     cursor === null ? Promise.resolve(first) : link.read(selectionRequest({ ...selection, cursor }), deadline())

@@ -42,9 +42,9 @@ export class LostAccess {
     const outcomes = keys.length > 0 ? await this.#ask(link, keys, deadline) : undefined;
     this.#refusedKeys = keys.filter((key) => isDenial(outcomes!.get(key)));
     this.refusal = outcomes?.get(this.#refusedKeys[0]) as CultNetPeerError | undefined;
-    // Under `where`, a record that is found may simply no longer match.
+    // Under `where` or `orderBy`, a record that is found may simply no longer match.
     const isSuspect = !this.refusal && keys.some((key) => outcomes!.has(key)) &&
-      (!this.selection.fields || records.length === 0);
+      (!this.selection.fields && !this.selection.orderBy || records.length === 0);
     this.#hasDoubted = isSuspect && !this.#hasDoubted;
     return !this.#hasDoubted;
   }

@@ -25,7 +25,7 @@ import type { ClientSubscription, SubscriptionEvent } from "./subscription.ts";
  * ```
  */
 export interface Replica<T> extends Disposable {
-  /** The records by key. While the link is down they stay as they last were. */
+  /** The records by key, and under `orderBy` in that order. While the link is down they stay as they last were. */
   readonly records: ReadonlyMap<string, DocumentRecord<T>>;
   /** Whether changes are arriving now, for all the records that it had. */
   readonly isLive: boolean;
@@ -91,6 +91,9 @@ class LiveReplica<T> implements Replica<T> {
       } else if (event.kind === "removed") this.records.delete(event.key);
       else this.records.set(event.key, event.record);
     }
+    const sorted = this.subscription.reader.sort?.(this.records.values());
+    if (sorted) this.records.clear();
+    for (const record of sorted ?? []) this.records.set(record.key, record);
     this.#listeners.emit(events);
   }
 

@@ -14,6 +14,9 @@ import {
 } from "../../contracts/messages/selection.ts";
 import { REQUEST_RULES, type RequestOptions } from "../deadline.ts";
 import { requestIds } from "../wire_documents.ts";
+import { type Cell, cellsOf, columnsOf } from "../../cache/columns.ts";
+import { byValue } from "../../cache/row.ts";
+import type { CultNetMessage } from "../../contracts/message.ts";
 
 /** Bounds on a numeric index. A string is a decimal number. */
 export type NumberRange = { readonly [Op in "lt" | "le" | "ge" | "gt"]?: number | bigint | string };
@@ -33,7 +36,7 @@ export interface SelectOptions extends RecordFilter, RequestOptions {
   /** Only the records that something points at in this role; or with `exists: false`, that nothing does. */
   readonly cited?: { readonly role: string; readonly exists?: boolean };
   /**
-   * Gives the latest write first.
+   * Gives the latest write first, or under `orderBy` the greatest value.
    *
    * @default {false}
    */
@@ -48,6 +51,12 @@ export interface SelectOptions extends RecordFilter, RequestOptions {
   readonly cursor?: string;
 }
 
+/** Options of `Client.select` for pages in the order of an index. */
+export interface OrderedSelectOptions extends SelectOptions {
+  /** The alias of the index. Records with the same value go by key, and those with none are left out. */
+  readonly orderBy: string;
+}
+
 /** A `Set`, a `Date` or any other instance has no entries of its own, so it would pass as no condition at all. */
 const PLAIN = rule(
   "a plain object",
@@ -59,7 +68,8 @@ const RANGE_RULES: Rules<NumberRange> = { lt: is.anything, le: is.anything, ge: 
 export const FILTER_RULES: Rules<RecordFilter> = { keys: is.list(is.string), where: PLAIN };
 
 /** The rules of {@linkcode SelectOptions}. */
-export const SELECT_RULES: Rules<SelectOptions> = {
+export const SELECT_RULES: Rules<OrderedSelectOptions> = {
+  orderBy: is.text,
   ...FILTER_RULES,
   cites: PLAIN,
   cited: PLAIN,
@@ -71,7 +81,7 @@ export const SELECT_RULES: Rules<SelectOptions> = {
 
 /** One page of a selection. */
 export interface Page<T> {
-  /** The records, in the order of their last write. */
+  /** The records, in order. */
   readonly records: DocumentRecord<T>[];
   /** How many records match, on all pages. */
   readonly matched: number;
@@ -81,6 +91,47 @@ export interface Page<T> {
   readonly next: string | undefined;
   /** The references that made these records match `cites` or `cited`. */
   readonly edges: SelectionEdge[];
+}
+
+/** One page of an ordered selection. Counting the matches would make its cost grow with the records. */
+export type OrderedPage<T> = Omit<Page<T>, "matched">;
+
+/** Refuses the answer of a server that has passed over `orderBy`, and so has other records than were asked for. */
+export function checkOrdering({ orderBy }: Selection, answer: CultNetMessage): void {
+  if (orderBy === undefined || "orderBy" in answer && answer.orderBy === orderBy) return;
+  throw invalidOption("orderBy", "left out for this server, which cannot order by an index");
+}
+
+/** Puts records in the order of one of their type's indexes, as a server does. One that cannot be read comes last. */
+export function sorterBy(
+  document: AnyDocument,
+  alias: string,
+  descending: boolean,
+): <R extends DocumentRecord<unknown>>(records: Iterable<R>) => R[] {
+  const column = columnsOf(document).indexes.get(alias);
+  if (!column) throw invalidOption("orderBy", `the alias of an index that ${document.name} declares`);
+  const [compare, sign] = [byValue(column), descending ? -1 : 1];
+  function cellsIn(record: DocumentRecord<unknown>): readonly Cell[] {
+    try {
+      return cellsOf(document, record.value);
+    } catch {
+      return [];
+    }
+  }
+  return (records) => {
+    const places = [...records].map((record) => ({
+      record,
+      key: record.key,
+      schemaId: "",
+      order: 0,
+      cells: cellsIn(record),
+    }));
+    const { placed = [], others = [] } = Object.groupBy(
+      places,
+      ({ cells }) => cells[column.position] === undefined ? "others" : "placed",
+    );
+    return [...placed.sort((a, b) => sign * compare(a, b)), ...others].map(({ record }) => record);
+  };
 }
 
 function predicates(document: AnyDocument, index: string, wanted: unknown): FieldPredicate[] {
@@ -113,8 +164,8 @@ function predicates(document: AnyDocument, index: string, wanted: unknown): Fiel
 }
 
 /** The selection of whole records that the options describe, or undefined if an empty list leaves none. */
-export function toSelection(document: AnyDocument, options: SelectOptions): Selection | undefined {
-  const { keys, where = {}, cites, cited, descending = false, limit = null, cursor = null } = options;
+export function toSelection(document: AnyDocument, options: Partial<OrderedSelectOptions>): Selection | undefined {
+  const { keys, where = {}, cites, cited, descending = false, limit = null, cursor = null, orderBy } = options;
   checkDocument(document);
   checkOptions(cites, "select by cites", { document: is.object, key: is.string, role: is.string });
   checkOptions(cited, "select by cited", { role: is.string, exists: is.boolean });
@@ -132,5 +183,6 @@ export function toSelection(document: AnyDocument, options: SelectOptions): Sele
     // Upstream's TypeScript refuses what the other servers clamp.
     limit: limit === null ? null : Math.min(limit, MAX_PAGE),
     cursor,
+    orderBy,
   };
 }

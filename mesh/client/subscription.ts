@@ -11,6 +11,20 @@ import { type Gap, LinkSubscription, type SubscriptionSource } from "./link_subs
 
 /** Options of `Client.subscribe`. `timeoutMs` bounds the silence before a snapshot has come whole, and `signal` ends it. */
 export interface SubscribeOptions extends RecordFilter, RequestOptions {
+  /** Follows only the first `limit` records in the order of this index. Those with the same value go by key. */
+  readonly orderBy?: string;
+  /**
+   * With `orderBy`, puts the greatest value first.
+   *
+   * @default {false}
+   */
+  readonly descending?: boolean;
+  /**
+   * With `orderBy`, how many records to follow, up to 200.
+   *
+   * @default {200}
+   */
+  readonly limit?: number;
   /**
    * How much may arrive unread before it is dropped in favour of a new snapshot.
    *
@@ -64,6 +78,8 @@ export interface Subscription<T> extends AsyncIterableIterator<SubscriptionEvent
 export interface RecordReader<T> {
   read(record: RawDocumentRecord): DocumentRecord<T>;
   forget(key: string): void;
+  /** Set for an ordered subscription. */
+  sort?(records: Iterable<DocumentRecord<T>>): DocumentRecord<T>[];
 }
 
 /** A snapshot that never arrives whole, such as one over `maxFrameBytes`, is not asked for without end. */

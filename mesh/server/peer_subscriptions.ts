@@ -1,21 +1,23 @@
 import type { SelectionSubscribeMessage, SubscribeMessage } from "../../contracts/messages/subscription.ts";
 import { MAX_PAGE } from "../../contracts/messages/selection.ts";
 import { invalidField, Refused } from "../../error/refused.ts";
-import type { Filter } from "./outgoing_change.ts";
 import { emptyResponse, type ReadContext } from "./reads.ts";
-import { emptyPage, selectPage } from "./selection_page.ts";
+import { selectPage, wholePage } from "./selection_page.ts";
 import { compileLiveSelection, type Query, sizeOfTexts } from "./selection_query.ts";
 import { sendBounded, startSnapshot } from "./snapshot_sender.ts";
 import { countRecords, type Section } from "./snapshot_source.ts";
 import { ServerSubscription } from "./subscription.ts";
+import { TopSubscription } from "./selection_top.ts";
 
 const MAX_ID_LENGTH = 1024;
 /** How many keys one connection's filters may name, each counted by its size. */
 const MAX_FILTER_BYTES = 16 * 2 ** 20;
 
+type Subscription = ServerSubscription | TopSubscription;
+
 /** One connection's subscriptions, by id. */
 export class PeerSubscriptions {
-  readonly #byId = new Map<string, { readonly subscription: ServerSubscription; readonly filterBytes: number }>();
+  readonly #byId = new Map<string, { readonly subscription: Subscription; readonly filterBytes: number }>();
   #filterBytes = 0;
   /** The size of the changes that wait for a hook or for room in the connection's queue. */
   backlogBytes = 0;
@@ -30,18 +32,23 @@ export class PeerSubscriptions {
     const id = request.subscriptionId.trim() ? request.subscriptionId : messageId;
     this.end(id);
     const query = "selection" in request ? compileLiveSelection(request.selection, state.names) : undefined;
+    if (query) await state.index.prepare(query);
+    if (query?.order) {
+      const top = this.#admit(id, messageId, query.sizeInBytes, () => new TopSubscription(this, id, messageId, query));
+      return await top.begin(includeSnapshot);
+    }
     const { schemaIds, recordKeys } = request as SubscribeMessage;
     const documents = query?.documents ?? state.names.among(schemaIds);
     const keys = query ? query.keys : recordKeys && new Set(recordKeys);
     const identity = keys
       ? undefined
       : JSON.stringify([documents.map(({ schemaId }) => schemaId), query?.selection.fields]);
+    const capture = (): Section[] => query?.test ? this.#matching(query) : state.snapshots.capture(documents, keys);
     const subscription = this.#admit(
       id,
       messageId,
-      { documents, keys, test: query?.test, identity },
       query?.sizeInBytes ?? sizeOfTexts(recordKeys),
-      () => query?.test ? this.#matching(query) : state.snapshots.capture(documents, keys),
+      () => new ServerSubscription(this, id, messageId, { documents, keys, test: query?.test, identity }, capture),
     );
     const mayLoad = includeSnapshot && sender.readsParts &&
       (!query || (query.selection.limit === null && query.selection.projection === "document"));
@@ -52,7 +59,7 @@ export class PeerSubscriptions {
         return await subscription.load(sections);
       }
       const [page, readable] = await Promise.all([
-        query && (includeSnapshot ? selectPage(context, messageId, query) : emptyPage(context, messageId, query)),
+        query && (includeSnapshot ? selectPage(context, messageId, query) : wholePage(context, messageId, query)),
         subscription.delivered.admit(sections),
       ]);
       if (page) sender.sendFrame(page);
@@ -87,7 +94,7 @@ export class PeerSubscriptions {
   }
 
   /** Ends a subscription, or the one with this id if there is one. */
-  end(which: ServerSubscription | string): void {
+  end(which: Subscription | string): void {
     const entry = this.#byId.get(typeof which === "string" ? which : which.id);
     if (!entry || (typeof which !== "string" && which !== entry.subscription)) return;
     entry.subscription.end();
@@ -112,13 +119,7 @@ export class PeerSubscriptions {
     this.context.sender.count(bytes);
   }
 
-  #admit(
-    id: string,
-    messageId: string,
-    filter: Filter,
-    filterBytes: number,
-    capture: () => Section[],
-  ): ServerSubscription {
+  #admit<Made extends Subscription>(id: string, messageId: string, filterBytes: number, create: () => Made): Made {
     const { maxSubscriptions } = this.context.state.settings;
     if (id.trim() === "" || id.length > MAX_ID_LENGTH || messageId.length > MAX_ID_LENGTH) {
       throw invalidField("subscriptionId", `A subscription needs an id of 1 to ${MAX_ID_LENGTH} characters`);
@@ -135,7 +136,7 @@ export class PeerSubscriptions {
         "limit_reached",
       );
     }
-    const subscription = new ServerSubscription(this, id, messageId, filter, capture);
+    const subscription = create();
     this.#byId.set(id, { subscription, filterBytes });
     this.#countFilter(filterBytes);
     return subscription;

@@ -3,7 +3,7 @@
 import type { AnyDocument } from "../../cache/document.ts";
 import type { SnapshotRequestMessage } from "../../contracts/messages/documents.ts";
 import type { ShardLogEntry, ShardLogRequestMessage, ShardLogResponseMessage } from "../../contracts/messages/shard.ts";
-import { toWire } from "../wire_documents.ts";
+import { refuseVariant, toWire } from "../wire_documents.ts";
 import { DeliveredKeys, MAX_AMENDMENTS, MissedChanges, readableAmong } from "./peer_copy.ts";
 import type { PeerSender } from "./peer_sender.ts";
 import { notAllowed, type ReadAccess } from "./read_access.ts";
@@ -92,7 +92,7 @@ async function answerEachKey(
 ): Promise<void> {
   const { access, bounds, sender } = context;
   const { messageId } = empty;
-  const mayBeRefused = !access.seesAll ||
+  const mayBeRefused = !access.seesAll || context.state.stored.table.variantKeys.size > 0 ||
     sections.some(({ document, records }) => !records.every((each) => bounds.surelyFits(document, each)));
   if (mayBeRefused) {
     const outcomes = await Promise.allSettled(keys.map(async (key) => {
@@ -102,6 +102,7 @@ async function answerEachKey(
       }));
       const readable = await readableUnder(access, key, under);
       for (const { document, records } of readable) {
+        records.forEach(refuseVariant);
         for (const record of records) checkSize(context, empty, { count: 1, bytes: wireBytes(document, record) });
       }
       return readable;

@@ -7,6 +7,7 @@ import { cursorInvalid } from "../../error/refusals.ts";
 import type { ReadAccess } from "./read_access.ts";
 import { Refused } from "../../error/refused.ts";
 import type { Place } from "../../cache/row.ts";
+import type { Query } from "./selection_query.ts";
 
 /** Where a page ended, and what its first page saw. */
 export interface Cursor {
@@ -27,9 +28,12 @@ export class Cursors {
   readonly #secret = crypto.randomUUID();
 
   /** The text of a cursor into a selection. */
-  write(selection: Selection, cursor: Cursor): string {
+  write({ selection, order: column }: Query, cursor: Cursor): string {
     const { order, schemaId, key } = cursor.after;
-    const body = Buffer.from(JSON.stringify({ ...cursor, after: { order, schemaId, key } })).toString("base64url");
+    const cells = column && { [column.position]: cursor.after.cells[column.position] };
+    const body = Buffer.from(JSON.stringify({ ...cursor, after: { order, schemaId, key, cells } })).toString(
+      "base64url",
+    );
     return `${body}.${this.#digest(selection, body)}`;
   }
 

@@ -9,6 +9,7 @@ import type { RowChange, StoredView } from "../../cache/stored_view.ts";
 import { RecentList } from "./recent_list.ts";
 import type { Condition, Query } from "./selection_query.ts";
 import { sizeOf } from "./shard_log.ts";
+import type { TypeIndex } from "../../cache/type_index.ts";
 
 /** The rows of a list from one rank up to another. It holds until the next commit. */
 export interface Span {
@@ -20,8 +21,10 @@ export interface Span {
 /** Past this many, a role's suspects are dropped, and all its keys are looked at when it is next asked about. */
 const MAX_SUSPECTS = 65_536;
 
-/** All of a list. */
-export function spanOf(list: SortedList<Row>): Span {
+/** More keys or values than this are not looked up one by one, since a pass through all the rows costs no more. */
+const MAX_LISTED = 2048;
+
+function spanOf(list: SortedList<Row>): Span {
   return { list, start: 0, end: list.size };
 }
 
@@ -30,16 +33,19 @@ export function countRows(spans: readonly Span[]): number {
   return spans.reduce((count, { start, end }) => count + end - start, 0);
 }
 
-/** The rows that some spans hold. */
-export function rowsIn(spans: readonly Span[]): Row[] {
+function rowsIn(spans: readonly Span[]): Row[] {
   const parts = spans.map(({ list, start, end }) => list.slice(start, end));
-  return parts.length === 1 ? parts[0] : parts.flat();
+  return parts.length === 1 ? parts[0] : ([] as Row[]).concat(...parts);
 }
 
 function spanOfRows(rows: Iterable<Row>): Span {
   const list = new SortedList<Row>(byWrite);
   for (const row of [...new Set(rows)].sort(byWrite)) list.add(row);
   return spanOf(list);
+}
+
+function isLookedUp({ values }: Condition): boolean {
+  return (values?.size ?? 0) <= MAX_LISTED;
 }
 
 /** Whether a role may point at a record of this type. */
@@ -77,6 +83,11 @@ export class SelectionIndex {
     }
   }
 
+  /** Whether a row had been written by a moment. */
+  wasThere(row: Row, moment: number): boolean {
+    return moment === this.now || row.order <= moment;
+  }
+
   /** The rows that were live at a past moment and are not now, or undefined if that has been forgotten. */
   replacedSince(moment: number): Row[] | undefined {
     const replaced = this.#replaced.from(this.#replaced.end - (this.now - moment));
@@ -94,31 +105,66 @@ export class SelectionIndex {
     return strays.length > 0;
   }
 
-  /** The fewest rows of a type that hold all its matches. With one condition or none, they hold nothing else. */
-  candidates({ keys, cites, conditions }: Query, document: AnyDocument): Span[] {
+  /**
+   * Builds in slices the indexes that a query reads, and waits until they have taken in every commit. Without it the
+   * query gets the same answer, but may hold the event loop meanwhile.
+   */
+  prepare({ documents, conditions, order, cites, cited }: Query): Promise<unknown> | undefined {
+    const { stored } = this;
+    const indexes = new Set<TypeIndex>();
+    const planned = (document: AnyDocument): TypeIndex => (indexes.add(stored.index(document)), stored.index(document));
+    for (const document of documents) {
+      this.#selected.add(document);
+      planned(document).planSorted(order);
+      for (const { column, values } of conditions.get(document)!) {
+        if (!values) planned(document).planSorted(column);
+        else if (values.size <= MAX_LISTED) planned(document).planPostings(column, true);
+      }
+    }
+    for (const role of [...cites?.roles ?? [], ...cited?.roles ?? []]) planned(role.document).planPostings(role, true);
+    const working = [...indexes].flatMap((index) => index.ready() ?? []);
+    return working.length > 0 ? Promise.all(working) : undefined;
+  }
+
+  /** The fewest rows of a type that hold all its matches. */
+  candidates(query: Query, document: AnyDocument): Span[] {
+    const { keys, cites, conditions } = query;
     this.stored.closed.throwIfAborted();
     const index = this.stored.index(document);
-    this.#selected.add(document);
-    const offers = conditions.get(document)!.map((condition) => this.#passing(condition));
-    if (keys) offers.push([spanOfRows(keys.values().map((key) => index.find(key)!).filter(Boolean))]);
+    const offers = conditions.get(document)!.filter(isLookedUp).map((condition) => this.#passing(condition));
+    if (keys && keys.size <= MAX_LISTED) {
+      offers.push([spanOfRows(keys.values().map((key) => index.find(key)!).filter(Boolean))]);
+    }
     if (cites) {
       const roles = cites.roles.filter((role) => role.document === document);
-      offers.push([spanOfRows(roles.flatMap((role) => index.postings(role, true).get(cites.key)))]);
+      const lists = roles.flatMap((role) => index.postings(role, true).list(cites.key) ?? []);
+      offers.push(lists.length > 1 ? [spanOfRows(rowsIn(lists.map(spanOf)))] : lists.map(spanOf));
     }
-    return offers.sort((a, b) => countRows(a) - countRows(b))[0] ?? [spanOf(index.sorted())];
+    return offers.sort((a, b) => countRows(a) - countRows(b))[0] ?? [this.inOrder(query, document)];
+  }
+
+  /** Rows that hold all the matches of a type, in the order that the query follows or reverses. */
+  inOrder({ order, conditions }: Query, document: AnyDocument): Span {
+    const range = conditions.get(document)!.find(({ column, values }) => column === order && !values);
+    return range ? this.#passing(range)[0] : spanOf(this.stored.index(document).sorted(order));
+  }
+
+  /** The candidates of every type, in a list that later commits leave as it is. */
+  allCandidates(query: Query): Row[] {
+    return rowsIn(query.documents.flatMap((document) => this.candidates(query, document)));
   }
 
   /** The rows whose types, keys and values match, in no order. References are not looked at. */
   matching(query: Query): Row[] {
-    return rowsIn(query.documents.flatMap((document) => this.candidates(query, document))).filter(query.matches);
+    return this.allCandidates(query).filter(query.matches);
   }
 
-  /** How many those are. Under one condition or none, it looks at no row. */
-  count(query: Query): number {
-    const isSimple = query.conditions.values().every(({ length }) => length + Number(query.keys !== undefined) <= 1);
-    return isSimple
-      ? countRows(query.documents.flatMap((document) => this.candidates(query, document)))
-      : this.matching(query).length;
+  /** How many those are, if that can be told without looking at a row: under one condition or none. */
+  count(query: Query): number | undefined {
+    const { keys, conditions, documents } = query;
+    const isExact = (keys?.size ?? 0) <= MAX_LISTED &&
+      conditions.values().every((own) => own.length + Number(keys !== undefined) <= 1 && own.every(isLookedUp));
+    return isExact ? countRows(documents.flatMap((document) => this.candidates(query, document))) : undefined;
   }
 
   #passing({ column, values, isBelow, isAbove }: Condition): Span[] {

@@ -10,7 +10,7 @@ import type { ReadContext } from "./reads.ts";
 import type { Shard } from "./shards.ts";
 import { toWire } from "../wire_documents.ts";
 import type { Row } from "../../cache/row.ts";
-import { FirstRows } from "./selection_first_rows.ts";
+import { FirstRows, readableAfter, readableRows } from "./selection_first_rows.ts";
 
 /** A page, with one more row if there is another page. */
 interface Found {
@@ -20,61 +20,79 @@ interface Found {
   readonly links?: ReadonlyMap<Row, LinkedRow>;
 }
 
-function stale({ state }: ReadContext, { asOf, shard }: Cursor): Refused {
-  const details = { asOf: BigInt(asOf), current: BigInt(state.shards.all[shard].log.latest) };
+/** What a place in a list of rows costs. */
+const BYTES_PER_LISTED = 16;
+
+function stale({ state: { shards } }: ReadContext, { asOf, shard }: Start): Refused {
+  const details = { asOf: BigInt(asOf), current: BigInt(shards.all[shard].log.latest) };
   return new Refused("The cursor is too old: start the selection again", cursorStale(details));
 }
 
-/** A later page. The cursor has counted the matches, so only those near it are looked at. */
-async function findAfter(context: ReadContext, query: Query, cursor: Cursor, asked?: Shard): Promise<Found> {
-  const { state: { index, shards }, access } = context;
-  const { moment, matched } = cursor;
-  const isMatch = (row: Row): boolean =>
-    row.order <= moment && query.matches(row) &&
-    (!asked || shards.owner(row.document, row.key) === asked);
-  const rows: Row[] = [];
-  for (let after = cursor.after; rows.length <= query.limit;) {
-    const replaced = index.replacedSince(moment);
-    if (!replaced) throw stale(context, cursor);
-    const next = new FirstRows(query, after, isMatch).add(replaced).search(index).rows;
-    rows.push(...access.seesAll ? next : await access.filter(next));
-    if (next.length <= query.limit) break;
-    after = next.at(-1)!;
-  }
-  return { rows, matched, shard: shards.all[cursor.shard] };
+/** Where a page begins: at a cursor, or before the first record of this moment. */
+type Start = Omit<Cursor, "after" | "action"> & Partial<Pick<Cursor, "after">>;
+
+/** A page whose matches need no counting, so that only those near its start are looked at. */
+async function findNear(context: ReadContext, query: Query, start: Start, asked?: Shard): Promise<Found> {
+  const { shards } = context.state;
+  const { moment, after, matched } = start;
+  const isOwned = asked && ((row: Row): boolean => shards.owner(row.document, row.key) === asked);
+  const rows = await readableAfter(context, query, { moment, after, count: query.limit + 1 }, isOwned);
+  if (!rows) throw stale(context, start);
+  return { rows, matched, shard: shards.all[start.shard] };
 }
 
-/** A page, by looking at each match. All that it reads of the index is read before any hook is awaited. */
+/** A page, by looking at each candidate in steps. All that it reads of the index is read before it first waits. */
 async function findAmongAll(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor): Promise<Found> {
-  const { state: { index, shards }, access } = context;
+  const { state: { index, shards }, access, share, sender } = context;
   // Replaced rows are kept, but not what pointed at them.
   if (cursor && cursor.moment !== index.now) throw stale(context, cursor);
   const sole = shards.soleOwner(query.documents);
-  let rows = index.matching(query);
-  if (asked) rows = rows.filter(({ document, key }) => shards.owner(document, key) === asked);
-  let linked = (query.cites || query.cited) && linkRows(index, query, rows);
-  if (!access.seesAll) {
-    rows = await access.filter(rows);
-    const readable = new Set(rows);
-    linked &&= linked.filter(({ row }) => readable.has(row));
-    if (linked) await hideEdges(access, linked);
+  const [first, owners] = [
+    new FirstRows(query, query.limit + 1, cursor?.after, () => true),
+    new Set<Shard | undefined>(),
+  ];
+  const isMatch = (row: Row): boolean =>
+    query.matches(row) && (!asked || shards.owner(row.document, row.key) === asked);
+  const links = (query.cites || query.cited) && new Map<Row, LinkedRow>();
+  let [rows, matched] = [index.allCandidates(query), 0];
+  const bytes = BYTES_PER_LISTED * rows.length;
+  sender.count(bytes);
+  try {
+    if (links) {
+      const linked = await linkRows(context, query, rows.filter(isMatch));
+      if (!access.seesAll) await hideEdges(context, linked);
+      await share.inSteps(
+        linked,
+        (some) => some.forEach((each) => hasWantedEdges(query, each) && links.set(each.row, each)),
+      );
+      rows = [...links.keys()];
+    }
+    await share.inSteps(rows, async (some) => {
+      const found = access.seesAll ? some.filter(isMatch) : await readableRows(context, some.filter(isMatch));
+      first.add(found);
+      matched += found.length;
+      if (!sole) { for (const { document, key } of found) owners.add(shards.owner(document, key)); }
+    });
+  } finally {
+    sender.count(-bytes);
   }
-  const links = linked && new Map(linked.filter((each) => hasWantedEdges(query, each)).map((each) => [each.row, each]));
-  if (links) rows = [...links.keys()];
-  const owners = new Set(sole ? [] : rows.map(({ document, key }) => shards.owner(document, key)));
   if (owners.size > 1) throw invalidSelection("asOf", null, "The matches are in several shards, so name one");
-  const shard = asked ?? sole ?? [...owners][0] ?? shards.all[0];
-  const page = new FirstRows(query, cursor?.after).add(rows).rows;
-  return { rows: page, matched: rows.length, shard, links };
+  return { rows: first.rows, matched, shard: asked ?? sole ?? [...owners][0] ?? shards.all[0], links };
 }
 
 function find(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor): Found | Promise<Found> {
   if (query.cites || query.cited) return findAmongAll(context, query, asked, cursor);
-  if (cursor) return findAfter(context, query, cursor, asked);
+  if (cursor) return findNear(context, query, cursor, asked);
   const { state: { index, shards }, access } = context;
-  const shard = shards.soleOwner(query.documents);
-  if (!access.seesAll || !shard || (asked ?? shard) !== shard) return findAmongAll(context, query, asked);
-  return { rows: new FirstRows(query).search(index).rows, matched: index.count(query), shard };
+  const sole = shards.soleOwner(query.documents);
+  if (query.order) {
+    const shard = asked ?? sole ?? shards.all[0];
+    const start = { moment: index.now, matched: 0, asOf: shard.log.latest, shard: shards.all.indexOf(shard) };
+    return findNear(context, query, start, asked);
+  }
+  const matched = access.seesAll && sole && (asked ?? sole) === sole ? index.count(query) : undefined;
+  if (matched === undefined) return findAmongAll(context, query, asked);
+  return { rows: new FirstRows(query, query.limit + 1).search(index).rows, matched, shard: sole! };
 }
 
 function respond(
@@ -89,7 +107,7 @@ function respond(
   return {
     schemaVersion: "cultnet.snapshot_response_raw.v1",
     messageId,
-    matched: 0,
+    matched: rows.length,
     asOf,
     next: null,
     headers: withPayloads ? null : records,
@@ -98,16 +116,25 @@ function respond(
     shardId: descriptor.shardId,
     shardEpoch: descriptor.epoch,
     shardLogSequence: asOf,
+    orderBy: query.selection.orderBy,
   };
 }
 
-/** The encoded answer to a subscription that wants no snapshot. */
-export function emptyPage({ state: { shards }, bounds }: ReadContext, messageId: string, query: Query): Uint8Array {
+/** The encoded answer to a subscription, with all the rows that it begins with. */
+export function wholePage(
+  { state: { shards }, bounds }: ReadContext,
+  messageId: string,
+  query: Query,
+  rows: readonly Row[] = [],
+): Uint8Array {
   const shard = shards.soleOwner(query.documents) ?? shards.all[0];
-  return bounds.encode(respond(messageId, query, shard, shard.log.latest, []));
+  return bounds.encode(respond(messageId, query, shard, shard.log.latest, rows));
 }
 
-/** The encoded page. It holds fewer rows than the limit if they are too large for one answer. */
+/**
+ * The encoded page, as of the call. It holds fewer rows than the limit if they are too large for one answer. An ordered
+ * one does not count the matches, which would cost a look at each, and gives its own size as `matched`.
+ */
 export async function selectPage(
   context: ReadContext,
   messageId: string,
@@ -129,14 +156,16 @@ export async function selectPage(
   const next = { moment, after: rows.at(-1)!, matched, asOf, shard, action: access.action };
   return bounds.encode({
     ...respond(messageId, query, owner, asOf, rows),
-    matched,
-    next: rows.length < found.length ? cursors.write(selection, next) : null,
+    matched: query.order ? rows.length : matched,
+    next: rows.length < found.length ? cursors.write(query, next) : null,
     edges: links ? wireEdges(rows.map((row) => links.get(row)!), withPayloads) : null,
   });
 }
 
 /** Answers a selection request. */
 export function answerSelection(context: ReadContext, request: SelectionRequestMessage): Promise<Uint8Array> {
-  const { names, shards } = context.state;
-  return selectPage(context, request.messageId, compileSelection(request.selection, names), shards.askedFor(request));
+  const { state: { names, shards, index }, share } = context;
+  const [query, asked] = [compileSelection(request.selection, names), shards.askedFor(request)];
+  const answer = (): Promise<Uint8Array> => selectPage(context, request.messageId, query, asked);
+  return index.prepare(query)?.then(() => share.step(answer)) ?? answer();
 }

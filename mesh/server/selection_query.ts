@@ -15,7 +15,7 @@ import { Refused } from "../../error/refused.ts";
 import type { DocumentNames } from "../wire_documents.ts";
 import { columnsOf, type Role, type ValueColumn } from "../../cache/columns.ts";
 import { compareNumeric, type IndexKey, numericKey } from "../../cache/index_values.ts";
-import type { Row } from "../../cache/row.ts";
+import { byValue, byWrite, type Row } from "../../cache/row.ts";
 
 /** All that a selection asks of one index. */
 export interface Condition {
@@ -30,6 +30,12 @@ export interface Condition {
 export interface Query {
   readonly selection: Selection;
   readonly limit: number;
+  /** The index that it is ordered by, if any. Its type is then the only one of `documents`. */
+  readonly order: ValueColumn | undefined;
+  /** The order that it follows or reverses. */
+  readonly ascending: typeof byWrite;
+  /** The order of its records. */
+  readonly compare: typeof byWrite;
   /** The types that pass `schemas` and have every index that is tested. */
   readonly documents: readonly AnyDocument[];
   readonly keys: ReadonlySet<string> | undefined;
@@ -136,6 +142,12 @@ function compileCites({ target: { schemaId, recordKey }, role }: CitesPredicate,
   return { roles: declaredRoles(names, role, "cites.role"), targets, key: recordKey };
 }
 
+function orderColumn(alias: string, reachable: readonly AnyDocument[]): ValueColumn {
+  const [column, other] = reachable.flatMap((document) => columnsOf(document).indexes.get(alias) ?? []);
+  if (column && !other) return column;
+  throw invalidSelection("orderBy", alias, `${column ? "More than one" : "No"} selected schema has this index`);
+}
+
 /** Throws `Refused`, naming the first field that is wrong. */
 export function compileSelection(selection: Selection, names: DocumentNames): Query {
   const { schemas, projection, cites, cited } = selection;
@@ -155,7 +167,12 @@ export function compileSelection(selection: Selection, names: DocumentNames): Qu
   const reachable = names.among(schemas);
   fields.forEach((predicate, index) => checkPredicate(predicate, `fields[${index}]`, reachable));
 
-  const byAlias = [...Map.groupBy(fields, ({ index }) => index)];
+  const order = selection.orderBy === undefined ? undefined : orderColumn(selection.orderBy, reachable);
+  const ascending = order ? byValue(order) : byWrite;
+  const grouped = Map.groupBy(fields, ({ index }) => index);
+  // A record with no value in that index has no place in the order, and so does not match.
+  if (order) grouped.getOrInsert(order.alias, []);
+  const byAlias = [...grouped];
   const conditions = new Map<AnyDocument, Condition[]>();
   for (const document of reachable) {
     const { indexes } = columnsOf(document);
@@ -170,6 +187,9 @@ export function compileSelection(selection: Selection, names: DocumentNames): Qu
   return {
     selection,
     limit: Math.min(Math.max(selection.limit ?? MAX_PAGE, 1), MAX_PAGE),
+    order,
+    ascending,
+    compare: selection.descending ? (a, b) => ascending(b, a) : ascending,
     documents: [...conditions.keys()],
     keys,
     conditions,

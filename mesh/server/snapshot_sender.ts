@@ -3,7 +3,7 @@
 import type { RawRecord } from "../../cache/document.ts";
 import { encodeCultNetMessage } from "../../contracts/message.ts";
 import { RawDocument, type SnapshotResponseMessage } from "../../contracts/messages/documents.ts";
-import { toWire } from "../wire_documents.ts";
+import { refuseVariant, toWire } from "../wire_documents.ts";
 import { UNWANTED } from "./peer_sender.ts";
 import type { ReadContext } from "./reads.ts";
 import { countRecords, measure, type Section, type WireSize } from "./snapshot_source.ts";
@@ -76,6 +76,7 @@ export async function sendParts(
       let bytes = 0;
       const fits = (size: number): boolean => (bytes += size) === size || bytes <= maxBytes;
       for (; recordsSent < records.length; recordsSent++) {
+        refuseVariant(records[recordsSent]);
         const { key, storedAt, payload } = records[recordsSent];
         if (!fits(HEADER_BYTES + 3 * key.length + payload.length)) break;
         keys.push(key);

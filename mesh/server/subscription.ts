@@ -9,6 +9,7 @@ import type { PeerSubscriptions } from "./peer_subscriptions.ts";
 import { emptyResponse } from "./reads.ts";
 import { PART_BYTES, sendParts, sendSmall } from "./snapshot_sender.ts";
 import type { Section } from "./snapshot_source.ts";
+import { namingSubscription } from "../wire_documents.ts";
 
 /** A wish of the host's to have every record judged again. */
 interface Review {
@@ -45,7 +46,7 @@ export class ServerSubscription implements Subscriber {
       await answer();
     } catch (error) {
       this.owner.end(this);
-      throw error;
+      throw namingSubscription(error, this.id);
     }
     if (this.#is("overtaken")) this.#fallBehind();
     else if (!this.#is("ended")) this.sending = this.#send();
@@ -152,7 +153,7 @@ export class ServerSubscription implements Subscriber {
   fail(reason: unknown): void {
     if (this.#is("ended")) return;
     this.owner.end(this);
-    this.owner.context.sender.refuse(reason, this.messageId);
+    this.owner.context.sender.refuse(namingSubscription(reason, this.id), this.messageId);
   }
 
   async #send(): Promise<void> {
