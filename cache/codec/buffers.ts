@@ -45,36 +45,54 @@ export function writeUtf8(bytes: Uint8Array, start: number, room: number, text: 
   return encoder.encodeInto(text, rangeOf(bytes, start, start + room)).written;
 }
 
+/**
+ * A buffer of its own costs Deno more than encoding a record does, so small results are cut from a shared one. That
+ * comes from `Buffer`'s pool, which cannot be transferred: a transfer would empty every other result.
+ */
+class Slab {
+  #buffer: ArrayBufferLike = new ArrayBuffer(0);
+  #used = 0;
+  #end = -1;
+
+  constructor(readonly size: number) {}
+
+  take(length: number): Uint8Array {
+    if (this.#used + length > this.#end) this.#renew();
+    const start = this.#used;
+    this.#used = start + length + 7 & ~7;
+    return new Uint8Array(this.#buffer, start, length);
+  }
+
+  /** `Buffer` gives out less than half a pool at a time. Two such requests use up a new pool, and leave it to us. */
+  #renew(): void {
+    const { poolSize } = Buffer;
+    Buffer.poolSize = this.size;
+    const half = this.size / 2 - 1;
+    let first = Buffer.allocUnsafe(half), second = Buffer.allocUnsafe(half);
+    // The first may have been the rest of an older pool.
+    if (first.buffer !== second.buffer) [first, second] = [second, Buffer.allocUnsafe(half)];
+    Buffer.poolSize = poolSize;
+    this.#buffer = second.buffer;
+    this.#used = (first.buffer === second.buffer ? first : second).byteOffset;
+    this.#end = second.byteOffset + half;
+  }
+}
+
+/** What is decoded may be kept for long, and so may anything tiny, so neither holds on to a large slab. */
+const [smallSlab, largeSlab] = [new Slab(8 << 10), new Slab(64 << 10)];
+
+function allocate(length: number, isEncoded: boolean): Uint8Array {
+  if (!ON_DENO) return new Uint8Array(length);
+  const slab = isEncoded && length >= 256 ? largeSlab : smallSlab;
+  return length < slab.size / 4 ? slab.take(length) : new Uint8Array(Buffer.allocUnsafeSlow(length).buffer, 0, length);
+}
+
 /** Copies a range into memory that is never written again. */
-export function copyOut(source: Uint8Array, start: number, end: number): Uint8Array {
+export function copyOut(source: Uint8Array, start: number, end: number, isEncoded = false): Uint8Array {
   const length = end - start;
-  const result = ON_DENO ? allocatePooled(length) : new Uint8Array(length);
+  const result = allocate(length, isEncoded);
   if (length <= LOOP_COPY_BYTES) { for (let i = 0; i < length; i++) result[i] = source[start + i]; }
   else if (ON_BUN) copy.call(source, result, 0, start, end);
   else result.set(rangeOf(source, start, end));
   return result;
-}
-
-/** The most that `Buffer` cuts from its 8 KiB pool. */
-const PIECE_BYTES = 4095;
-let pool: ArrayBufferLike = new ArrayBuffer(0);
-let poolUsed = 0;
-let poolEnd = -1;
-
-/**
- * A buffer of its own costs Deno more than encoding a record does, so small results are cut from `Buffer`'s pool, which
- * cannot be transferred. It is taken in pieces, since asking for each result would cost as much as a small message.
- */
-function allocatePooled(length: number): Uint8Array {
-  if (poolUsed + length > poolEnd) {
-    const alone = length > PIECE_BYTES / 4;
-    const { buffer, byteOffset } = Buffer.allocUnsafe(alone ? length : PIECE_BYTES);
-    if (alone) return new Uint8Array(buffer, byteOffset, length);
-    pool = buffer;
-    poolUsed = byteOffset;
-    poolEnd = byteOffset + PIECE_BYTES;
-  }
-  const start = poolUsed;
-  poolUsed = start + length + 7 & ~7;
-  return new Uint8Array(pool, start, length);
 }

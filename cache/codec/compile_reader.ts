@@ -13,8 +13,10 @@ import { readGuid } from "./guid.ts";
 import { rememberReadOnly } from "./read_only.ts";
 import { type Read, type Reader, readWhole } from "./reader.ts";
 import {
+  floatBits,
   type IntegerShape,
   isPlainKey,
+  isVector,
   type KeyedShape,
   keyShape,
   type Member,
@@ -110,8 +112,6 @@ const LEAVES: Partial<Record<Shape["kind"], Read>> = {
 
 const ARM_KEY: IntegerShape = { kind: "integer", name: "an arm key (int32)", min: -(2 ** 31), max: 2 ** 31 - 1 };
 
-const FLOAT_FORMS = new Map([["float32", { tag: 0xca, bits: 32 }], ["float64", { tag: 0xcb, bits: 64 }]]);
-
 /** Longer lists grow as they fill, so that nested false counts cannot multiply into a large allocation. */
 const PREALLOCATED_ITEMS = 1024;
 
@@ -183,21 +183,19 @@ class ReaderSource extends FunctionSource {
     const general = call(
       `${to}=${leaf ? this.constant(leaf) : this.link(shape, () => this.compile(shape))}(r,${depth})`,
     );
-    return (shape.kind === "slots" ? this.#vector(shape, to, depth) : "") + general;
+    return (isVector(shape) && !this.options.observed ? this.#vector(shape, to, depth) : "") + general;
   }
 
-  /** A record of floats alone, such as a position or a colour, has one usual layout, which needs no call. */
+  /** Reads a vector that has its usual layout. */
   #vector(shape: SlotsShape & RecordShape, to: string, depth: string): string {
     const { members, length } = shape;
-    const forms = members.map(({ shape }) => wireOf(shape) ? undefined : FLOAT_FORMS.get(shape.kind));
-    if (length >= 16 || length !== members.length || forms.includes(undefined) || this.options.observed) return "";
     let tests = `${depth}<=${MAX_DEPTH}&&b[p]===${0x90 + length}`;
     let size = 1;
-    const reads = forms.map((form, index) => {
-      const at = size;
-      size += 1 + form!.bits / 8;
-      tests += `&&b[p+${at}]===${form!.tag}`;
-      return `const x${index}=v.getFloat${form!.bits}(p+${at + 1});`;
+    const reads = members.map(({ shape }, index) => {
+      const at = size, bits = floatBits(shape)!;
+      size += 1 + bits / 8;
+      tests += `&&b[p+${at}]===${bits === 32 ? 0xca : 0xcb}`;
+      return `const x${index}=v.getFloat${bits}(p+${at + 1});`;
     });
     return `if(p+${size}<=e&&${tests}){{${reads.join("")}${this.#object(shape, "t")}}${to}=t;p+=${size}}else `;
   }

@@ -7,7 +7,9 @@ import { writeDecimal } from "./decimal.ts";
 import { FunctionSource, quote } from "./function_source.ts";
 import { writeGuid } from "./guid.ts";
 import {
+  floatBits,
   isPlainKey,
+  isVector,
   type KeyedShape,
   keyShape,
   type Member,
@@ -45,10 +47,15 @@ function inlineByte(condition: string, byte: string, otherwise: string): string 
   return `if(${condition}&&(p=w.pos)<w.limit){w.bytes[p]=${byte};w.pos=p+1}else{${otherwise}}`;
 }
 
-function inlineFloat(from: string, bits: 32 | 64, condition: string): string {
-  return `if(typeof ${from}==="number"&&${condition}&&(p=w.pos)<w.limit){
-    w.bytes[p]=${bits === 32 ? 0xca : 0xcb};w.view.setFloat${bits}(p+1,${from});w.pos=p+${1 + bits / 8}
-    }else{w.float${bits}(${from})}`;
+/** The start of an `if` that writes a header byte, if there is one, and these floats, when all are ordinary numbers. */
+function inlineFloats(floats: readonly (readonly [from: string, bits: 32 | 64])[], headerByte?: number): string {
+  let size = headerByte ? 1 : 0, tests = "", stores = headerByte ? `v.setUint8(p,${headerByte});` : "";
+  for (const [from, bits] of floats) {
+    tests += `typeof ${from}==="number"&&${bits === 32 ? `Math.abs(${from})<3.4e38` : `${from}===${from}`}&&`;
+    stores += `v.setUint8(p+${size},${bits === 32 ? 0xca : 0xcb});v.setFloat${bits}(p+${size + 1},${from});`;
+    size += 1 + bits / 8;
+  }
+  return `if(${tests}(p=w.pos)+${size}<w.limit){v=w.view;${stores}w.pos=p+${size}}else `;
 }
 
 function header(family: "array" | "map", count: string | number): string {
@@ -80,6 +87,9 @@ function checkMendedKeys(map: Map<unknown, unknown>, guids: boolean): Set<unknow
   if (mended.size < map.size) throw repeatedKey();
   return mended;
 }
+
+/** Whether the string `key`, written from `start`, took more than a byte for each character and one for its header. */
+const NOT_ASCII = "w.pos-start>key.length+1";
 
 class WriterSource extends FunctionSource {
   writer(shape: Shape): Write {
@@ -128,9 +138,8 @@ class WriterSource extends FunctionSource {
           `w.integer(${from},${this.constant(shape)})`,
         );
       case "float32":
-        return inlineFloat(from, 32, `Math.abs(${from})<3.4e38`);
       case "float64":
-        return inlineFloat(from, 64, `${from}===${from}`);
+        return `${inlineFloats([[from, floatBits(shape)!]])}{w.${shape.kind}(${from})}`;
       case "long":
         return `{w.long(${from},${this.constant(shape)})}`;
       case "string":
@@ -143,7 +152,12 @@ class WriterSource extends FunctionSource {
           `{${this.constant(writeLiteral)}(w,${from},${this.constant(shape.values)})}`;
     }
     const leaf = LEAVES[shape.kind];
-    return `{${leaf ? this.constant(leaf) : this.link(shape, () => writerFor(shape))}(w,${from},${depth})}`;
+    const general = `{${leaf ? this.constant(leaf) : this.link(shape, () => writerFor(shape))}(w,${from},${depth})}`;
+    if (!isVector(shape)) return general;
+    const loads = shape.members.map(({ name }, index) => `const z${index}=${from}[${quote(name)}];`);
+    const floats = shape.members.map((member, index) => [`z${index}`, floatBits(member.shape)!] as const);
+    return `if(typeof ${from}==="object"&&${from}!==null&&${depth}<=${MAX_DEPTH}){
+      ${loads.join("")}${inlineFloats(floats, 0x90 + shape.length)}${general}}else${general}`;
   }
 
   #require(condition: string, expected: string): string {
@@ -159,7 +173,9 @@ class WriterSource extends FunctionSource {
       `if(${test})seen??=${this.constant(checkMendedKeys)}(x,${key.kind === "guid"});`;
     let check = isPlainKey(key) ? "" : "w.checkKey(start,seen??=new Set());";
     if (key.kind === "guid") check = mended("key!==key.toLowerCase()");
-    else if (!wireOf(key) && (key.kind === "string" || key.kind === "ref")) check = mended("!key.isWellFormed()");
+    else if (!wireOf(key) && (key.kind === "string" || key.kind === "ref")) {
+      check = mended(NOT_ASCII + "&&!key.isWellFormed()");
+    }
     const loop = `for(const entry of x){const key=entry[0],y=entry[1],start=w.pos;
       if(key===null${key.kind === "ref" ? '||key===""' : ""})throw ${this.constant(misfit)}("a map key",null);
       ${this.#value(key, "key")}${check}${this.#value(value, "y")}i++}`;
@@ -187,12 +203,21 @@ class WriterSource extends FunctionSource {
   }
 
   #slots({ members, length }: SlotsShape): string {
-    const writes = members.map(({ name, key, shape }, index) => {
-      const gap = key - (index === 0 ? 0 : members[index - 1].key + 1);
-      return `${gap > 0 ? fixedBytes(new Uint8Array(gap).fill(0xc0)) : ""}
-        at=${quote(name)};${this.#value(shape, `x${index}`)}`;
-    });
-    return `${loadMembers(members)}${header("array", length)}let at;${this.withPath(writes.join(""), "at")}`;
+    let writes = "";
+    for (let index = 0; index < members.length;) {
+      const first = index, { key } = members[first];
+      const gap = key - (first === 0 ? 0 : members[first - 1].key + 1);
+      if (gap > 0) writes += fixedBytes(new Uint8Array(gap).fill(0xc0));
+      // Floats in a row share one check.
+      const floats: [string, 32 | 64][] = [];
+      for (; members[index]?.key === key + floats.length && floatBits(members[index].shape); index++) {
+        floats.push([`x${index}`, floatBits(members[index].shape)!]);
+      }
+      const each = members.slice(first, index = Math.max(index, first + 1))
+        .map(({ name, shape }, offset) => `at=${quote(name)};${this.#value(shape, `x${first + offset}`)}`);
+      writes += `${floats.length > 1 ? inlineFloats(floats) : ""}{${each.join("")}}`;
+    }
+    return `${loadMembers(members)}${header("array", length)}let at;${this.withPath(writes, "at")}`;
   }
 
   #keyed({ members }: KeyedShape): string {

@@ -180,9 +180,15 @@ export function timestampAt(
 /** Reads a timestamp extension of any of the three sizes. */
 export function readDateTime(reader: Reader): DateTime {
   const { pos: start, view, bytes } = reader;
-  const usual = bytes[start] === 0xd7 && start + 10 <= reader.end;
-  if (usual) reader.pos += 2;
-  const length = usual ? 8 : reader.extensionHeader("dateTime");
+  if (bytes[start] === 0xd7 && start + 10 <= reader.end && bytes[start + 1] === 0xff) {
+    // The usual form, whose every second is in range.
+    const first = view.getUint32(start + 2), nanoseconds = first >>> 2;
+    if (nanoseconds < 1e9 && (first & 3) === 0) {
+      reader.pos = start + 10;
+      return new DateTime(view.getUint32(start + 6), nanoseconds - nanoseconds % 100);
+    }
+  }
+  const length = reader.extensionHeader("dateTime");
   const time = view.getInt8(reader.pos - 1) === TIMESTAMP_TYPE ? timestampAt(view, reader.pos, length) : undefined;
   if (!time) throw reader.fault("type_mismatch", "dateTime", "an extension that is not a timestamp", start);
   reader.pos += length;

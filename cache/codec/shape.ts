@@ -118,6 +118,17 @@ export function resolveWire(shape: Shape): Shape {
   return shape.kind === "lazy" && !wireOf(shape) ? resolveWire(shape.resolve()) : shape;
 }
 
+/** The width of a plain float. Any other shape has none. */
+export function floatBits(shape: Shape): 32 | 64 | undefined {
+  return wireOf(shape) ? undefined : shape.kind === "float32" ? 32 : shape.kind === "float64" ? 64 : undefined;
+}
+
+/** Whether a record is a few floats alone, such as a position or a colour. Those are read and written without a call. */
+export function isVector(shape: Shape): shape is SlotsShape {
+  return shape.kind === "slots" && shape.length < 16 && shape.length === shape.members.length &&
+    shape.members.every((member) => floatBits(member.shape));
+}
+
 /** The shape of a map's keys, which are never nil. */
 export function keyShape(shape: Shape): Shape {
   return shape.kind === "nullable" && !wireOf(shape) ? keyShape(shape.item) : shape;

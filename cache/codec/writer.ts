@@ -137,9 +137,12 @@ export class Writer {
   /** Writes a 64-bit integer. */
   long(value: unknown, shape: LongShape): void {
     if (typeof value !== "bigint") throw misfit(`${shape.name} (a bigint)`, value);
-    if ((shape.signed ? BigInt.asIntN(64, value) : BigInt.asUintN(64, value)) !== value) throw outOfRange(shape.name);
-    if (value > 0xffffffffn) this.wide(value, false);
-    else if (value < -0x80000000n) this.wide(value, true);
+    if (value > 0xffffffffn) {
+      if (value > (shape.signed ? 0x7fffffffffffffffn : 0xffffffffffffffffn)) throw outOfRange(shape.name);
+      return this.wide(value, false);
+    }
+    if (value < (shape.signed ? -0x8000000000000000n : 0n)) throw outOfRange(shape.name);
+    if (value < -0x80000000n) this.wide(value, true);
     else this.safeInteger(Number(value));
   }
 
@@ -248,7 +251,7 @@ export function writeWhole<T>(name: string, write: Write<T>, value: T): Uint8Arr
   const writer = idle.pop() ?? new Writer();
   try {
     write(writer, value, 1);
-    return copyOut(writer.bytes, 0, writer.pos);
+    return copyOut(writer.bytes, 0, writer.pos, true);
   } catch (thrown) {
     throw thrown instanceof Fault ? new CodecError("encode", name, thrown.facts, thrown.path) : thrown;
   } finally {
