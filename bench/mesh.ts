@@ -7,16 +7,25 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import process from "node:process";
 import { fileURLToPath } from "node:url";
-import { type Client, connect, dial, type DocumentType, encodeCultNetMessage, type SelectOptions } from "../mod.ts";
+import {
+  type Client,
+  connect,
+  dial,
+  type DocumentType,
+  encodeCultNetMessage,
+  type RequestOptions,
+  type SelectOptions,
+} from "../mod.ts";
 import { runtimeCommand } from "../tests/support/files.ts";
 import { sink } from "./contenders.ts";
 import { dialJson } from "./mesh_json.ts";
-import { Item, Player, player, PLAYERS, RANKINGS } from "./mesh_records.ts";
-import { median } from "./timing.ts";
+import { FOLLOWED, Item, Player, player, PLAYERS, RANKINGS } from "./mesh_records.ts";
+import { median, ratioText } from "./timing.ts";
 
 const IN_FLIGHT = 256;
 const SUBSCRIBERS = 200;
 const CHANGES = 100;
+const ROUNDS = 9;
 const TRANSPORTS = ["RUDP", "TCP", "WebSocket"];
 
 /** Does some work, and says how many units it was. */
@@ -34,10 +43,10 @@ const keysOf = (type: string): string[] => players.map((_, number) => `${type}/$
 const playerKeys = keysOf("player");
 const rows: Record<string, Record<string, string>> = {};
 
-/** Each job's median rate in units per second, from rounds that take the jobs in turn, after two to warm up. */
-async function rates(jobs: Job[]): Promise<number[]> {
+/** Each job's units per second in each of the rounds, which take the jobs in turn, after two to warm up. */
+async function rates(jobs: Job[]): Promise<number[][]> {
   const samples = jobs.map((): number[] => []);
-  for (let round = -2; round < 5; round++) {
+  for (let round = -2; round < ROUNDS; round++) {
     for (const [index, job] of jobs.entries()) {
       const start = performance.now();
       let units = 0;
@@ -45,7 +54,7 @@ async function rates(jobs: Job[]): Promise<number[]> {
       if (round >= 0) samples[index].push(units / (performance.now() - start) * 1000);
     }
   }
-  return samples.map(median);
+  return samples;
 }
 
 function isWanted(name: string): boolean {
@@ -58,11 +67,11 @@ async function report(name: string, ours: Job[], besideName: string, beside: Job
   if (!isWanted(name)) return;
   const measured = await rates([...ours, ...beside]);
   const theirs = measured.slice(ours.length);
-  const figure = (rate: number): string => Number(show(rate).toPrecision(3)).toLocaleString("en");
-  const cells = TRANSPORTS.map((transport, index) => {
-    const ratio = measured[index] / (theirs[index] ?? theirs[0]);
-    return [transport, `${figure(measured[index])} (${ratio.toFixed(2)}x)`];
-  });
+  const figure = (samples: number[]): string => Number(show(median(samples)).toPrecision(3)).toLocaleString("en");
+  const cells = TRANSPORTS.map((
+    transport,
+    index,
+  ) => [transport, `${figure(measured[index])}; ${ratioText(measured[index], theirs[index] ?? theirs[0])}`]);
   rows[name] = { ...Object.fromEntries(cells), beside: `${besideName}: ${theirs.map(figure).join(" / ")}` };
 }
 
@@ -81,15 +90,25 @@ const perSecond = (rate: number): number => rate;
 const microseconds = (rate: number): number => 1e6 / rate;
 const milliseconds = (rate: number): number => 1e3 / rate;
 
-function reportGets<T>(name: string, document: DocumentType<T>, keys: string[], width: number): Promise<void> {
+function reportGets<T>(
+  name: string,
+  document: DocumentType<T>,
+  keys: string[],
+  width: number,
+  options?: RequestOptions,
+): Promise<void> {
   const count = width === 1 ? 200 : 5000;
-  const ours = clients.map((client) => calls(width, count, (number) => client.get(document, keys[number])));
+  const ours = clients.map((client) => calls(width, count, (number) => client.get(document, keys[number], options)));
   const theirs = calls(width, count, (number) => json.ask("get", keys[number]));
   return report(name, ours, "JSON", [theirs], width === 1 ? microseconds : perSecond);
 }
 
 await reportGets("get latency, µs", Player, playerKeys, 1);
 await reportGets("pipelined gets/s, 60 B", Player, playerKeys, IN_FLIGHT);
+await reportGets("pipelined gets/s, 60 B, with a signal and a timeout", Player, playerKeys, IN_FLIGHT, {
+  signal: new AbortController().signal,
+  timeoutMs: 5000,
+});
 await reportGets("pipelined gets/s, 700 B", Item, keysOf("item"), IN_FLIGHT);
 
 const putsBy = (client: Client, width: number, count: number): Job =>
@@ -133,51 +152,56 @@ for (const [name, where] of Object.entries(SELECTIONS)) {
   await report(`page of 200 in 100,000 by ${name}, µs`, many, "in 10,000", few, microseconds);
 }
 
-/** Each fan-out has subscribers only while it runs, since they all hear of every write. */
-async function fanOut(subscribe: (onChange: () => void) => Promise<() => unknown>, write: Job): Promise<number> {
+/** Subscribes a crowd, and gives the job of writing and waiting until all of them have heard. */
+async function fanOut(
+  crowd: DisposableStack,
+  subscribe: (onChange: () => void) => Promise<() => unknown>,
+  write: Job,
+): Promise<Job> {
   let left = 0;
   let delivered = Promise.withResolvers<void>();
-  const onChange = (): unknown => --left === 0 && delivered.resolve();
-  const closers: (() => unknown)[] = [];
-  while (closers.length < SUBSCRIBERS) closers.push(await subscribe(onChange));
-  const [rate] = await rates([async () => {
+  for (let count = 0; count < SUBSCRIBERS; count++) {
+    crowd.defer(await subscribe(() => --left === 0 && delivered.resolve()));
+  }
+  return async () => {
     left = SUBSCRIBERS * CHANGES;
     delivered = Promise.withResolvers();
     await Promise.all([write(), delivered.promise]);
     return SUBSCRIBERS * CHANGES;
-  }]);
-  await Promise.all(closers.map((close) => close()));
-  return rate;
+  };
 }
 
-for (
-  const [name, width] of [["fan-out to 200, changes/s, burst of writes", CHANGES], [
-    "fan-out to 200, changes/s, one write at a time",
-    1,
-  ]] as const
-) {
+for (const [how, width] of [["burst of writes", CHANGES], ["one write at a time", 1]] as const) {
+  const name = `fan-out to 200, changes/s, ${how}`;
   if (!isWanted(name)) continue;
-  const plain = await fanOut(async (onChange) => {
+  using crowd = new DisposableStack();
+  const plain = await fanOut(crowd, async (onChange) => {
     const subscriber = await dialJson(urls.json, onChange);
     await subscriber.ask("subscribe", "");
     return subscriber.close;
   }, jsonPuts(width, CHANGES));
-  rows[name] = {};
+  const ours: Job[] = [];
   for (const [index, url] of urls.mesh.entries()) {
-    const rate = await fanOut(async (onChange) => {
-      const subscriber = await dial(url);
-      const changes = subscriber.subscribe(Player);
-      await changes.next();
-      void (async () => {
-        for await (const change of changes) sink.last = change, onChange();
-      })();
-      return () => subscriber.close();
-    }, putsBy(clients[index], width, CHANGES));
-    rows[name][TRANSPORTS[index]] = `${Number(rate.toPrecision(3)).toLocaleString("en")} (${
-      (rate / plain).toFixed(2)
-    }x)`;
+    // Each transport's crowd follows a type of its own, so that the others do not hear of its writes.
+    const document = FOLLOWED[index];
+    const write = calls(
+      width,
+      CHANGES,
+      (number) => clients[index].put(document, `${index}/${number}`, players[number]),
+    );
+    ours.push(
+      await fanOut(crowd, async (onChange) => {
+        const subscriber = await dial(url);
+        const changes = subscriber.subscribe(document);
+        await changes.next();
+        void (async () => {
+          for await (const change of changes) sink.last = change, onChange();
+        })();
+        return () => subscriber.close();
+      }, write),
+    );
   }
-  rows[name].beside = `JSON: ${Number(plain.toPrecision(3)).toLocaleString("en")}`;
+  await report(name, ours, "JSON", [plain], perSecond);
 }
 
 console.log(navigator.userAgent);

@@ -3,14 +3,14 @@
 import { listen, memoryStore, openCache, serve, toJson } from "../mod.ts";
 import { readCorpus } from "../tests/support/game_item.ts";
 import { serveJson } from "./mesh_json.ts";
-import { Item, ITEMS, Player, player, PLAYERS, RANKINGS } from "./mesh_records.ts";
+import { FOLLOWED, Item, ITEMS, Player, player, PLAYERS, RANKINGS } from "./mesh_records.ts";
 
 const ADDRESSES = ["rudp", "cultnet+tcp", "ws"].map((scheme) => `${scheme}://127.0.0.1:0`);
 
 const payloads = readCorpus("game-items");
 const plain = new Map<string, unknown>();
 const cache = await openCache(memoryStore(), {
-  documents: [Player, Item, ...RANKINGS.map(({ document }) => document)],
+  documents: [Player, Item, ...FOLLOWED, ...RANKINGS.map(({ document }) => document)],
 });
 await cache.batch((batch) => {
   for (let number = 0; number < PLAYERS; number++) {

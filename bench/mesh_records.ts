@@ -15,6 +15,9 @@ const PlayerState = c.slots("Player", {
 /** A record of about 60 bytes. */
 export const Player = defineDocument("bench.player", PlayerState);
 
+/** The same record as one type for each transport. */
+export const FOLLOWED = [0, 1, 2].map((index) => defineDocument(`bench.player${index}`, PlayerState));
+
 /** A record of about 700 bytes, written by C#. */
 export const Item = defineDocument("bench.item", GameItem);
 

@@ -35,8 +35,9 @@ const SWEEP_MS = 50;
 const MAX_STALL_MS = 2000;
 
 /**
- * Three quarters of the budget go to whoever asks first, and past that each peer waits until it is within an equal
- * part of the rest. Peers are dropped only when they read nothing while others wait, or when the whole is passed.
+ * Two fifths of the budget go to whoever asks first, and past that each peer waits until it is within an equal part of
+ * another quarter. The rest is for what arrives, and for what the collector has yet to free. Peers are dropped only
+ * when they read nothing while others wait, or when the whole is passed.
  */
 export class MemoryBudget {
   readonly #accounts = new Map<Holder, Account>();
@@ -72,7 +73,7 @@ export class MemoryBudget {
 
   /** Whether so many bytes are free for whoever asks. */
   isFree(bytes: number): boolean {
-    return this.#usedBytes + bytes <= 0.75 * this.maxBytes;
+    return this.#usedBytes + bytes <= 0.4 * this.maxBytes;
   }
 
   /** What each peer may have under way when nothing is free. */
@@ -125,7 +126,7 @@ export class MemoryBudget {
     const large = [...this.#accounts].filter(([, account]) => left > maxBytes || account.bytes > 2 * shareBytes);
     large.sort(([, a], [, b]) => Number(isStalled(b)) - Number(isStalled(a)) || b.bytes - a.bytes);
     for (const [holder, account] of large) {
-      if (left <= (isStalled(account) ? maxBytes / 4 : maxBytes)) return;
+      if (left <= (isStalled(account) ? maxBytes / 8 : maxBytes)) return;
       left -= account.bytes;
       this.#accounts.delete(holder);
       holder.drop();

@@ -75,7 +75,7 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
   readonly public?: boolean;
   /**
    * The largest snapshot. A larger one is refused, never cut short, and so is a put that no snapshot could return.
-   * `maxFrameBytes`, or a quarter of `maxBufferedBytes`, applies instead when it is lower. A Cultwire client's
+   * `maxFrameBytes`, or an eighth of `maxBufferedBytes`, applies instead when it is lower. A Cultwire client's
    * subscriptions and replicas are sent in parts, and may be of any size.
    *
    * @default {33554432}
@@ -96,7 +96,7 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
   /**
    * The memory for all peers together: what waits to be sent or read, requests under way and subscriptions. As it
    * fills, each peer is held to an equal share. Peers that read nothing while others wait are disconnected, and so are
-   * the largest if it is passed. By default it is 256 MiB, or four times `maxSnapshotBytes` or `maxFrameBytes` if more.
+   * the largest if it is passed. By default it is 256 MiB, or more if `maxSnapshotBytes` or `maxFrameBytes` is raised.
    *
    * @default {268435456}
    */
@@ -202,6 +202,6 @@ export function resolveServeOptions(options: ServeOptions): ServerSettings {
     services.push({ ...unregisteredOperations, guarded: true });
   }
   const { maxSnapshotBytes = 0, maxFrameBytes = 0 } = options;
-  const maxBufferedBytes = Math.max(DEFAULTS.maxBufferedBytes, 4 * maxSnapshotBytes, 4 * maxFrameBytes);
+  const maxBufferedBytes = Math.max(DEFAULTS.maxBufferedBytes, 8 * maxSnapshotBytes, 4 * maxFrameBytes);
   return { ...DEFAULTS, maxBufferedBytes, ...given, runtimeId, services, verseHost };
 }

@@ -54,7 +54,7 @@ export class ServerSession {
     const maxBytes = Math.min(
       settings.maxSnapshotBytes,
       connection.maxFrameBytes,
-      Math.ceil(settings.maxBufferedBytes / 4),
+      Math.ceil(settings.maxBufferedBytes / 8),
     );
     const bounds = new SnapshotBounds(maxBytes, settings.maxSnapshotDocuments);
     const share = new Share(state.turns, signal);

@@ -11,7 +11,8 @@ const RECORDS_PER_STEP = 512;
 
 interface Waiter {
   readonly share: Share;
-  readonly servedMs: number;
+  /** What it will have been served after a step like its recent ones. */
+  readonly dueMs: number;
   readonly resume: () => void;
 }
 
@@ -35,14 +36,16 @@ export class Turns {
     if (!this.#isBusy) return undefined;
     const hasTurn = share.slice === this.#slice;
     if (hasTurn && (share.servedMs < share.turnEndsAtMs || performance.now() < this.#sliceEndsAt)) return undefined;
-    const servedMs = share.servedMs = Math.max(share.servedMs, this.#floorMs);
-    const place = this.#waiters.findLastIndex((waiter) => waiter.servedMs > servedMs) + 1;
-    return new Promise((resume) => this.#waiters.splice(place, 0, { share, servedMs, resume }));
+    share.servedMs = Math.max(share.servedMs, this.#floorMs);
+    const dueMs = share.servedMs + share.stepMs;
+    const place = this.#waiters.findLastIndex((waiter) => waiter.dueMs > dueMs) + 1;
+    return new Promise((resume) => this.#waiters.splice(place, 0, { share, dueMs, resume }));
   }
 
   /** Counts time that a share has worked. */
   charge(share: Share, ms: number): void {
     share.servedMs = Math.max(share.servedMs, this.#floorMs) + ms;
+    share.stepMs += (ms - share.stepMs) / 4;
     this.#mostServedMs = Math.max(this.#mostServedMs, share.servedMs);
     if ((this.#spentMs += ms) < SLICE_MS || this.#isBusy) return;
     this.#isBusy = true;
@@ -60,8 +63,8 @@ export class Turns {
     this.#sliceEndsAt = performance.now() + SLICE_MS;
     afterSockets(this.#nextSlice);
     do {
-      const { share, servedMs, resume } = this.#waiters.pop()!;
-      this.#floorMs = Math.max(this.#floorMs, servedMs);
+      const { share, resume } = this.#waiters.pop()!;
+      this.#floorMs = Math.max(this.#floorMs, share.servedMs);
       share.slice = slice;
       share.turnEndsAtMs = share.servedMs + LEAST_TURN_MS;
       resume();
@@ -74,6 +77,8 @@ export class Turns {
 /** One peer's place in the {@linkcode Turns}. All the work that is done for it shares that place. */
 export class Share {
   servedMs = 0;
+  /** How long its steps have lately been. A newcomer is not known to be quick, so a crowd of them holds nobody up. */
+  stepMs = SLICE_MS;
   /** The last slice in which it had a turn. */
   slice = -1;
   /** The `servedMs` up to which that turn lasts, even if others use up the slice. */
