@@ -31,7 +31,7 @@ const DELETE = `messageId schemaId recordKey ${SHARD}`;
 const SESSION = "verseId authorityRuntimeId protocolId routeGeneration clientNonce";
 const REF = "schemaId recordKey";
 const SELECTION = `selection(schemas keys fields(index op values number) cites(target(${REF}) role) cited(role exists)
-  projection descending limit cursor)`;
+  projection descending limit cursor orderBy)`;
 const BODIES = "includeSnapshot consumerRuntimeId bodyIds supportedBodyTransports";
 const CLAIM = `${SHARD} frame subjectId claimKind claimHash claimSummary`;
 const PROFILES =
@@ -64,7 +64,7 @@ const KEYS = {
   "cultnet.snapshot_response.v0": `messageId documents(${TYPED})`,
   "cultnet.snapshot_request.v1": `messageId ${SELECTION} ${SHARD}`,
   "cultnet.snapshot_response_raw.v1": `messageId matched asOf next headers(${IDENTITY} ${SOURCE}) documents(${RAW})
-    edges(from(${REF}) role to(${REF}) payloadEncoding payload) ${SHARD} shardLogSequence`,
+    edges(from(${REF}) role to(${REF}) payloadEncoding payload) ${SHARD} shardLogSequence orderBy`,
   "cultnet.database_subscribe.v0": `messageId subscriptionId schemaIds recordKeys ${BODIES}`,
   "cultnet.database_subscribe.v1": `messageId subscriptionId ${SELECTION} ${BODIES}`,
   "cultnet.database_unsubscribe.v0": "messageId subscriptionId",
