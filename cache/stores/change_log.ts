@@ -18,7 +18,7 @@ export type Schemas = Map<string, StoredSchema>;
 /** One row of the log. */
 export interface Piece {
   readonly bytes: Uint8Array;
-  /** Its changes as the records table takes them: the bytes of the key and the schema id, and of the record. */
+  /** Its changes as rows of the records table. An `id` is the key and the schema id in `bytes`, just before its record. */
   readonly changes: readonly { readonly id: Uint8Array; readonly record: Uint8Array | undefined }[];
   /** The entries that it adds or replaces. */
   readonly schemas: readonly StoredSchema[];

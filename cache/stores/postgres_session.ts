@@ -4,6 +4,7 @@ import type { CacheError } from "../error.ts";
 import { attempt, failure } from "./failures.ts";
 import type { Decide, StoreChange, StoreNews, StoreSession } from "./port.ts";
 import { type Link, probe, Tables, type TableSettings } from "./postgres_tables.ts";
+import { secure } from "./postgres_tls.ts";
 import { checkSize, type Head, type Progress, stage } from "./tables.ts";
 
 /** The options of `postgresStore`, checked and with the defaults filled in. */
@@ -87,6 +88,7 @@ export class PostgresSession implements StoreSession {
         this.#wakeIn(backoffMs(this.#failures + 1, FIRST_RETRY_MS, MAX_RETRY_MS));
       },
     });
+    secure(this.#pool, settings.url);
   }
 
   /** Connects, and sees to it that the tables exist. */

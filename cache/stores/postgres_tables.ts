@@ -3,12 +3,11 @@
  *
  * Under the lock each round trip is one message of plain SQL. PostgreSQL times a silent client only between such
  * messages, so one that stopped half-way through a prepared statement would keep the lock for ever. Nothing outlasts
- * a transaction, either, which lets a pooler share the connection. Values enter the text only as numbers or hex.
+ * a transaction, either, which lets a pooler share the connection. Values enter the text only as numbers or base64.
  */
 
 import { Buffer } from "node:buffer";
 import { PostgresError, type ReservedSql } from "postgres";
-import { sha256 } from "../../internal/sha256.ts";
 import { CacheError } from "../error.ts";
 import type { StoredRecord } from "../stored_record.ts";
 import { decodeRecords } from "./change_log.ts";
@@ -48,19 +47,17 @@ const CREATION_LOCK = "7166753629505417829";
 /** Every reader queues behind a change of a table, so that waits no longer than this for a backup to let go. */
 const MIGRATION_WAIT_MS = 1000;
 
-/** A larger piece is sent a statement at a time, since together they could outgrow a string. */
-const MAX_JOINED_BYTES = 16 << 20;
+/** An index refuses long values, so a longer id is filed under its hash, behind a byte that MessagePack never uses. */
+const MAX_ID_BYTES = 256;
+/** Past this, sending a piece's records a second time costs more than planning the statement that cuts them out. */
+const SMALL_PIECE_BYTES = 4096;
 
 // deno-lint-ignore no-explicit-any
 type Rows = any[];
 
-const bytesOf = (bytes: Uint8Array): string => `E'\\\\x${bytes.toHex()}'`;
+const bytesOf = (bytes: Uint8Array): string => `decode('${bytes.toBase64()}', 'base64')`;
 const textOf = (text: string): string => `convert_from(${bytesOf(Buffer.from(text))}, 'UTF8')`;
-
-/** An index refuses long values, so a long id is filed under its hash, behind a byte that MessagePack never uses. */
-function idOf(id: Uint8Array): string {
-  return bytesOf(id.length <= 256 ? id : Uint8Array.fromHex(`c1${sha256(id)}`));
-}
+const listOf = (numbers: readonly number[]): string => `'{${numbers}}'::integer[]`;
 
 /** Finds out what a new connection leads to. A pooler announces a process id of its own making. */
 export async function probe(sql: ReservedSql): Promise<Link> {
@@ -168,7 +165,9 @@ export class Tables {
       insert into ${this.#in}.catalog (schema_id, entry)
       values (${bytesOf(Buffer.from(schemaId))}, ${bytesOf(entry.encoded)})
       on conflict (id) do update set entry = excluded.entry`);
-    statements.push(...this.#apply(piece));
+    const isSmall = piece.bytes.length <= SMALL_PIECE_BYTES &&
+      piece.changes.every(({ id }) => id.length <= MAX_ID_BYTES);
+    statements.push(...isSmall ? this.#spellOut(piece) : [this.#cutOut(piece)]);
     if (piece.trimBefore !== undefined) {
       statements.push(`delete from ${this.#in}.log where position < ${piece.trimBefore}`);
     }
@@ -180,19 +179,37 @@ export class Tables {
           set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`);
       statements.push("commit");
     }
-    for (const text of piece.bytes.length > MAX_JOINED_BYTES ? statements : [statements.join(";")]) {
-      await this.run(text);
-    }
+    await this.run(statements.join(";"));
   }
 
-  *#apply({ bytes, changes, head }: StagedPiece): Generator<string> {
-    const stored = changes.flatMap(({ id, record }) => record ? `(${idOf(id)}, ${bytesOf(record)})` : []);
-    const removed = changes.flatMap(({ id, record }) => record ? [] : idOf(id));
+  *#spellOut({ bytes, changes, head }: StagedPiece): Generator<string> {
+    const stored = changes.flatMap(({ id, record }) => record ? `(${bytesOf(id)}, ${bytesOf(record)})` : []);
+    const removed = changes.flatMap(({ id, record }) => record ? [] : bytesOf(id));
     if (stored.length > 0) {
       yield `insert into ${this.#in}.records values ${stored} on conflict (id) do update set record = excluded.record`;
     }
     if (removed.length > 0) yield `delete from ${this.#in}.records where id in (${removed})`;
     yield `insert into ${this.#in}.log values (${head.position}, '${head.commit}', ${bytesOf(bytes)})`;
+  }
+
+  #cutOut({ bytes, changes, head }: StagedPiece): string {
+    const starts = listOf(changes.map(({ id }) => id.byteOffset - bytes.byteOffset + 1));
+    const idSizes = listOf(changes.map(({ id }) => id.length));
+    const sizes = listOf(changes.map(({ record }) => record?.length ?? 0));
+    return `
+      with piece as materialized (select ${bytesOf(bytes)} as bytes),
+      change as (
+        select case when id_size <= ${MAX_ID_BYTES} then id else decode('c1', 'hex') || sha256(id) end as id,
+          substr(bytes, start + id_size, size) as record, size
+        from piece, unnest(${starts}, ${idSizes}, ${sizes}) as cut (start, id_size, size),
+          lateral (select substr(bytes, start, id_size) as id) as named
+      ),
+      stored as (
+        insert into ${this.#in}.records select id, record from change where size > 0
+        on conflict (id) do update set record = excluded.record
+      ),
+      removed as (delete from ${this.#in}.records where id = any (array(select id from change where size = 0)))
+      insert into ${this.#in}.log select ${head.position}, '${head.commit}', bytes from piece`;
   }
 
   async #create(hasSchema: boolean): Promise<void> {

@@ -24,7 +24,7 @@ export const isUsable = (store: string): string =>
 const LOG_ROW_BYTES = 64;
 /** The log is trimmed each time it has grown by this share of its limit. */
 const TRIM_SHARE = 1 / 64;
-/** PostgreSQL is sent a record as hex in one string, and V8's strings end at 512 MiB. */
+/** PostgreSQL sends a record as hex in one string, and V8's strings end at 512 MiB. */
 const MAX_RECORD_BYTES = 128 * 1024 * 1024;
 
 /** How far a session has read. */
