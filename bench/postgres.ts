@@ -5,21 +5,15 @@
 
 import process from "node:process";
 import postgres from "postgres";
-import { type AnyDocument, c, type Cache, defineDocument, type DocumentType, openCache } from "../cache/mod.ts";
+import { type AnyDocument, type Cache, type DocumentType, openCache } from "../cache/mod.ts";
 import { postgresStore } from "../cache/stores/postgres.ts";
 import { dial } from "../mesh/mod.ts";
 import { GameItem, readCorpus } from "../tests/support/game_item.ts";
 import { Counter } from "../tests/support/notes.ts";
 import { startPostgres, startServerProcess } from "../tests/support/postgres_server.ts";
+import { elapsedMs, Player, playerOf, rate, round } from "./database_work.ts";
 import { Item, keyOf } from "./store_items.ts";
 import { median } from "./timing.ts";
-
-const Player = defineDocument(
-  "bench.player",
-  c.slots("Player", { name: c.slot(0, c.string), level: c.slot(1, c.int32), position: c.slot(2, c.list(c.float32)) }),
-);
-const playerOf = (index: number) => ({ name: `player ${index}`, level: index % 99, position: [index, 0.5, -index] });
-const round = (value: number): number => Number(value.toPrecision(3));
 
 const asked = process.argv.slice(2);
 const writerCounts = asked.map(Number).filter(Boolean);
@@ -28,12 +22,6 @@ await using database = await startPostgres();
 
 function open(schema: string, document: AnyDocument): Promise<Cache> {
   return openCache(postgresStore(database.url, { schema }), { documents: [document] });
-}
-
-async function elapsedMs(work: () => Promise<unknown>): Promise<number> {
-  const start = performance.now();
-  await work();
-  return performance.now() - start;
 }
 
 /** One awaited put at a time, to a small and a large store in turn. */
@@ -67,16 +55,6 @@ async function size(): Promise<void> {
     "one batch of all, ms": round(fillMs),
     "open, ms": round(openMs),
   })));
-}
-
-/** Writes per second of some writers that each wait for one write before they start the next. */
-async function rate(writers: number, write: (index: number, writer: number) => Promise<unknown>): Promise<number> {
-  let count = 0;
-  const start = performance.now();
-  await Promise.all(Array.from({ length: writers }, async (_, writer) => {
-    while (performance.now() - start < 250) await write(count++, writer);
-  }));
-  return count / (performance.now() - start) * 1000;
 }
 
 async function concurrentRows<T>(document: DocumentType<T>, valueOf: (index: number) => T): Promise<object[]> {

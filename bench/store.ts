@@ -8,7 +8,7 @@ import process from "node:process";
 import { projectPath, runtimeCommand, temporaryFolder } from "../tests/support/files.ts";
 import { fillStore } from "./store_items.ts";
 
-const PARTS = ["read", "keep", "python", "lookup", "memory", "write"];
+const PARTS = ["read", "keep", "python", "lookup", "memory", "write", "steady"];
 
 const args = process.argv.slice(2);
 const counts = args.map(Number).filter(Boolean);

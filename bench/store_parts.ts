@@ -122,6 +122,27 @@ print(1000 * statistics.median(timeit.repeat(lambda: open_cache(item).get_all(it
       await row(`${count}: ${LOOKUPS} puts at once`, putAll, "write and fsync", plain);
     });
   },
+  async steady(path, count) {
+    await using reader = await openCache(path, { documents });
+    await using writer = await openCache(path, { documents });
+    const item = (reader.get(Item, keyOf(0)), writer.get(Item, keyOf(0))!);
+    let [longest, last, turn] = [0, 0, 0];
+    const timer = setInterval(() => longest = Math.max(longest, -last + (last = performance.now())), 1);
+    async function longestBlock(work: () => Promise<void>): Promise<number> {
+      [longest, last] = [0, performance.now()];
+      await work();
+      return Math.max(longest, performance.now() - last);
+    }
+    const blocks = { "a put": [] as number[], "a refresh after it": [] as number[] };
+    while (turn++ < 7) {
+      blocks["a put"].push(await longestBlock(() => writer.put(Item, keyOf(turn * 7919 % count), item)));
+      blocks["a refresh after it"].push(await longestBlock(() => reader.refresh()));
+    }
+    clearInterval(timer);
+    for (const [name, ms] of Object.entries(blocks)) {
+      rows[`${count}: longest block in ${name}`] = { ms: round(median(ms)), "worst ms": round(Math.max(...ms)) };
+    }
+  },
   async memory(path, count) {
     // The modules that the first open loads are no part of a store.
     await opened(`${path}.absent`, () => {});

@@ -31,6 +31,17 @@ const RULES: Rules<SqliteStoreOptions> = { ...FILE_STORE_RULES, maxLogBytes: is.
 /**
  * The store in an SQLite file, where a commit costs the same however many records there are. Processes on one machine
  * may share it, and hear of each other's commits. A missing file is empty, and is created by the first write.
+ *
+ * @example
+ * ```ts
+ * import { c, defineDocument, openCache } from "@cultwire/core";
+ * import { sqliteStore } from "@cultwire/core/sqlite";
+ *
+ * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
+ * await using cache = await openCache(sqliteStore("game.db"), { documents: [Score] });
+ * await cache.put(Score, "ada", { points: 3 });
+ * console.log(cache.get(Score, "ada")?.points); // 3
+ * ```
  */
 export function sqliteStore(path: string | URL, options: SqliteStoreOptions = {}): BackingStore {
   checkOptions(options, "open a store", RULES);
