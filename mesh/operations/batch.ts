@@ -1,6 +1,7 @@
 /** Batches as a caller writes them, with typed references from one step's input to another's result. */
 
 import type { AnyValue } from "../../cache/codec/any.ts";
+import { shapeOf } from "../../cache/codec/create.ts";
 import type { DateTime, DateTimeOffset } from "../../cache/codec/date_time.ts";
 import { convertWhole, createJsonCompiler } from "../../cache/codec/json_compile.ts";
 import type { JsonValue } from "../../cache/codec/json_form.ts";
@@ -91,5 +92,5 @@ const writerFor = createJsonCompiler("encode", {
 
 /** The JSON form of an input that may hold references. */
 export function argsWithReferences({ input }: Operation, value: unknown): JsonValue {
-  return convertWhole("encode", writerFor, input.shape, value) as JsonValue;
+  return convertWhole("encode", writerFor, shapeOf(input, "input"), value) as JsonValue;
 }

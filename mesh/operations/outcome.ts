@@ -1,7 +1,7 @@
 /** How a call ends, as its caller sees it. */
 
 import * as c from "../../cache/codec/c.ts";
-import type { Decoder, Infer } from "../../cache/codec/create.ts";
+import { type Decoder, type Infer, shapeOf } from "../../cache/codec/create.ts";
 import { convertWhole, createJsonCompiler, type JsonCompiler } from "../../cache/codec/json_compile.ts";
 import { fromJson, type JsonValue } from "../../cache/codec/json_form.ts";
 import { printable, quoted } from "../../internal/printable.ts";
@@ -140,7 +140,7 @@ export class OutcomeReader {
     try {
       return fromJson(codec, packed);
     } catch {
-      return convertWhole("decode", this.#lenient, codec.shape, packed);
+      return convertWhole("decode", this.#lenient, shapeOf(codec, "output"), packed);
     }
   };
 }

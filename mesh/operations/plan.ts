@@ -1,5 +1,6 @@
 /** Checks a request and turns it into steps. Whatever is wrong with it is found here, before anything runs. */
 
+import { checkDecodedSize } from "../../cache/codec/decoded_size.ts";
 import { CodecError, formatPath } from "../../cache/codec/error.ts";
 import { fromJson, type JsonValue } from "../../cache/codec/json_form.ts";
 import { is } from "../../internal/options.ts";
@@ -53,6 +54,7 @@ export function parseBody(body: string): JsonValue {
 function readArgs({ operation }: HandledOperation, at: string, args: Packed): unknown {
   try {
     if (!(args instanceof Uint8Array)) return fromJson(operation.input, args);
+    checkDecodedSize(operation.name, args);
     const { value, readOnly } = operation.input.decode(args);
     if (readOnly) throw invalid(`${at}args`, `${readOnly.type} carries more than this build declares`);
     return value;

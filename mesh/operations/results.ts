@@ -1,7 +1,7 @@
 /** Turns what a handler returns or throws into what its caller may see. */
 
 import { CacheError } from "../../cache/error.ts";
-import type { Decoder } from "../../cache/codec/create.ts";
+import { type Decoder, shapeOf } from "../../cache/codec/create.ts";
 import { convertWhole, createJsonCompiler } from "../../cache/codec/json_compile.ts";
 import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
 import { quoted } from "../../internal/printable.ts";
@@ -53,7 +53,7 @@ async function settle(holder: unknown, name: string, path: string[], call: Runni
 export function packOutput(value: unknown, call: RunningCall, form: Form): PackedOutput | Promise<PackedOutput> {
   const { output } = call.operation;
   if (!shapeFacts(call.operation).hasPartial) return { packed: pack(output, output === Empty ? {} : value, form) };
-  const root = { json: convertWhole("encode", writerFor, output.shape, value) as JsonValue };
+  const root = { json: convertWhole("encode", writerFor, shapeOf(output, "output"), value) as JsonValue };
   return settle(root, "json", [], call).then((errors) => (
     { packed: repack(output, root.json, form), errors: errors.length > 0 ? errors : undefined }
   ));

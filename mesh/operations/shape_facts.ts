@@ -1,6 +1,7 @@
 /** What is worked out once from an operation's shapes. */
 
-import type { Shape } from "../../cache/codec/shape.ts";
+import { shapeOf } from "../../cache/codec/create.ts";
+import { type Shape, wireOf } from "../../cache/codec/shape.ts";
 import { type Operation, partialShapes } from "./declaration.ts";
 
 /** Facts about an operation's input and output. */
@@ -24,10 +25,11 @@ function hash(text: string): string {
 
 function workOut({ input, output }: Operation): ShapeFacts {
   const seen = new Map<unknown, number>();
-  const text = JSON.stringify([input.shape, output.shape], (_, part) => {
+  const text = JSON.stringify([shapeOf(input, "input"), shapeOf(output, "output")], (_, part) => {
     if (typeof part !== "object" || part === null) return typeof part === "bigint" ? String(part) : part;
     if (seen.has(part)) return `#${seen.get(part)}`;
     seen.set(part, seen.size);
+    if (wireOf(part)) return { ...part, wire: true };
     return part.kind === "lazy" && typeof part.resolve === "function" ? [part.resolve()] : part;
   });
   return { digest: hash(text), hasPartial: seen.keys().some((part) => partialShapes.has(part as Shape)) };

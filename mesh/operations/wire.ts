@@ -1,7 +1,8 @@
 /** What both bindings carry: a batch of operations one way and frames the other. */
 
-import type { Codec, Decoder } from "../../cache/codec/create.ts";
-import { fromJson, type JsonValue, toJson } from "../../cache/codec/json_form.ts";
+import { type Codec, type Decoder, shapeOf } from "../../cache/codec/create.ts";
+import { convertWhole, createJsonCompiler } from "../../cache/codec/json_compile.ts";
+import { type JsonValue, toJson } from "../../cache/codec/json_form.ts";
 import { type ErrorObject, type OperationError, toErrorObject } from "../../error/operation.ts";
 import type { Operation } from "./declaration.ts";
 
@@ -89,10 +90,15 @@ export function pack(codec: Decoder, value: unknown, form: Form): Packed {
   return form === "json" ? toJson(codec, value) : (codec as Codec<unknown>).encode(value);
 }
 
+/** A stored answer may be a newer build's, and a read-only record has a mark in JSON. Bytes have room for neither. */
+const lenient = createJsonCompiler("decode", { onUnknown() {} });
+
 /** What was packed, in this form. */
 export function repack(codec: Decoder, packed: Packed, form: Form): Packed {
   if (packed instanceof Uint8Array) return form === "bytes" ? packed : toJson(codec, codec.decode(packed).value);
-  return form === "json" ? packed : pack(codec, fromJson(codec, packed), form);
+  return form === "json"
+    ? packed
+    : pack(codec, convertWhole("decode", lenient, shapeOf(codec, "repack"), packed), form);
 }
 
 /** The frame that ends an operation with an error, or the whole batch if there is no `id`. */
