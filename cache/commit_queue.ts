@@ -153,7 +153,7 @@ export class CommitQueue {
   }
 
   async #commit(): Promise<void> {
-    const draft = new Draft(this.view);
+    const [draft, startedAt] = [new Draft(this.view), performance.now()];
     let writes: Set<Write> | undefined;
     function* decide(this: CommitQueue, news: StoreNews): Steps<StoreWrite | undefined> {
       yield* this.#absorb(news);
@@ -169,6 +169,7 @@ export class CommitQueue {
       for (const { reject } of writes) reject(error);
       return;
     }
+    this.view.commitTimes.emit(performance.now() - startedAt);
     await inSlices(this.#settle(writes!, draft));
   }
 }

@@ -3,7 +3,14 @@
 import { CacheError } from "./error.ts";
 import { describeByName, type SchemaDescription } from "./catalog.ts";
 import { is, type Rules } from "../internal/options.ts";
-import { type AnyDocument, checkKey, decodeRecord, type DocumentType, readOnlyError } from "./document.ts";
+import {
+  type AnyDocument,
+  checkKey,
+  decodeRecord,
+  type DocumentType,
+  type RawRecord,
+  readOnlyError,
+} from "./document.ts";
 import type { Draft } from "./draft.ts";
 import { decodeReplacement } from "./codec/dropped_member.ts";
 import { copyPayload } from "./codec/opaque.ts";
@@ -32,6 +39,12 @@ function holding(payload: Uint8Array | undefined, edit: Edit): Edit {
 export interface WriteCondition {
   /** Refuses the write with `version_conflict` unless the record has this version. `"*"` is any, and null is no record. */
   readonly ifVersion?: string | null;
+  /**
+   * Sees the stored record under the store's lock. What it throws refuses the write.
+   *
+   * @internal
+   */
+  readonly guard?: (stored: RawRecord | undefined) => void;
 }
 
 /** What a raw write may say besides. */
@@ -41,7 +54,10 @@ export interface RawWriteCondition extends WriteCondition {
 }
 
 /** What a condition may hold. */
-export const CONDITION_RULES: Rules<WriteCondition> = { ifVersion: is.either(is.string, is.oneOf(null)) };
+export const CONDITION_RULES: Rules<WriteCondition> = {
+  ifVersion: is.either(is.string, is.oneOf(null)),
+  guard: is.function,
+};
 
 /** What the condition of a raw write may hold. */
 export const RAW_CONDITION_RULES: Rules<RawWriteCondition> = { ...CONDITION_RULES, storedAt: is.string };
@@ -69,12 +85,19 @@ export function checkSynchronous<T>(result: T, caller: string): T {
   throw new TypeError(`Cannot ${caller}: its function runs under the store's lock, and must not be async`);
 }
 
+const NO_CONDITION: WriteCondition = {};
+
+/** The caller may change its options while the write waits. */
+function copyOf(condition: WriteCondition | undefined): WriteCondition {
+  return condition ? { ifVersion: condition.ifVersion, guard: condition.guard } : NO_CONDITION;
+}
+
 /** It is judged on the draft, so a record that a newer build wrote a moment ago is protected too. */
 function findWritable(
   draft: Draft,
   document: AnyDocument,
   key: string,
-  expected: string | null | undefined,
+  { ifVersion: expected, guard }: WriteCondition,
   codec: Decoder = document.codec,
 ) {
   if (draft.view.isReserved(document, key)) {
@@ -82,6 +105,7 @@ function findWritable(
     throw new CacheError("not_primary", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, { key });
   }
   const stored = draft.find(document, key);
+  guard?.(stored);
   const actual = expected === undefined ? undefined : versionOf(stored) ?? null;
   if (actual !== expected && !(expected === "*" && stored)) {
     const reason = !stored ? "there is no such record" : expected ? "its version has changed" : "it exists already";
@@ -137,17 +161,17 @@ export function put<T>(
   followsGlobal = false,
 ): Edit {
   checkKey(given);
-  const ifVersion = condition?.ifVersion;
+  const expected = copyOf(condition);
   const payload = encodeWhole(document, given, value);
   return holding(payload, (draft) => {
     const key = followsGlobal && draft.table.list(document)[0]?.key || given;
-    store(draft, document.description, key, findWritable(draft, document, key, ifVersion).stored, payload);
+    store(draft, document.description, key, findWritable(draft, document, key, expected).stored, payload);
   });
 }
 
 /** Stores a payload. */
 export function putRaw(document: AnyDocument, key: string, given: Uint8Array, options: RawWriteCondition = {}): Edit {
-  const { ifVersion, storedAt } = options;
+  const [expected, { storedAt }] = [copyOf(options), options];
   checkKey(key);
   if (storedAt !== undefined && !isStamp(storedAt)) throw invalidStamp(key);
   const payload = copyPayload(given);
@@ -156,7 +180,7 @@ export function putRaw(document: AnyDocument, key: string, given: Uint8Array, op
   return holding(payload, (draft) => {
     let dropped: string | undefined;
     const decode = (old: Uint8Array) => ({ dropped } = against(old));
-    const { stored } = findWritable(draft, document, key, ifVersion, { shape: document.codec.shape, decode });
+    const { stored } = findWritable(draft, document, key, expected, { shape: document.codec.shape, decode });
     if (!dropped) {
       return draft.learn(document, store(draft, document.description, key, stored, payload, storedAt), cells);
     }
@@ -172,10 +196,10 @@ export function update<T>(
   change: (current: T | undefined) => T,
   condition?: WriteCondition,
 ): Edit<T> {
-  const ifVersion = condition?.ifVersion;
+  const expected = copyOf(condition);
   checkKey(key);
   return (draft) => {
-    const next = checkSynchronous(change(findWritable(draft, document, key, ifVersion).value as T), "update");
+    const next = checkSynchronous(change(findWritable(draft, document, key, expected).value as T), "update");
     // In a batch, `change` may have written this key itself.
     store(draft, document.description, key, draft.find(document, key), encodeWhole(document, key, next));
     return next;
@@ -184,9 +208,9 @@ export function update<T>(
 
 /** Removes a record, and says whether there was one. */
 export function remove(document: AnyDocument, key: string, condition?: WriteCondition): Edit<boolean> {
-  const ifVersion = condition?.ifVersion;
+  const expected = copyOf(condition);
   return (draft) => {
-    const { stored } = findWritable(draft, document, key, ifVersion);
+    const { stored } = findWritable(draft, document, key, expected);
     if (stored) draft.replace(key, stored, undefined);
     return stored !== undefined;
   };

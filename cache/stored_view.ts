@@ -26,6 +26,8 @@ export class StoredView {
   readonly byType: Map<AnyDocument, TypeIndex> = new Map();
   readonly #listeners: Listeners<readonly RowChange[]>;
   readonly #reservations = new Set<(document: AnyDocument, key: string) => boolean>();
+  /** Hears how many milliseconds each of this cache's commits took, with the wait for the lock. */
+  readonly commitTimes: Listeners<number>;
   #isServed = false;
   /** The `order` of the latest change. */
   sequence = 0;
@@ -37,6 +39,7 @@ export class StoredView {
     onError: (error: unknown) => void,
   ) {
     this.#listeners = new Listeners(onError);
+    this.commitTimes = new Listeners(onError);
   }
 
   /** The record of a type under a key. It holds the whole file that it came from, so do not keep it. */
