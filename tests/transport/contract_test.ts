@@ -161,6 +161,8 @@ for (const name of ["rudp", "cultnet+tcp", "ws", "wss", "quic", "memory", "cultn
     const flushed = assert.rejects(pair.client.flush(), { code: "closed" });
     await pair.client.close();
     await flushed;
+    await assert.rejects(drain(pair.client), { code: "closed", option: "closeTimeoutMs" });
+    await assert.rejects(drain(pair.server), { name: "TransportError" });
     assert.equal(pair.client.stats.queuedBytes, 0);
   });
 

@@ -155,7 +155,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     sink.release(true);
     clearInterval(this.#timer);
     this.#timer = setTimeout(() => this.abandon(), this.limits.closeTimeoutMs);
-    this.#pipe.finish(ending, isCut ? undefined : farewell.reduce((all, next) => prefixed(all, next), EMPTY));
+    this.#pipe.finish(ending, isCut ? undefined : joined(farewell));
   }
 
   protected override abandon(): void {
@@ -210,7 +210,8 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     if (this.ending) return;
     const { sink } = this, { out } = sink;
     if (!out.isDraining) {
-      for (const bytes of this.#controls.splice(0)) out.insert(bytes);
+      // Only the marker may not be overtaken.
+      if (this.#controls.length > 0) out.insert(joined(this.#controls.splice(0)), !this.hasChannels);
       this.#acknowledge();
       sink.fill(this.isFull);
     }
@@ -261,4 +262,8 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     const isWatched = (!hasSent || !hasHeard) && this.#ping(EMPTY);
     if (isWatched && quiet.silentMs >= limits.idleTimeoutMs) this.fail(silent(limits));
   }
+}
+
+function joined(parts: readonly Uint8Array[]): Uint8Array {
+  return parts.reduce((all, next) => prefixed(all, next), EMPTY);
 }

@@ -43,10 +43,11 @@ export class WriteBuffer {
     this.#framesAdded++;
   }
 
-  /** Queues bytes of the protocol's own between two frames. */
-  insert(bytes: Uint8Array): void {
+  /** Queues bytes of the protocol's own, after the frames that wait or before them. */
+  insert(bytes: Uint8Array, goesFirst: boolean = false): void {
     const at = this.#reserve(bytes.length);
-    this.#filling.set(bytes, at);
+    if (goesFirst) this.#filling.copyWithin(bytes.length, 0, at);
+    this.#filling.set(bytes, goesFirst ? 0 : at);
   }
 
   /** The bytes to write next. They stay valid until `settle`. */

@@ -9,6 +9,8 @@ import { dialInterop } from "../../../cli/interop/dial.ts";
 import { identityOf } from "../../../cli/interop/flags.ts";
 import { serveInterop } from "../../../cli/interop/serve.ts";
 import { connect, type ConnectOptions } from "../../../transport/mod.ts";
+import { dial } from "../../../mesh/mod.ts";
+import { openUdpRelay } from "../../support/udp_relay.ts";
 import { assertFlow } from "./flow.ts";
 import { outcomeOf } from "./report.ts";
 
@@ -18,6 +20,7 @@ const TRANSPORTS: [name: string, scheme: string, options?: ConnectOptions][] = [
   ["TCP", "cultnet+tcp"],
   ["ws", "ws"],
   ["wss", "wss"],
+  ["QUIC", "quic"],
 ];
 
 const [mode, certPath, ...urls] = process.argv.slice(2);
@@ -28,18 +31,38 @@ async function serveFlow() {
     ? undefined
     : (await import("../../support/transports.ts")).TLS.tls;
   if (tls) writeFileSync(certPath, tls.cert);
-  const listen = ["rudp", "cultnet+tcp", "ws", ...tls ? ["wss"] : []].map((scheme) => `${scheme}://127.0.0.1:0`);
+  const listen = ["rudp", "cultnet+tcp", "ws", ...tls ? ["wss", "quic"] : []].map((scheme) =>
+    `${scheme}://127.0.0.1:0`
+  );
   await using server = await serveInterop(identityOf({ "runtime-id": "server" }), { listen, tls });
   console.log(JSON.stringify({ urls: server.urls }));
   await text(process.stdin);
 }
 
 async function runFlow(url: string, options: ConnectOptions = {}) {
-  const trustedCerts = url.startsWith("wss:") ? [readFileSync(certPath, "utf8")] : undefined;
-  const settings = { ...options, trustedCerts, timeoutMs: 20_000 };
+  const trustedCerts = /^(wss|quic):/.test(url) ? [readFileSync(certPath, "utf8")] : undefined;
+  const settings = { ...options, trustedCerts };
   await using connection = await connect(url, settings);
   assert.equal(connection.stats.fastMode, options.fastMode);
-  assertFlow(await dialInterop(identityOf({ "runtime-id": "dialer" }), url, settings), "server", "dialer");
+  assertFlow(
+    await dialInterop(identityOf({ "runtime-id": "dialer" }), url, { ...settings, timeoutMs: 20_000 }),
+    "server",
+    "dialer",
+  );
+}
+
+/** The flow through 5% loss, and then a session through a change of source port. */
+async function runRoamingFlow(url: string) {
+  {
+    using lossy = await openUdpRelay(url, { loss: 0.05 });
+    const settings = { trustedCerts: [readFileSync(certPath, "utf8")], timeoutMs: 20_000 };
+    assertFlow(await dialInterop(identityOf({ "runtime-id": "dialer" }), lossy.url, settings), "server", "dialer");
+  }
+  using relay = await openUdpRelay(url);
+  await using client = await dial(relay.url, { trustedCerts: [readFileSync(certPath, "utf8")], reconnect: false });
+  const before = await client.schemas();
+  await relay.rebind();
+  assert.deepEqual(await client.schemas(), before);
 }
 
 async function dialFlows() {
@@ -48,6 +71,8 @@ async function dialFlows() {
     const outcome = url ? await outcomeOf(name, () => runFlow(url, options)) : { name, result: "needs openssl" };
     console.log(JSON.stringify(outcome));
   }
+  const quic = urls.find((served) => served.startsWith("quic:"));
+  if (quic) console.log(JSON.stringify(await outcomeOf("QUIC, loss, new port", () => runRoamingFlow(quic))));
 }
 
 await (mode === "serve" ? serveFlow() : dialFlows());

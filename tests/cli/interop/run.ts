@@ -28,7 +28,7 @@ type Runtime = keyof typeof RUNTIMES;
 /** Starts one end. Its outcomes go to `outcomes`; `urls` gives the addresses that it serves on, if it prints any. */
 function startEnd(runtime: Runtime, [script, mode, ...args]: string[], outcomes: Outcome[]) {
   const [command, ...flags] = RUNTIMES[runtime];
-  const child = spawn(command, [...flags, projectPath(`tests/interop/${script}`), mode, ...args], {
+  const child = spawn(command, [...flags, projectPath(`tests/cli/interop/${script}`), mode, ...args], {
     stdio: ["pipe", "pipe", "inherit"],
     timeout: PEER_TIMEOUT_MS,
   });

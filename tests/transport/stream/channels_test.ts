@@ -70,16 +70,6 @@ for (const scheme of ["cultnet+tcp", "ws", "quic"]) {
       assert.deepEqual([await drain(pair.client), pair.client.peerReason], [[], "é".repeat(400)]);
     }
   });
-
-  for (const open of [pairOn, channelPairOn]) {
-    test(`${scheme}: a close that gave up is a failure at both ends (${open.name})`, SLOW, async () => {
-      await using pair = await open(scheme, { maxUnreadBytes: 1 }, { closeTimeoutMs: 50 });
-      for (let sent = 0; sent < 500; sent++) void pair.client.send("schema", new Uint8Array(65_536));
-      await pair.client.close("bye");
-      await assert.rejects(drain(pair.client), { option: "closeTimeoutMs" });
-      await assert.rejects(drain(pair.server), TransportError);
-    });
-  }
 }
 
 test("frames from before the channels keep their place", async () => {
