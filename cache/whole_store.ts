@@ -1,6 +1,7 @@
 /** Work on a whole store, which needs no codecs. */
 
 import type { BackingStore, StoreContents, StoreSession } from "./stores/port.ts";
+import { checkOptions, is } from "../internal/options.ts";
 import { CacheError } from "./error.ts";
 import { type CatalogEntry, entriesById } from "./catalog.ts";
 import type { DocumentType } from "./document.ts";
@@ -24,6 +25,7 @@ export async function readStore(store: string | URL | BackingStore): Promise<Sto
 
 /**
  * Copies every record and its catalog entry, byte for byte, into an empty store, and says how many there were.
+ * With `replace`, the target may hold records, and loses them in the same commit.
  *
  * @example
  * ```ts
@@ -36,7 +38,12 @@ export async function readStore(store: string | URL | BackingStore): Promise<Sto
  * console.log((await readStore("backup.cc")).records[0].key); // ada
  * ```
  */
-export async function copyStore(from: string | URL | BackingStore, to: string | URL | BackingStore): Promise<number> {
+export async function copyStore(
+  from: string | URL | BackingStore,
+  to: string | URL | BackingStore,
+  options: { readonly replace?: boolean | undefined } = {},
+): Promise<number> {
+  checkOptions(options, "copy a store", { replace: is.boolean });
   const [source, target] = [toStore(from), toStore(to)];
   // A missing file reads as an empty store, so a mistyped path would pass for a finished move.
   if (source !== from && !(await import("node:fs")).existsSync(source.name)) {
@@ -44,11 +51,20 @@ export async function copyStore(from: string | URL | BackingStore, to: string | 
   }
   const { format, records } = await readStore(source);
   const changes = records.map((record) => ({ key: record.key, schemaId: record.schemaId, record }));
+  const identity = ({ key, schemaId }: { key: string; schemaId: string }): string => JSON.stringify([key, schemaId]);
   await inSession(target, (session) =>
     session.write(({ contents }) => {
       if (contents!.records.length === 0) return { format: writtenFormat(format), changes };
+      if (options.replace) {
+        const kept = new Set(records.map(identity));
+        const removals = contents!.records.filter((record) => !kept.has(identity(record)))
+          .map(({ key, schemaId }) => ({ key, schemaId, record: undefined }));
+        return { format: writtenFormat(format), changes: [...removals, ...changes] };
+      }
       const path = target.name;
-      throw new CacheError("not_empty", `Cannot copy into ${path}: it already holds records`, { path });
+      throw new CacheError("not_empty", `Cannot copy into ${path}: it already holds records, and replace is not set`, {
+        path,
+      });
     }));
   return records.length;
 }

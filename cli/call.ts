@@ -1,13 +1,13 @@
 import { operationClient } from "../mesh/operations/client.ts";
 import type { Run } from "./run.ts";
 import { Failure, reportFailure } from "./failure.ts";
-import { readTypedJson } from "./json_input.ts";
+import { parseTypedJson, readJsonText } from "./json_input.ts";
 import { dialOptions } from "./link_options.ts";
 import { milliseconds } from "./options.ts";
 
 /** `cultwire call` */
 export const run: Run = async ([url, service, operation, json = "{}"], options, terminal) => {
-  const args = await readTypedJson(json);
+  const args = parseTypedJson(await readJsonText(json));
   const isHttp = /^https?:/i.test(url);
   if (isHttp && !URL.canParse(url)) throw new Failure("usage", "Cannot use this URL: it must look like http://host/");
   if (isHttp && options.ca) throw new Failure("usage", "Cannot use --ca with HTTP, which trusts what the runtime does");

@@ -1,6 +1,5 @@
 import type { JsonValue } from "../cache/codec/json_form.ts";
 import { quoted } from "../internal/printable.ts";
-import { readWhole } from "../cache/codec/reader.ts";
 import { CultNetMessageError, parseCultNetMessage } from "../contracts/message.ts";
 import { TransportError } from "../error/transport.ts";
 import { UnreadFrames } from "../transport/rudp/unread_frames.ts";
@@ -8,11 +7,11 @@ import { decodeRudpPacket, type RudpPacket } from "../transport/rudp/packet.ts";
 import type { Run } from "./run.ts";
 import { EXIT, Failure } from "./failure.ts";
 import { operandText } from "./input.ts";
-import { asBytes, payloadToJson } from "./payload.ts";
+import { asBytes, expandedJson, payloadToJson, valuesIn } from "./payload.ts";
 
 /** What some bytes turned out to be. `problem` says why a peer would refuse them. */
 interface Explained {
-  readonly kind: "packet" | "message" | "payload" | "fragment";
+  readonly kind: "packet" | "message" | "payload" | "sequence" | "fragment";
   readonly value: unknown;
   readonly problem?: string;
   readonly frames?: Explained[];
@@ -81,9 +80,10 @@ function explain(bytes: Uint8Array): Explained {
     throw new Failure("usage", "Cannot decode: it starts as a RUDP packet, but is cut short, too long or damaged");
   }
   const frame = explainFrame(bytes);
+  if (frame.kind !== "payload") return frame;
   // Bytes that are nothing at all get the codec's error, which says where they go wrong.
-  if (frame.kind === "payload") readWhole("the bytes", (reader) => reader.skip(1), bytes);
-  return frame;
+  const values = valuesIn(bytes).map(expandedJson);
+  return values.length === 1 ? { kind: "payload", value: values[0] } : { kind: "sequence", value: values };
 }
 
 /** `cultwire decode` */

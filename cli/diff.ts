@@ -6,6 +6,7 @@ import { writtenFormat } from "../cache/stores/formats.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
 import { type ChangedPlace, changedPlaces, pathText } from "./changed_places.ts";
 import type { Run } from "./run.ts";
+import { type Codecs, loadCodecs } from "./codecs.ts";
 import { EXIT, Failure } from "./failure.ts";
 import { isSamePayload, listedPayload, payloadToJson } from "./payload.ts";
 import { bodyOf, loadStore, memberName } from "./stores.ts";
@@ -70,7 +71,7 @@ function describeBody(record: StoredRecord): string {
   return (record.delta ? "variant " : "") + shortened(JSON.stringify(payloadToJson(bodyOf(record))));
 }
 
-function describe({ kind, before, after }: Difference): string[] {
+function describe({ kind, before, after }: Difference, codecs: Codecs): string[] {
   const { key, entry } = (after ?? before)!;
   const heading = `${MARKS[kind]} ${entry.schemaName} ${quoted(key)}`;
   if (!before || !after) return [heading];
@@ -78,7 +79,8 @@ function describe({ kind, before, after }: Difference): string[] {
     return [heading, `    storedAt: ${before.storedAt} -> ${after.storedAt}`];
   }
   if (before.delta || after.delta) return [heading, `    ${[before, after].map(describeBody).join(" -> ")}`];
-  const [was, is] = [before, after].map((record) => payloadToJson(bodyOf(record)));
+  const named = [before, after].map(({ payload }) => codecs.named(entry, payload, true));
+  const [was, is] = named.includes(undefined) ? [before, after].map(({ payload }) => payloadToJson(payload)) : named;
   const places = [...changedPlaces(was, is).take(MAX_PLACES_SHOWN + 1)].map((place) => describePlace(place, entry));
   if (places.length > MAX_PLACES_SHOWN) places[MAX_PLACES_SHOWN] = "… and more";
   if (places.length === 0) {
@@ -87,14 +89,17 @@ function describe({ kind, before, after }: Difference): string[] {
   return [heading, ...places.map((place) => `    ${place}`)];
 }
 
-function differenceToJson({ kind, before, after }: Difference): unknown {
+function differenceToJson({ kind, before, after }: Difference, codecs: Codecs): unknown {
   const { key, schemaId } = (after ?? before)!;
-  const side = (record?: StoredRecord) => record && { storedAt: record.storedAt, ...listedPayload(bodyOf(record)) };
+  const side = (record?: StoredRecord) =>
+    record &&
+    { storedAt: record.storedAt, ...listedPayload(bodyOf(record), codecs.named(record.entry, record.payload)) };
   return { kind, key, schemaId, before: side(before), after: side(after) };
 }
 
 /** `cultwire diff` */
-export const run: Run = async ([store, other], { json, stamps = false }, terminal) => {
+export const run: Run = async ([store, other], options, terminal) => {
+  const [{ json, stamps = false }, codecs] = [options, await loadCodecs(options)];
   if (store === "-" && other === "-") throw new Failure("usage", "Cannot read both stores from standard input");
   const [first, second] = [await loadStore(store, terminal), await loadStore(other, terminal)];
   const differences = compare(terminal.track("Comparing", first.records), second.records, stamps);
@@ -103,11 +108,11 @@ export const run: Run = async ([store, other], { json, stamps = false }, termina
   const isSameFormat = writtenFormat(first.format) === writtenFormat(second.format);
   const same = isSameFormat && schemas.length === 0 && differences.length === 0;
   const listed = terminal.track("Listing", differences);
-  if (json) await terminal.printListing({ same, formats, schemas }, [listed.map(differenceToJson)]);
+  if (json) await terminal.printListing({ same, formats, schemas }, [listed], (each) => differenceToJson(each, codecs));
   else {
     if (!isSameFormat) await terminal.print([`~ format: ${formats.join(" -> ")}`]);
     await terminal.print(schemas.map((id) => `~ catalog entry ${quoted(id)}`));
-    await terminal.print(listed.flatMap(describe));
+    await terminal.print(listed.flatMap((each) => describe(each, codecs)));
   }
   if (!same) return EXIT.no;
 };

@@ -35,6 +35,7 @@ const EXITS: [RegExp, number][] = [
   [/^(AbortError|OperationError canceled)\b/, EXIT.interrupted],
   [/^(CodecError|NotCapable|OptionError|TransportError (invalid_\w+|unsupported_scheme))\b/, EXIT.usage],
   [/^(UnconfirmedWriteError|CacheError not_durable)\b/, EXIT.unconfirmed],
+  [/^CacheError (read_only|would_drop_slots|\w+_conflict)$/, EXIT.refused],
   [/^CacheError /, EXIT.store],
   [/^TransportError (rejected|frame_too_large)$/, EXIT.refused],
   [/^OperationError (unavailable|deadline_exceeded)$/, EXIT.unreachable],
@@ -54,6 +55,7 @@ function withoutSecrets(message: string): string {
 
 /** The library's errors name its options, which have other names here. */
 const HINTS = new Map([
+  [/\breplace is not set/, "see --replace"],
   [/\bcanWrite\b/, "cultwire serve needs --write"],
   [/\b(connectT|t)imeoutMs\b/, "see --timeout"],
   [/\bconnectionKey\b/, "see --key-file"],

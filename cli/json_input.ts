@@ -15,9 +15,13 @@ function badJson(reason: string): Failure {
   return new Failure("usage", `Cannot read the JSON: ${reason}`);
 }
 
-async function parse(operand: string, keep: Keep): Promise<JsonValue> {
+/** The text that a JSON operand stands for. */
+export function readJsonText(operand: string): Promise<string> {
   if (/\.json$/i.test(operand) && !operand.startsWith("@")) throw badJson(`to read a file, write @${operand}`);
-  const text = await operandText(operand);
+  return operandText(operand);
+}
+
+function parse(text: string, keep: Keep): JsonValue {
   let members = -1;
   function revive(this: object, key: string, value: unknown, { source = "" } = {}): unknown {
     if (!Array.isArray(this)) members++;
@@ -40,16 +44,16 @@ async function parse(operand: string, keep: Keep): Promise<JsonValue> {
 }
 
 /** Reads a value that has no declared type, in which `1.0` is a float and an integer keeps all of its digits. */
-export function readUntypedJson(operand: string): Promise<JsonValue> {
-  return parse(operand, ({ source, isFloat, tag }): JsonValue => {
-    if (tag) return tag === "$int" ? source : Number(source);
+export function parseUntypedJson(text: string): JsonValue {
+  return parse(text, ({ source, isFloat, tag }): JsonValue => {
+    if (tag) return /^\$u?int(64)?$/.test(tag) ? source : Number(source);
     return isFloat ? { $float64: Number(source) } : { $int: source };
   });
 }
 
-/** Reads a value whose type only the server knows, so an integer that it would round cannot be respelled here. */
-export function readTypedJson(operand: string): Promise<JsonValue> {
-  return parse(operand, ({ source, isFloat }) => {
+/** Reads a value whose type a codec knows, so an integer that it would round cannot be respelled here. */
+export function parseTypedJson(text: string): JsonValue {
+  return parse(text, ({ source, isFloat }) => {
     if (isFloat) return Number(source);
     throw badJson(`${shortened(source)} would be rounded; put a 64-bit integer in quotes, or end a float with .0`);
   });

@@ -11,6 +11,8 @@ export const OPTIONS = {
   "limit": { type: "string", value: "N", help: "List at most N records (default: 50, or all with --json)" },
   "all": { type: "boolean", help: "List every record" },
   "stamps": { type: "boolean", help: "Count a record as changed if only its storedAt differs" },
+  "codecs": { type: "string", value: "FILE", help: "Show and take values by name, through this module's exports" },
+  "replace": { type: "boolean", help: "Replace all that the target holds" },
   "listen": { type: "string", multiple: true, value: "URL", help: "Serve here (default: rudp://127.0.0.1:0)" },
   "write": { type: "boolean", help: "Let peers put and delete" },
   "public": { type: "boolean", help: "Serve other machines without a connection key" },

@@ -22,7 +22,11 @@ const TYPES: Record<string, [name: string, spelling: string]> = {
 function typeOf(value: JsonValue): string {
   if (typeof value === "number") return Number.isInteger(value) ? "$int" : "$float64";
   if (typeof value !== "object") return typeof value;
-  return value === null ? "null" : Array.isArray(value) ? "array" : tagOf(value) ?? "$map";
+  return value === null
+    ? "null"
+    : Array.isArray(value)
+    ? "array"
+    : tagOf(value)?.replace("$timestamp", "$dateTime") ?? "$map";
 }
 
 function refusal(reason: string): Failure {

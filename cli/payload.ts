@@ -3,9 +3,12 @@
 import { Buffer } from "node:buffer";
 import { type AnyValue, isAnyObject } from "../cache/codec/any.ts";
 import { CodecError } from "../cache/codec/error.ts";
-import type { RawRecord } from "../cache/document.ts";
 import { fromJson, type JsonValue, toJson } from "../cache/codec/json_form.ts";
 import { any, bytes } from "../cache/codec/leaves.ts";
+import { lz4 } from "../cache/codec/lz4.ts";
+import { readWhole } from "../cache/codec/reader.ts";
+
+const MAYBE_COMPRESSED = lz4(any);
 
 /** The form that holds any payload's bytes. The JSON form of a value never has this tag. */
 export function asBytes(payload: Uint8Array): JsonValue {
@@ -31,8 +34,9 @@ export function payloadToJson(payload: Uint8Array): JsonValue {
   return value === undefined ? asBytes(payload) : toJson(any, value);
 }
 
-/** A payload in a listing: its value, and beside that its bytes if the value would not give them back. */
-export function listedPayload(payload: Uint8Array): { value: JsonValue; payload?: string } {
+/** A payload in a listing: as a codec `named` it, or else its value, with its bytes if that would not give them back. */
+export function listedPayload(payload: Uint8Array, named?: JsonValue): { value: JsonValue; payload?: string } {
+  if (named !== undefined) return { value: named };
   const value = valueIn(payload);
   if (value === undefined) return { value: asBytes(payload) };
   const json = toJson(any, value);
@@ -60,7 +64,25 @@ export function exactJson(payload: Uint8Array): JsonValue {
   return isSamePayload(payloadFromJson(json), payload) ? json : asBytes(payload);
 }
 
-/** A record as every command's JSON has it. */
-export function recordToJson({ key, schemaId, storedAt, payload }: RawRecord): Record<string, JsonValue> {
-  return { key, schemaId, storedAt, ...listedPayload(payload) };
+/** The values of some bytes that hold one or more in a row. Throws a `CodecError` if they hold anything else. */
+export function valuesIn(file: Uint8Array): Uint8Array[] {
+  return readWhole("the bytes", (reader) => {
+    const values: Uint8Array[] = [];
+    do {
+      const start = reader.offset;
+      reader.skip(1);
+      values.push(file.subarray(start, reader.offset));
+    } while (reader.pos < reader.end);
+    return values;
+  }, file).value;
+}
+
+/** The JSON form of a value, or of the one inside it if it is compressed. It is for showing, not for storing again. */
+export function expandedJson(payload: Uint8Array): JsonValue {
+  try {
+    return toJson(any, MAYBE_COMPRESSED.decode(payload).value);
+  } catch (error) {
+    if (!(error instanceof CodecError)) throw error;
+    return payloadToJson(payload);
+  }
 }

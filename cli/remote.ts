@@ -1,13 +1,17 @@
-/** A server's records, as the commands that have no codec reach them. */
+/** A server's records. */
 
-import { quoted } from "../internal/printable.ts";
+import { nextStamp } from "../cache/stamp.ts";
 import type { RawDocumentRecord } from "../contracts/messages/documents.ts";
+import { MAX_PAGE } from "../contracts/messages/selection.ts";
+import { quoted } from "../internal/printable.ts";
 import type { Client } from "../mesh/client/api.ts";
-import type { DialOptions } from "../mesh/client/options.ts";
 import { dial } from "../mesh/client/dial.ts";
-import { Failure } from "./failure.ts";
+import type { DialOptions } from "../mesh/client/options.ts";
+import { eachPage, EVERYTHING, isTooLarge, selectionRequest } from "../mesh/client/reads.ts";
+import { fromWire } from "../mesh/wire_documents.ts";
 import { dialOptions } from "./link_options.ts";
 import type { Options } from "./options.ts";
+import type { Access, Found, Records } from "./records.ts";
 import type { Terminal } from "./terminal.ts";
 import { shortened } from "./text.ts";
 
@@ -32,19 +36,47 @@ export async function warnIfUnlisted(client: Client, type: string, terminal: Ter
   if (explanation) terminal.warn(`cultwire: ${explanation}`);
 }
 
-/** The record of a type under a key, if there is one. */
-export async function findRecord(client: Client, type: string, key: string): Promise<RawDocumentRecord | undefined> {
-  const records = (await client.rawSnapshot({ schemaIds: [type], keys: [key] }))
-    .filter(({ recordKey }) => recordKey === key);
-  if (records.length <= 1) return records[0];
-  const ids = records.map(({ schemaId }) => quoted(schemaId)).join(" and ");
-  throw new Failure("usage", `Cannot tell which record is meant: ${quoted(key)} is stored under ${ids}; give one id`);
+/** A record with all that the server said about it, which a put repeats. */
+type Served = Found & { readonly wire: RawDocumentRecord };
+
+function served(wire: RawDocumentRecord): Served {
+  return { ...fromWire(wire), schemaName: wire.schemaName, wire };
 }
 
-/** The same, but it must be there. */
-export async function requireRecord(client: Client, type: string, key: string): Promise<RawDocumentRecord> {
-  const record = await findRecord(client, type, key);
-  if (record) return record;
-  const missing = `The server has no ${quoted(type)} under ${quoted(key)}`;
-  throw new Failure("not_found", await unlistedType(client, type) ?? missing);
+/** Dials a server. */
+export async function serverRecords(url: string, { options, terminal }: Access): Promise<Records> {
+  const client = await dialServer(url, options);
+  return {
+    /** Only some servers give pages, so a snapshot is tried first. */
+    async *list(type) {
+      const schemaIds = type ? [type] : undefined;
+      try {
+        const records = await client.rawSnapshot({ schemaIds });
+        if (type && records.length === 0) await warnIfUnlisted(client, type, terminal);
+        yield records.values().map(served);
+      } catch (error) {
+        if (!isTooLarge(error)) throw error;
+        const selection = { ...EVERYTHING, schemas: schemaIds ?? null, limit: MAX_PAGE };
+        const pages = eachPage((cursor) => client.request(selectionRequest({ ...selection, cursor })));
+        for await (const { documents } of pages) yield (documents ?? []).map(served);
+      }
+    },
+    find: async (type, key) =>
+      (await client.rawSnapshot({ schemaIds: [type], keys: [key] })).map(served).filter((record) => record.key === key),
+    explainAbsence: async (type, key) =>
+      await unlistedType(client, type) ?? `The server has no ${quoted(type)} under ${quoted(key)}`,
+    async put(type, key, { payload, stored }) {
+      const { schemaId = type, schemaName, schemaVersion, schemaContentHash, tags } = (stored as Served)?.wire ?? {};
+      const storedAt = nextStamp(stored?.storedAt);
+      const header = { schemaId, schemaName, schemaVersion, schemaContentHash, tags, recordKey: key, storedAt };
+      await client.putRaw({ ...header, payloadEncoding: "messagepack", payload }, {
+        signal: terminal.catchInterrupt(),
+      });
+      return { schemaId, storedAt };
+    },
+    async delete({ schemaId, key }) {
+      await client.delete(schemaId, key, { signal: terminal.catchInterrupt() });
+    },
+    [Symbol.asyncDispose]: () => client.close(),
+  };
 }

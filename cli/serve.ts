@@ -1,15 +1,18 @@
 import { once } from "node:events";
 import { existsSync } from "node:fs";
+import type { AnyDocument } from "../cache/document.ts";
 import { openCache } from "../cache/open.ts";
-import { opaqueDocuments, readStore } from "../cache/whole_store.ts";
+import { readStore } from "../cache/whole_store.ts";
 import { serve } from "../mesh/server/serve.ts";
 import { OptionError } from "../internal/options.ts";
 import type { TlsIdentity } from "../transport/options.ts";
 import type { Run } from "./run.ts";
+import { withCataloguedTypes } from "./catalogued.ts";
+import { loadCodecs } from "./codecs.ts";
 import { Failure, reportFailure } from "./failure.ts";
 import { readText } from "./input.ts";
 import { rudpOptions } from "./link_options.ts";
-import { namedType } from "./named_type.ts";
+import { isCalled, namedType, otherTypes } from "./local.ts";
 import type { Options } from "./options.ts";
 import { isUrl, storeAt } from "./stores.ts";
 import { counted } from "./text.ts";
@@ -33,16 +36,13 @@ export const run: Run = async ([operand], options, terminal) => {
     throw new Failure("usage", "Cannot serve: a connection key guards rudp:// alone; --public leaves the rest open");
   }
   const store = await storeAt(operand, canWrite || !isUrl(operand) ? "write" : "read");
-  if (types.length === 0 && !isUrl(operand) && !existsSync(store.name)) {
+  if (types.length === 0 && !options.codecs && !isUrl(operand) && !existsSync(store.name)) {
     throw new Failure("store", `Cannot serve ${operand}: there is no such file; to start one, pass --write and --type`);
   }
-  const documents = opaqueDocuments((await terminal.during("Reading", readStore(store))).catalog);
-  for (const type of types) {
-    const isKnown = documents.some((known) =>
-      [known.name, known.schemaId, ...known.compatibleSchemaIds].includes(type)
-    );
-    if (!isKnown) documents.push(namedType(type));
-  }
+  const codecs = await loadCodecs(options);
+  const { catalog } = await terminal.during("Reading", readStore(store));
+  const documents: AnyDocument[] = [...codecs.documents, ...otherTypes(catalog, codecs).map(withCataloguedTypes)];
+  for (const type of types) if (!documents.some((known) => isCalled(known, type))) documents.push(namedType(type));
 
   let lastFault: string | undefined;
   function onError(error: unknown): void {

@@ -10,6 +10,8 @@ const ITEMS_PER_CLOCK_READ = 64;
 const SIGNALS = ["SIGINT", "SIGTERM"] as const;
 const CLEAR_LINE = "\r\x1b[K";
 
+type Batches<T> = Iterable<T>[] | AsyncIterable<Iterable<T>>;
+
 /** A failed write is also an event, which would end the process if nothing listened. */
 function ignore(): void {}
 
@@ -56,22 +58,24 @@ export class Terminal implements Disposable {
     return this.print(JSON.stringify(value, null, indented ? 2 : 0).split("\n"));
   }
 
+  /** Writes a line for each item, and asks for no more batches once the reader has left. */
+  async printBatches<T>(batches: Batches<T>, lineOf: (item: T) => string): Promise<void> {
+    for await (const items of batches) {
+      await this.print(Iterator.from(items).map(lineOf));
+      if (this.#isOutputClosed) return;
+    }
+  }
+
   /** Writes one JSON object whose last member is `records`, a line for each, without holding the whole in memory. */
-  async printListing(head: object, batches: Iterable<unknown>[] | AsyncIterable<Iterable<unknown>>): Promise<void> {
+  async printListing<T>(head: object, batches: Batches<T>, toJson: (record: T) => unknown): Promise<void> {
     // Each line waits for the next record, which decides whether it ends in a comma.
     let line = JSON.stringify({ ...head, records: [] }).slice(0, -"]}".length);
     let comma = "";
-    function* linesOf(records: Iterable<unknown>): Generator<string> {
-      for (const record of records) {
-        yield line + comma;
-        line = JSON.stringify(record);
-        comma = ",";
-      }
-    }
-    for await (const records of batches) {
-      await this.print(linesOf(records));
-      if (this.#isOutputClosed) return;
-    }
+    await this.printBatches(batches, (record) => {
+      const previous = line + comma;
+      [line, comma] = [JSON.stringify(toJson(record)), ","];
+      return previous;
+    });
     await this.print([line, "]}"]);
   }
 

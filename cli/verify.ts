@@ -5,6 +5,8 @@ import { type Reader, readWhole } from "../cache/codec/reader.ts";
 import type { StoredRecord } from "../cache/stored_record.ts";
 import { isStamp } from "../cache/stamp.ts";
 import type { Run } from "./run.ts";
+import { checkCatalogued } from "./catalogued.ts";
+import { type Codecs, loadCodecs } from "./codecs.ts";
 import { EXIT } from "./failure.ts";
 import { loadStore } from "./stores.ts";
 import type { Terminal } from "./terminal.ts";
@@ -31,15 +33,22 @@ function flawInBases(key: string, byKey: ReadonlyMap<string, StoredRecord>): str
   }
 }
 
-function findProblems({ records }: StoreContents, terminal: Terminal): Problem[] {
+function findProblems({ records }: StoreContents, codecs: Codecs, terminal: Terminal): Problem[] {
   const problems: Problem[] = [];
   let byKey: Map<string, StoredRecord> | undefined;
   let previousKey: string | undefined;
-  for (const { key, schemaId, storedAt, payload, delta } of terminal.track("Checking", records)) {
+  for (const { key, schemaId, storedAt, payload, delta, entry } of terminal.track("Checking", records)) {
     const note = (severity: Problem["severity"], message: string) =>
       problems.push({ severity, key, schemaId, message });
     try {
-      if (!delta) readWhole("the payload", skipValue, payload);
+      const codec = codecs.find(entry)?.codec;
+      if (codec && !delta && codec.decode(payload).readOnly) {
+        note("warning", "It holds more than its codec declares, so it is read-only");
+      }
+      if (!codec && !delta) {
+        readWhole("the payload", skipValue, payload);
+        checkCatalogued(entry, payload);
+      }
     } catch (error) {
       note("error", (error as Error).message);
     }
@@ -54,12 +63,13 @@ function findProblems({ records }: StoreContents, terminal: Terminal): Problem[]
 }
 
 /** `cultwire verify` */
-export const run: Run = async ([store], { json }, terminal) => {
+export const run: Run = async ([store], options, terminal) => {
+  const [{ json }, codecs] = [options, await loadCodecs(options)];
   let contents: StoreContents | undefined;
   let problems: Problem[];
   try {
     contents = await loadStore(store, terminal);
-    problems = findProblems(contents, terminal);
+    problems = findProblems(contents, codecs, terminal);
   } catch (error) {
     if (!(error instanceof CacheError && error.code === "damaged")) throw error;
     problems = [{ severity: "error", message: error.message }];

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import { printable } from "../../internal/printable.ts";
-import { readUntypedJson } from "../../cli/json_input.ts";
+import { parseUntypedJson, readJsonText } from "../../cli/json_input.ts";
 import { checkOverwrite } from "../../cli/overwrite.ts";
 import { exactJson, isAsBytes, payloadFromJson, payloadToJson } from "../../cli/payload.ts";
 import { c } from "../../mod.ts";
@@ -13,7 +13,7 @@ import { mutations } from "../support/mutations.ts";
 import { codecsWithValues } from "../support/random_codecs.ts";
 
 const items = readCorpus("game-items").slice(0, 100);
-const typed = async (text: string) => payloadFromJson(await readUntypedJson(text));
+const typed = async (text: string) => payloadFromJson(parseUntypedJson(await readJsonText(text)));
 const retyped = (json: unknown) => typed(printable(JSON.stringify(json)));
 
 test("C#'s items print as values that can be edited, and come back as the same bytes", SLOW, async () => {
