@@ -11,8 +11,8 @@ import { columns } from "./text.ts";
 const VERSION = "0.1.0";
 
 const OPERANDS = [
-  ["STORE", "A .cc file, or postgres://user@host/database#schema"],
-  ["URL", "rudp://host:port, cultnet+tcp://host:port, ws:// or wss://"],
+  ["STORE", "A .cc file, a SQLite file, or postgres://user@host/database#schema"],
+  ["URL", "rudp://host:port, cultnet+tcp://host:port, ws://, wss:// or quic://"],
   ["TYPE", "A schema's name or id"],
   ["JSON", "JSON text, @FILE, or - for standard input"],
 ];

@@ -18,7 +18,7 @@ export const OPTIONS = {
   "public": { type: "boolean", help: "Serve other machines without a connection key" },
   "type": { type: "string", multiple: true, value: "NAME", help: "Also serve a type that the store lacks so far" },
   "origin": { type: "string", multiple: true, value: "ORIGIN", help: "Let this site's pages open a WebSocket" },
-  "tls-cert": { type: "string", value: "FILE", help: "The PEM certificate for wss://" },
+  "tls-cert": { type: "string", value: "FILE", help: "The PEM certificate for wss:// and quic://" },
   "tls-key": { type: "string", value: "FILE", help: "Its PEM private key" },
   "shrink": { type: "boolean", help: "Allow an array or a map to lose items" },
   "force": { type: "boolean", help: "Store the value as written, whatever is stored now" },
@@ -33,7 +33,7 @@ export const OPTIONS = {
   "key-file": { type: "string", value: "FILE", help: "Read the RUDP connection key here (default: $CULTWIRE_KEY)" },
   "connection-id": { type: "string", value: "ID", help: "The service's RUDP id (default: 0x43554c54)" },
   "header": { type: "string", multiple: true, value: "LINE", help: "Send 'Name: value', or each line of @FILE" },
-  "ca": { type: "string", value: "FILE", help: "Trust this PEM certificate for wss://" },
+  "ca": { type: "string", value: "FILE", help: "Trust this PEM certificate for wss:// and quic://" },
   "timeout": { type: "string", value: "SECONDS", help: "How long to wait for a connection or an answer (default: 10)" },
 } as const;
 

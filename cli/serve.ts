@@ -22,8 +22,8 @@ const REFRESH_EVERY_MS = 250;
 
 async function tlsOf({ "tls-cert": cert, "tls-key": key, listen }: Options): Promise<TlsIdentity | undefined> {
   if (cert && key) return { cert: await readText(cert), key: await readText(key) };
-  if (cert || key || listen?.some((url) => /^wss:/i.test(url))) {
-    throw new Failure("usage", "Cannot serve: wss://, --tls-cert and --tls-key go together");
+  if (cert || key || listen?.some((url) => /^(wss|quic):/i.test(url))) {
+    throw new Failure("usage", "Cannot serve: --tls-cert and --tls-key go together, with wss:// or quic://");
   }
 }
 

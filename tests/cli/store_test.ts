@@ -210,9 +210,10 @@ test("upstream's real stores verify, and equal their copies", { ...SLOW, skip: r
 
 test("a password in a misplaced or mistyped URL is not printed", SLOW, async () => {
   const url = "postgres://user:hunter 2@127.0.0.1:1/db?password=hunter3";
-  for (const args of [[url], ["get", url], ["verify", url.replace("//", "/")], ["verify", url.replace(" ", "/")]]) {
+  for (const args of [[url], ["ping", url], ["verify", url.replace("//", "/")], ["verify", url.replace(" ", "/")]]) {
     assert.doesNotMatch(await fails(args, 2, /^cultwire: /), /hunter/);
   }
+  assert.doesNotMatch(await fails(["get", url], 3, /^cultwire: /, { env: {} }), /hunter/);
 });
 
 test("a reader that leaves ends the command in silence, and diff keeps its verdict", SLOW, async () => {
