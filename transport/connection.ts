@@ -45,6 +45,11 @@ export interface ConnectionStats {
   readonly roundTripMs: number | undefined;
   /** Whether the two ends negotiated RUDP's fast mode; absent on other transports. */
   readonly fastMode?: boolean;
+  /**
+   * Whether RUDP sends to this peer with Linux's segmentation offload; absent on other transports. On Deno that needs
+   * `--allow-ffi`, and `--allow-net` with no list of hosts.
+   */
+  readonly offload?: boolean;
 }
 
 /**

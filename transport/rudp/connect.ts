@@ -1,4 +1,4 @@
-import { firstToOpen } from "../addresses.ts";
+import { firstToOpen, hasNetAccess } from "../addresses.ts";
 import { EMPTY } from "../arena.ts";
 import { withConnectDeadline } from "../connect_deadline.ts";
 import type { Connection } from "../connection.ts";
@@ -9,7 +9,7 @@ import { RudpDriver, sessionOptions } from "./driver.ts";
 import { type Host, SYSTEM_HOST } from "./host.ts";
 import { decodeRudpPacket } from "./packet.ts";
 import { RudpSession } from "./session.ts";
-import type { UdpAddress } from "./udp_socket.ts";
+import type { UdpAddress, UdpHandlers, UdpSocket } from "./udp_socket.ts";
 import { abortable } from "../../internal/wait.ts";
 
 /** Opens a connection to an RUDP listener. */
@@ -29,6 +29,13 @@ export async function connectRudp(
   }, host.after);
 }
 
+/** Deno also asks for permission to bind. A list that names only the server is enough if that is this machine. */
+async function bindToward(server: string, host: Host, url: string, handlers: UdpHandlers): Promise<UdpSocket> {
+  const usual = { address: localAddressFor(server), port: 0 }, named = { address: server, port: 0 };
+  const socket = !hasNetAccess(usual) && hasNetAccess(named) && await host.bind(named, url, handlers).catch(() => {});
+  return socket || await host.bind(usual, url, handlers);
+}
+
 /** Each connection has a fresh port, since nothing in a packet tells one session from the next. */
 async function shakeHands(
   host: Host,
@@ -41,7 +48,7 @@ async function shakeHands(
   // A server with several addresses may answer from another than the one dialled. Its Accept shows which.
   let answersFrom: string | undefined;
   let driver: RudpDriver | undefined = undefined;
-  const socket = await host.bind({ address: localAddressFor(server.address), port: 0 }, url, {
+  const socket = await bindToward(server.address, host, url, {
     onDatagram(datagram, from): void {
       if (!driver || from.port !== server.port || from.address !== (answersFrom ?? from.address)) return;
       const packet = decodeRudpPacket(datagram);
@@ -51,7 +58,7 @@ async function shakeHands(
     onUnsendable: (_to, cause) => driver?.failToSend(cause),
   });
   const session = RudpSession.connect(key, host.now(), sessionOptions(limits, host));
-  const dialling = driver = new RudpDriver(session, host, socket, server, socket.close);
+  const dialling = driver = new RudpDriver(session, host, socket, server, () => socket.close());
   try {
     return await abortable<Connection>(signal, (resolve, reject) => {
       dialling.onChange = () => {

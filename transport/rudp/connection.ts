@@ -30,7 +30,8 @@ export class RudpConnection extends BaseConnection<RudpSession> {
   }
 
   get stats(): ConnectionStats {
-    return { ...this.sink.stats, bytesSent: this.#driver.bytesSent, bytesReceived: this.#driver.bytesReceived };
+    const { bytesSent, bytesReceived, socket, peer } = this.#driver;
+    return { ...this.sink.stats, bytesSent, bytesReceived, offload: socket.offloads?.(peer) ?? false };
   }
 
   protected get released(): Promise<unknown> {

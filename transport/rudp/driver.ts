@@ -36,7 +36,7 @@ export class RudpDriver {
     readonly session: RudpSession,
     readonly host: Host,
     readonly socket: UdpSocket,
-    readonly peer: UdpAddress,
+    public peer: UdpAddress,
     readonly onFinished: () => unknown,
   ) {}
 

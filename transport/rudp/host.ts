@@ -3,9 +3,11 @@ import { after } from "../../internal/timers.ts";
 import { resolveAll } from "../addresses.ts";
 import type { Endpoint } from "../endpoint.ts";
 import { randomUint32 } from "./handshake.ts";
+import { loadLibc } from "./libc.ts";
 import { bindBunUdp, type BunUdpSocket } from "./udp_bun.ts";
 import { bindDenoUdp, type ListenDatagram } from "./udp_deno.ts";
 import { bindNodeUdp } from "./udp_node.ts";
+import { bindOffloaded } from "./udp_offload.ts";
 import type { UdpAddress, UdpHandlers, UdpSocket } from "./udp_socket.ts";
 import { sendInTurn } from "./udp_turns.ts";
 
@@ -37,13 +39,20 @@ export const SYSTEM_HOST: Host = {
 
 /** Binds a socket with the fastest API that the runtime offers. */
 async function bindUdp(local: UdpAddress, url: string, handlers: UdpHandlers): Promise<UdpSocket> {
-  const { Bun, Deno } = globalThis as { Bun?: { udpSocket: BunUdpSocket }; Deno?: { listenDatagram?: ListenDatagram } };
   try {
-    if (Bun) return await bindBunUdp(Bun.udpSocket, local, handlers);
-    if (Deno?.listenDatagram) return bindDenoUdp(Deno.listenDatagram, local, handlers);
-    return await bindNodeUdp(local, handlers);
+    const libc = loadLibc();
+    return await (libc
+      ? bindOffloaded(libc, handlers, (inner) => bindPlain(local, inner))
+      : bindPlain(local, handlers));
   } catch (cause) {
     const message = `Cannot open a socket for ${url}: ${(cause as Error).message}`;
     throw new TransportError("bind_failed", message, { url, cause });
   }
+}
+
+async function bindPlain(local: UdpAddress, handlers: UdpHandlers): Promise<UdpSocket> {
+  const { Bun, Deno } = globalThis as { Bun?: { udpSocket: BunUdpSocket }; Deno?: { listenDatagram?: ListenDatagram } };
+  if (Bun) return await bindBunUdp(Bun.udpSocket, local, handlers);
+  if (Deno?.listenDatagram) return bindDenoUdp(Deno.listenDatagram, local, handlers);
+  return await bindNodeUdp(local, handlers);
 }

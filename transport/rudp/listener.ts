@@ -2,14 +2,15 @@ import { nodeCrypto } from "../../internal/sha256.ts";
 import { TransportError } from "../../error/transport.ts";
 import { BacklogListener } from "../backlog.ts";
 import type { Connection, Listener } from "../connection.ts";
-import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "../endpoint.ts";
+import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress, isWildcardAddress } from "../endpoint.ts";
 import { encodeConnectionKey, type Limits, type ListenOptions, resolveLimits } from "../options.ts";
 import { RudpConnection } from "./connection.ts";
 import { RudpDriver, sessionOptions } from "./driver.ts";
 import { type Host, SYSTEM_HOST } from "./host.ts";
 import { createPacket, decodeRudpPacket, encodeRudpPacket, type RudpPacket } from "./packet.ts";
 import { RudpSession } from "./session.ts";
-import { type UdpAddress, udpKey, type UdpSocket } from "./udp_socket.ts";
+import { type UdpAddress, type UdpHandlers, udpKey, type UdpSocket } from "./udp_socket.ts";
+import { bindWildcard } from "./udp_wildcard.ts";
 
 /** The oldest entry makes way, so a flood shuts a real client out only by filling the table within one round trip. */
 const MAX_HALF_OPEN = 1024;
@@ -27,10 +28,12 @@ export async function listenRudp(
   const key = encodeConnectionKey(options);
   const [address] = await host.resolve(endpoint, options.signal);
   let listener: RudpListener | undefined = undefined;
-  const socket = await host.bind({ address, port }, url, {
+  const handlers: UdpHandlers = {
     onDatagram: (datagram, from) => listener?.route(datagram, from),
     onUnsendable: (to, cause) => listener?.failToSend(to, cause),
-  });
+  };
+  const bind = (inner: UdpHandlers): Promise<UdpSocket> => host.bind({ address, port }, url, inner);
+  const socket = await (isWildcardAddress(address) ? bindWildcard(handlers, bind) : bind(handlers));
   if (options.signal?.aborted) {
     await socket.close();
     throw options.signal.reason;
@@ -70,6 +73,8 @@ class RudpListener extends BacklogListener {
     if (packet.type === "connect") {
       if (!this.#hasKey(packet)) return this.#reject(packet, from);
       const owner = [halfOpen, open].find((driver) => driver && !driver.session.isRestart(packet));
+      // A repeat may have come to another of the listener's sockets, which is then the one to answer from.
+      if (owner && owner === halfOpen) owner.peer = from;
       return owner ? owner.receive(packet, datagram.length) : this.#answer(packet, from, id);
     }
     halfOpen?.receive(packet, datagram.length);

@@ -1,5 +1,6 @@
 import { TransportError } from "../../error/transport.ts";
 import { Arena, EMPTY } from "../arena.ts";
+import type { Limits } from "../options.ts";
 
 /** What a packet is for. */
 export type RudpPacketType = "connect" | "accept" | "data" | "ack" | "ping" | "pong" | "disconnect";
@@ -137,6 +138,17 @@ export function decodeRudpPacket(bytes: Uint8Array): RudpPacket | undefined {
   };
 }
 
+/** The size that the packet at `at` states for itself; 0 if none starts there. */
+export function packetBytesOf(bytes: Uint8Array, at: number): number {
+  const isPacket = at + FIXED_HEADER_BYTES <= bytes.length && readUint32(bytes, at) === MAGIC;
+  return isPacket && bytes[at + 7] >= FIXED_HEADER_BYTES ? bytes[at + 7] + readUint32(bytes, at + 30) : 0;
+}
+
+/** Whether a datagram, if it is a packet at all, is a Connect. */
+export function isConnect(datagram: Uint8Array): boolean {
+  return TYPES[datagram[5] - 1] === "connect";
+}
+
 /** A packet on the control channel with no flags, sequence or acknowledgement, for the caller to fill in. */
 export function createPacket(type: RudpPacketType, payload: Uint8Array = EMPTY): RudpPacket {
   return {
@@ -169,6 +181,18 @@ export function acknowledges({ ack, ackMask }: RudpHeader, sequence: number): bo
 /** The size of a header that names `channel`. Throws `invalid_argument` if none can. */
 export function headerBytesOf(channel: string): number {
   return FIXED_HEADER_BYTES + encodeChannel(channel).length;
+}
+
+/** The most payload that one packet of `channel` holds, and that one frame does, within `limits`. */
+export function rudpChannelLimits(
+  channel: string,
+  { maxDatagramBytes, maxFrameBytes, maxPendingReliablePackets }: Limits,
+  maxFragmentBytes: number = Infinity,
+): { maxFragmentBytes: number; maxFragments: number; maxPayloadBytes: number } {
+  const isReliable = channel === "schema" || channel === "media";
+  const maxFragments = Math.min(MAX_FRAGMENTS, isReliable ? maxPendingReliablePackets : Infinity);
+  maxFragmentBytes = Math.min(maxFragmentBytes, maxDatagramBytes - headerBytesOf(channel));
+  return { maxFragmentBytes, maxFragments, maxPayloadBytes: Math.min(maxFrameBytes, maxFragments * maxFragmentBytes) };
 }
 
 function encodeChannel(name: string): Uint8Array {

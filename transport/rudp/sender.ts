@@ -14,6 +14,7 @@ import {
   headerBytesOf,
   MAX_FRAGMENTS,
   MAX_SEQUENCE,
+  rudpChannelLimits,
   type RudpPacket,
 } from "./packet.ts";
 
@@ -260,12 +261,13 @@ export class Sender {
   }
 
   #createPlan(channel: string): ChannelPlan {
-    const { maxDatagramBytes, maxPendingReliablePackets } = this.#limits;
+    const { maxFragmentBytes: fullBytes, maxFragments: maxPieces, maxPayloadBytes: maxFrameBytes } = rudpChannelLimits(
+      channel,
+      this.#limits,
+      this.#maxFragmentBytes,
+    );
     const index = LANES.indexOf(laneOf(channel)), isReliable = index < 2, headerBytes = headerBytesOf(channel);
-    const fullBytes = Math.min(maxDatagramBytes - headerBytes, this.#maxFragmentBytes);
     const pieceBytes = this.isNarrow ? Math.min(fullBytes, SAFE_DATAGRAM_BYTES - headerBytes) : fullBytes;
-    const maxPieces = Math.min(MAX_FRAGMENTS, isReliable ? maxPendingReliablePackets : Infinity);
-    const maxFrameBytes = Math.min(this.#limits.maxFrameBytes, maxPieces * fullBytes);
     const lane = this.#lanes[index], sibling = this.#lanes[index ^ 1];
     return { channel, lane, sibling, isReliable, headerBytes, pieceBytes, fullBytes, maxPieces, maxFrameBytes };
   }

@@ -20,14 +20,12 @@ export type ListenDatagram = (address: DenoAddress) => DenoDatagramConn;
 /** Deno cuts a datagram to the buffer that it is given. */
 const MAX_UDP_BYTES = 65536;
 /** `receive` resolves without leaving the microtask queue while datagrams wait, which would let a flood stop timers. */
-const DATAGRAMS_PER_TURN = 256;
+const DATAGRAMS_PER_TURN = 32;
 
 /** Binds a socket with Deno's own API. */
 export function bindDenoUdp(listenDatagram: ListenDatagram, local: UdpAddress, handlers: UdpHandlers): UdpSocket {
-  const conn = listenDatagram(toDeno(local)), bound = conn.addr.hostname;
+  const conn = listenDatagram(toDeno(local));
   let isOpen = true;
-  /** Deno's permission may be for the name that was bound, and not for its address. */
-  const named = (to: UdpAddress): UdpAddress => to.address === bound ? { address: local.address, port: to.port } : to;
 
   async function receiveAll(): Promise<void> {
     const buffer = new Uint8Array(MAX_UDP_BYTES);
@@ -46,14 +44,12 @@ export function bindDenoUdp(listenDatagram: ListenDatagram, local: UdpAddress, h
   }
 
   const receiving = receiveAll();
-  return {
-    local: { address: conn.addr.hostname, port: conn.addr.port },
-    ...sendOneByOne(handlers, (datagram, to) => conn.send(datagram, toDeno(named(to))), () => {
-      isOpen = false;
-      conn.close();
-      return receiving;
-    }),
-  };
+  const bound = { address: conn.addr.hostname, port: conn.addr.port };
+  return sendOneByOne(local, bound, handlers, (datagram, to) => conn.send(datagram, toDeno(to)), () => {
+    isOpen = false;
+    conn.close();
+    return receiving;
+  });
 }
 
 function toDeno({ address, port }: UdpAddress): DenoAddress {

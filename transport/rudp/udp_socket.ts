@@ -1,3 +1,5 @@
+import { hasNetAccess } from "../addresses.ts";
+
 /** Where a datagram comes from or goes to. */
 export interface UdpAddress {
   /** An IP address, without brackets. */
@@ -23,6 +25,8 @@ export interface UdpSocket {
   readonly local: UdpAddress;
   /** Sends datagrams, whose bytes must not change afterwards. It never throws: one that cannot go is lost. */
   send(datagrams: Uint8Array[], to: UdpAddress): void;
+  /** Whether the kernel cuts up what is sent to this peer, so that one call sends many datagrams. */
+  offloads?(to: UdpAddress): boolean;
   /** Lets pending datagrams leave, then frees the port. */
   close(): Promise<void>;
 }
@@ -34,16 +38,17 @@ const PERMANENT_CODES = new Set<unknown>(["EMSGSIZE", "EINVAL", "EAFNOSUPPORT"])
 
 /** Whether a send error is about the datagram or its address. Any other, ICMP errors included, counts as loss. */
 export function isPermanentSendError(error: unknown): boolean {
-  const { code, name } = error as { code?: string; name?: string };
-  return PERMANENT_CODES.has(code) || name === "NotCapable"; // Deno, without --allow-net for that address.
+  return PERMANENT_CODES.has((error as { code?: string }).code);
 }
 
-/** Builds `send` and `close` for a runtime that sends one datagram per asynchronous call. */
+/** The socket that was `asked` for and is bound to `local`, on a runtime that sends one datagram per asynchronous call. */
 export function sendOneByOne(
+  asked: UdpAddress,
+  local: UdpAddress,
   handlers: UdpHandlers,
   sendOne: (datagram: Uint8Array, to: UdpAddress) => Promise<unknown>,
   closeSocket: () => Promise<void>,
-): Pick<UdpSocket, "send" | "close"> {
+): UdpSocket {
   let pending = 0;
   let onIdle: (() => void) | undefined;
   let closing: Promise<void> | undefined;
@@ -51,15 +56,19 @@ export function sendOneByOne(
     if (--pending === 0) onIdle?.();
   };
   return {
+    local,
     send(datagrams, to): void {
+      // Deno's permission may be for the name that was bound, and not for its address.
+      const named = to.address === local.address ? { address: asked.address, port: to.port } : to;
       const fail = (error: unknown): void => {
         settle();
-        if (isPermanentSendError(error)) handlers.onUnsendable(to, error);
+        if (!hasNetAccess(named)) handlers.onUnsendable(to, new Error("it requires net access; run with --allow-net"));
+        else if (isPermanentSendError(error)) handlers.onUnsendable(to, error);
       };
       for (const datagram of datagrams) {
         if (closing || pending >= MAX_PENDING_DATAGRAMS) return;
         pending++;
-        sendOne(datagram, to).then(settle, fail);
+        sendOne(datagram, named).then(settle, fail);
       }
     },
     close: () =>

@@ -1,12 +1,11 @@
 import { setImmediate } from "node:timers";
 import { Fifo } from "../../internal/fifo.ts";
+import { TURNS_PER_POLL } from "../../internal/socket_turn.ts";
 
 /** Sending to many peers at once draws as many answers, and a socket's buffer holds only so many until it is read. */
 const DATAGRAMS_PER_TURN = 64;
 /** A program whose turns are long would fall behind, so a turn may also send this many for each of its milliseconds. */
 const DATAGRAMS_PER_MS = 32;
-/** Until its event loop idles, Deno looks at sockets only every 61 turns. An empty turn takes about a microsecond. */
-const TURNS_PER_POLL = "Deno" in globalThis ? 62 : 1;
 /** Turns that take longer than this together are not empty, and are not waited for. */
 const MAX_PAUSE_MS = 1;
 
