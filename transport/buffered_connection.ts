@@ -32,12 +32,17 @@ export abstract class BufferedConnection<Sink extends CountingSink> extends Base
       packetsResent: 0,
       queuedBytes,
       unreadBytes: this.#unreadBytes,
+      arrivingBytes: this.arrivingBytes,
       roundTripMs: undefined,
     };
   }
 
   /** Reading has made room for more frames. */
   protected abstract onRoom(): void;
+
+  protected get arrivingBytes(): number {
+    return 0;
+  }
 
   /** Whether the peer has to wait until some frames are read. */
   protected get isFull(): boolean {

@@ -78,7 +78,7 @@ function widthOf(size: number): number {
 
 /** Puts the frames of one line together from its slices. */
 export class LineReader {
-  readonly #framing: VarintFraming;
+  readonly framing: VarintFraming;
   readonly #events: FramingEvents;
 
   constructor(line: number, maxFrameBytes: number, deliver: (channel: string, payload: Uint8Array) => void) {
@@ -89,15 +89,11 @@ export class LineReader {
       if (size > maxFrameBytes) throw frameTooLarge("receive", size, maxFrameBytes);
       deliver(new TextDecoder().decode(bytes.subarray(1, start)), bytes.subarray(start));
     };
-    this.#framing = new VarintFraming(maxFrameBytes + (line === NAMED ? 1 + MAX_NAME_BYTES : 0));
+    this.framing = new VarintFraming(maxFrameBytes + (line === NAMED ? 1 + MAX_NAME_BYTES : 0));
     this.#events = { onFrame: line === NAMED ? readNamed : (payload) => deliver(channel, payload), onEnd(): void {} };
   }
 
-  get isMidFrame(): boolean {
-    return this.#framing.isMidFrame;
-  }
-
   read(slice: Uint8Array): void {
-    this.#framing.read(slice, this.#events);
+    this.framing.read(slice, this.#events);
   }
 }

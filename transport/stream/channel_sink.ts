@@ -60,13 +60,12 @@ export class ChannelSink implements CountingSink {
   }
 
   get queuedBytes(): number {
-    const plain = Math.max(0, Math.min(this.out.queuedBytes, this.#plainEnd - this.out.bytesSent));
-    return this.lines.reduce((sum, line) => sum + line.queuedBytes, plain);
+    return this.lines.reduce((sum, line) => sum + line.queuedBytes, this.out.queuedBytes);
   }
 
-  /** Whether some frame has yet to get on. */
+  /** Whether some frame has yet to get on, apart from those in `out`. */
   get isWaiting(): boolean {
-    return this.queuedBytes > 0;
+    return this.lines.some((line) => line.queuedBytes > 0);
   }
 
   /** It grows while frames get on. */
@@ -77,7 +76,7 @@ export class ChannelSink implements CountingSink {
   hasRoom(channel: string): boolean {
     if (!this.hasChannels) return this.out.queuedBytes < this.#maxQueuedBytes;
     const kind = lineOf(channel), { queuedBytes } = this.lines[kind];
-    if (kind !== LATEST) return queuedBytes < this.#maxQueuedBytes;
+    if (kind !== LATEST) return queuedBytes + this.out.queuedBytes < this.#maxQueuedBytes;
     // A value in the line can no longer be replaced, so it is taken only if it can leave at once.
     return queuedBytes > 0 ? queuedBytes < this.window.size : this.window.keepsUp(performance.now());
   }

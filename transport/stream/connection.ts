@@ -106,6 +106,13 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     this.abandon();
   }
 
+  protected override get arrivingBytes(): number {
+    const { framing, heldBytes = 0 } = this.#pipe;
+    return this.ending
+      ? 0
+      : this.#readers.reduce((sum, line) => sum + line.framing.heldBytes, framing.heldBytes + heldBytes);
+  }
+
   protected override checkChannel(channel: string): void {
     if (channel === "schema") return;
     if (this.hasChannels) return void (lineOf(channel) === NAMED && encodeName(channel));
@@ -153,6 +160,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
       farewell.push(encodeFrame(this.#pipe.framing, prefixed([END, code >> 8, code], reason)));
     }
     sink.release(true);
+    this.#readers.length = 0;
     clearInterval(this.#timer);
     this.#timer = setTimeout(() => this.abandon(), this.limits.closeTimeoutMs);
     this.#pipe.finish(ending, isCut ? undefined : joined(farewell));
@@ -229,7 +237,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     this.#isBusy = false;
     sink.settle();
     const isAckDue = ack.marks > 0 || (ack.wasBehind && this.#unreadLossyFrames === 0);
-    if (hasWritten && (sink.out.queuedBytes + sink.queuedBytes + this.#controls.length > 0 || isAckDue)) {
+    if (hasWritten && (sink.queuedBytes + this.#controls.length > 0 || isAckDue)) {
       this.onQueued();
     }
     this.sends.advance();
@@ -254,7 +262,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     // While this end does not read, or its pings cannot leave, silence says nothing about the peer.
     quiet.silentMs = hasHeard || this.isFull || sink.out.isDraining ? 0 : quiet.silentMs + elapsedMs;
 
-    const isMidFrame = this.#pipe.framing.isMidFrame || this.#readers.some((reader) => reader.isMidFrame);
+    const isMidFrame = this.#pipe.framing.isMidFrame || this.#readers.some(({ framing }) => framing.isMidFrame);
     if (Math.max(quiet.blockedMs, isMidFrame ? quiet.silentMs : 0) > limits.stallTimeoutMs) {
       return this.fail(stalled(limits));
     }

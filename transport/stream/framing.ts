@@ -27,6 +27,8 @@ export interface FrameLayout {
 export interface Framing extends FrameLayout {
   /** Whether some of a frame has been read, and not all. */
   readonly isMidFrame: boolean;
+  /** The memory that such a frame holds. */
+  readonly heldBytes: number;
   /** Whether the peer's marker has been read. */
   readonly hasChannels: boolean;
   /** Takes the stream's next bytes, and may keep or change them. Throws a `TransportError` if they break the rules. */
@@ -77,6 +79,10 @@ export abstract class HeaderedFraming {
 
   constructor(maxFrameBytes: number) {
     this.maxFrameBytes = maxFrameBytes;
+  }
+
+  get heldBytes(): number {
+    return this.#partialBody?.length ?? 0;
   }
 
   get isMidFrame(): boolean {

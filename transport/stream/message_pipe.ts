@@ -30,6 +30,7 @@ export class MessagePipe implements Pipe {
   /** It only marks out the messages in what `write` is given; the lengths never leave. */
   readonly framing: TcpFraming = new TcpFraming(Infinity);
   readonly closed: Promise<void>;
+  heldBytes = 0;
 
   readonly #socket: MessageSocket;
   readonly #resolveClosed: () => void;
@@ -41,7 +42,6 @@ export class MessagePipe implements Pipe {
   };
   /** The socket cannot stop reading, so what comes during a pause waits here. */
   readonly #held = new Fifo<Uint8Array | string | ConnectionEnd>();
-  #heldBytes = 0;
   #maxMessageBytes: number;
   #events!: PipeEvents;
   #isPaused = false;
@@ -71,12 +71,12 @@ export class MessagePipe implements Pipe {
   receive(message: Uint8Array | string): void {
     if (this.#isFinished) return;
     this.#events.onBytes(message.length);
-    if (this.#heldBytes > MAX_HELD_BYTES) {
+    if (this.heldBytes > MAX_HELD_BYTES) {
       const text = "Connection lost: the peer went on sending while nothing was read, and this WebSocket cannot pause";
       return this.#fail(new TransportError("stalled", text, { limit: MAX_HELD_BYTES }));
     }
     this.#held.push(message);
-    this.#heldBytes += message.length + ENTRY_OVERHEAD_BYTES;
+    this.heldBytes += message.length + ENTRY_OVERHEAD_BYTES;
     this.#handOver();
   }
 
@@ -124,7 +124,7 @@ export class MessagePipe implements Pipe {
   #handOver(): void {
     for (let next; !this.#isPaused && (next = this.#held.shift()) !== undefined;) {
       if (typeof next !== "string" && "byPeer" in next) return this.#events.onEnd(next);
-      this.#heldBytes -= next.length + ENTRY_OVERHEAD_BYTES;
+      this.heldBytes -= next.length + ENTRY_OVERHEAD_BYTES;
       try {
         this.#read(next);
       } catch (error) {

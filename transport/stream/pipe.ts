@@ -18,6 +18,8 @@ export interface Pipe {
   readonly framing: Framing;
   /** Resolves once the carrier is freed. */
   readonly closed: Promise<unknown>;
+  /** Bytes that have arrived and wait here, if it cannot stop reading. */
+  readonly heldBytes?: number;
   /** Starts to read. */
   open(events: PipeEvents): void;
   /** Writes some framed bytes. `done` runs once they may be changed, and the next may be written. */

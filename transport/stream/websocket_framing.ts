@@ -41,6 +41,10 @@ export class WebSocketFraming extends HeaderedFraming implements Framing {
     this.#mayPing = this.#isClient || isBrowser;
   }
 
+  override get heldBytes(): number {
+    return super.heldBytes + (this.#message?.length ?? 0);
+  }
+
   override get isMidFrame(): boolean {
     return super.isMidFrame || this.#message !== undefined;
   }

@@ -105,6 +105,15 @@ for (const { scheme, open, promise4Gb, promise60Mib } of STREAMS) {
     }
   });
 
+  test(`${scheme}: the memory of a frame that is half here is counted`, async () => {
+    await using listener = await listenOn(scheme);
+    await using raw = await open(listener.url);
+    const server = await next(listener);
+    raw.socket.write(Buffer.concat([fromHex(promise60Mib), Buffer.alloc(100_000)]));
+    await until(() => server.stats.bytesReceived > 100_000);
+    assert.ok(server.stats.arrivingBytes! >= 100_000 && server.stats.arrivingBytes! < 2 ** 21);
+  });
+
   test(`${scheme}: a 4 GB length ends that connection at once, and the rest are served`, async () => {
     await using listener = await openEcho(scheme);
     await using client = await connect(listener.url);
