@@ -54,6 +54,12 @@ const SYSTEM_TYPES = new Map(Object.entries({
   dateTimeOffset: "DateTimeOffset",
   timeSpan: "TimeSpan",
   any: "Object",
+  half: "Half",
+  dateOnly: "DateOnly",
+  timeOnly: "TimeOnly",
+  bigInteger: "Numerics.BigInteger",
+  int128: "Int128",
+  uint128: "UInt128",
 }));
 
 const CLASSES: Shape["kind"][] = ["string", "literal", "bytes", "any", "list", "set", "map", "slots", "keyed", "union"];
@@ -64,7 +70,7 @@ function typeNameOf(given: Shape, owner: string): string {
     `System.${name}<${items.map((item) => typeNameOf(item, owner)).join(", ")}>`;
   switch (shape.kind) {
     case "nullable":
-      return CLASSES.includes(resolveShape(shape.item).kind)
+      return CLASSES.includes(resolveShape(shape.item).kind) && !["dateOnly", "timeOnly"].includes(shape.item.name)
         ? typeNameOf(shape.item, owner)
         : generic("Nullable", shape.item);
     case "list":
@@ -77,6 +83,9 @@ function typeNameOf(given: Shape, owner: string): string {
       return generic("ValueTuple", ...shape.items);
     case "ref":
       throw badDeclaration(owner, "a csharp type, since a reference's type names the target's class", "none");
+    case "transform":
+      if (shape.name.endsWith(",]")) throw badDeclaration(owner, "a csharp type for a grid", "none");
+      return SYSTEM_TYPES.has(shape.name) ? `System.${SYSTEM_TYPES.get(shape.name)}` : typeNameOf(shape.inner, owner);
     case "slots":
     case "keyed":
     case "union":

@@ -124,9 +124,9 @@ export function writeAny(writer: Writer, value: unknown, depth: number): void {
   else if (typeof value === "bigint") writer.long(value, value < 0n ? SIGNED : UNSIGNED);
   else if (typeof value === "number") writesAsInteger(value) ? writer.safeInteger(value) : writer.float64(value);
   else if (Array.isArray(value)) writeArray(writer, value, depth);
-  else if (isAnyObject(value)) writeEntries(writer, keysOf(value).map((key) => [key, value[key]]), depth);
-  else if (value instanceof Map) writeEntries(writer, [...value], depth);
   else if (value instanceof Float) value.bits === 32 ? writer.float32(value.value) : writer.float64(value.value);
+  else if (isAnyObject(value)) writeObject(writer, value, depth);
+  else if (value instanceof Map) writeEntries(writer, [...value], depth);
   else if (value instanceof Integer) writeInteger(writer, value.value, value.type);
   else if (value instanceof Uint8Array) writer.binary(value);
   else if (value instanceof DateTime) writeDateTime(writer, value);
@@ -162,6 +162,20 @@ function writeArray(writer: Writer, items: unknown[], depth: number): void {
   let index = 0;
   try {
     for (; index < count; index++) writeAny(writer, items[index], depth + 1);
+  } catch (thrown) {
+    throw prependPath(thrown, index);
+  }
+}
+
+function writeObject(writer: Writer, object: AnyObject, depth: number): void {
+  const keys = keysOf(object);
+  writer.mapHeader(keys.length, depth);
+  let index = 0;
+  try {
+    for (; index < keys.length; index++) {
+      writer.string(keys[index]);
+      writeAny(writer, object[keys[index]], depth + 1);
+    }
   } catch (thrown) {
     throw prependPath(thrown, index);
   }

@@ -5,7 +5,7 @@ import type { DateTime } from "./date_time.ts";
 /** A number with its type on the wire. It acts as that number in arithmetic, text and JSON. */
 export abstract class Boxed<Value extends number | bigint> {
   /** The number. */
-  readonly value: Value;
+  declare readonly value: Value;
 
   /** Holds a number. */
   constructor(value: Value) {
@@ -31,7 +31,7 @@ export abstract class Boxed<Value extends number | bigint> {
 /** A float that a bare `number` would not write back as it came: any float32, or a whole float64. */
 export class Float extends Boxed<number> {
   /** Its width on the wire. */
-  readonly bits: 32 | 64;
+  declare readonly bits: 32 | 64;
 
   /** Marks a number as a float of this width. */
   constructor(value: number, bits: 32 | 64 = 64) {
@@ -56,7 +56,7 @@ export type IntegerType = `${"u" | ""}int${8 | 16 | 32 | 64}`;
  */
 export class Integer extends Boxed<number | bigint> {
   /** Its type on the wire. */
-  readonly type: IntegerType;
+  declare readonly type: IntegerType;
 
   /** Marks a number as an integer of this type. One that does not fit is refused when it is written. */
   constructor(value: number | bigint, type: IntegerType = "int32") {

@@ -8,7 +8,7 @@ import { viewOf } from "./buffers.ts";
 import { Fault, MAX_DEPTH } from "./error.ts";
 import { writerFor } from "./compile_writer.ts";
 import { readDecimal } from "./decimal.ts";
-import { FunctionSource, quote } from "./function_source.ts";
+import { cellIdentity, FunctionSource, quote } from "./function_source.ts";
 import { readGuid } from "./guid.ts";
 import { rememberReadOnly } from "./read_only.ts";
 import { type Read, type Reader, readWhole } from "./reader.ts";
@@ -228,7 +228,7 @@ class ReaderSource extends FunctionSource {
       if(key===null)throw r.fault("type_mismatch","a map key","nil",start);
       ${this.#value(value, "y")}
       x.set(key,y);
-      if(${plain ? "x" : `seen.add(${this.constant(identify)}(key))`}.size===i)
+      if(${plain ? "x" : `seen.add(${cellIdentity(key) ?? `${this.constant(identify)}(key)`})`}.size===i)
         throw r.fault("repeated_key","distinct keys","a repeat",start)}`;
     return `${this.#header(0x80, "n=r.mapHeader(d)")}x=new Map();let i=0;
       ${plain ? "" : "const seen=new Set();"}${this.withPath(loop, "i")}`;

@@ -4,7 +4,7 @@ import { writeAny } from "./any.ts";
 import { viewOf } from "./buffers.ts";
 import { MAX_DEPTH, misfit, unknownKind } from "./error.ts";
 import { writeDecimal } from "./decimal.ts";
-import { FunctionSource, quote } from "./function_source.ts";
+import { cellIdentity, FunctionSource, quote } from "./function_source.ts";
 import { writeGuid } from "./guid.ts";
 import {
   floatBits,
@@ -172,7 +172,9 @@ class WriterSource extends FunctionSource {
     const mended = (test: string): string =>
       `if(${test})seen??=${this.constant(checkMendedKeys)}(x,${key.kind === "guid"});`;
     let check = isPlainKey(key) ? "" : "w.checkKey(start,seen??=new Set());";
-    if (key.kind === "guid") check = mended("key!==key.toLowerCase()");
+    const cell = cellIdentity(key);
+    if (cell) check = `if((seen??=new Set()).add(${cell}).size===i)throw ${this.constant(repeatedKey)}();`;
+    else if (key.kind === "guid") check = mended("key!==key.toLowerCase()");
     else if (!wireOf(key) && (key.kind === "string" || key.kind === "ref")) {
       check = mended(NOT_ASCII + "&&!key.isWellFormed()");
     }

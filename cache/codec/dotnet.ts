@@ -116,7 +116,9 @@ const DAYS: IntegerShape = {
 };
 
 function dayText(days: number): string {
-  return new Date((days * SECONDS_PER_DAY + MIN_SECONDS) * 1000).toISOString().slice(0, 10);
+  const date = new Date((days * SECONDS_PER_DAY + MIN_SECONDS) * 1000);
+  const digits = String(1e8 + date.getUTCFullYear() * 1e4 + (date.getUTCMonth() + 1) * 100 + date.getUTCDate());
+  return `${digits.slice(1, 5)}-${digits.slice(5, 7)}-${digits.slice(7)}`;
 }
 
 /** C# `DateOnly`, as text such as `"2024-02-29"`. */

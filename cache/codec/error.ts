@@ -92,6 +92,11 @@ export function formatPath(path: readonly (string | number)[]): string {
 
 /** A refusal on its way out of nested readers or writers, collecting its path as it goes. */
 export class Fault {
+  static {
+    // A shape may come from another copy of the package, as when the command line loads a project's codecs.
+    nameErrorClass(this as never, "Fault");
+  }
+
   readonly path: (string | number)[] = [];
   constructor(public facts: CodecFacts) {}
 }

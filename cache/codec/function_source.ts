@@ -1,8 +1,19 @@
 import { nameArm, prependPath } from "./error.ts";
+import { type Shape, wireOf } from "./shape.ts";
 
 /** Puts a name or key into generated source as data. Nothing else that a user wrote goes in. */
 export function quote(text: string): string {
   return JSON.stringify(text);
+}
+
+/**
+ * An expression that tells apart values of the variable `key`, if that is a record of integers, such as a tile's place.
+ * It costs far less than comparing their bytes.
+ */
+export function cellIdentity(shape: Shape): string | undefined {
+  if (shape.kind !== "slots" || wireOf(shape)) return undefined;
+  if (shape.members.some(({ shape }) => shape.kind !== "integer" || wireOf(shape)?.isCustom)) return undefined;
+  return ['""', ...shape.members.map(({ name }) => `key[${quote(name)}]`)].join('+","+');
 }
 
 // Engines share one compiled body between functions whose source is equal, and then specialise neither.

@@ -106,7 +106,7 @@ export interface Wire {
 }
 
 /** The key of a shape's {@linkcode Wire}. The rest of such a shape still describes its values. */
-export const WIRE = Symbol("wire");
+export const WIRE: unique symbol = Symbol.for("cultwire.wire");
 
 /** A shape's own reader and writer, if it has them. */
 export function wireOf(shape: Shape): Wire | undefined {

@@ -188,6 +188,12 @@ test("LZ4 and binary guids are refused by name", () => {
 test("a key that repeats by value is refused even when keys are objects", () => {
   assert.throws(() => read(c.map(Stat, c.int32), "82 9101 01 9301c001 02"), { code: "repeated_key", path: [1] });
   assert.throws(() => read(c.map(c.nullable(c.string), c.bool), "82 a161 c2 a161 c3"), { code: "repeated_key" });
+  const Cells = c.map(c.unity.Vector2Int, c.bool);
+  assert.equal(read(Cells, "82 92010b c2 920b01 c3").size, 2);
+  assert.throws(() => read(Cells, "82 920102 c2 9201cc02 c3"), { code: "repeated_key" });
+  assert.throws(() => Cells.encode(new Map([[{ x: 0, y: 1 }, true], [{ x: -0, y: 1 }, true]])), {
+    code: "repeated_key",
+  });
   const guids = new Map(["a", "A"].map((digit) => [`${digit}0112233-4455-6677-8899-aabbccddeeff`, true]));
   for (const key of [c.guid, c.nativeGuid]) {
     assert.throws(() => c.map(key, c.bool).encode(guids), { code: "repeated_key" });
