@@ -2,6 +2,9 @@
 
 import { viewOf } from "./buffers.ts";
 import { CodecError } from "./error.ts";
+import { expand } from "./lz4.ts";
+import { MAX_RATIO } from "./lz4_block.ts";
+import { compressionAt, readWhole } from "./reader.ts";
 
 /** What decoding may take: this much, and so many times the size of the input. */
 const [BASE_BYTES, MULTIPLE] = [32 << 20, 6];
@@ -32,20 +35,36 @@ for (
 
 /**
  * Throws a `too_large` {@linkcode CodecError} if the values in `bytes` would take more than 32 MiB plus six times
- * their size. It allocates nothing, and does not even look at an input too small for that. Damage is left to the decoder.
+ * their size. Plain bytes are only scanned, and not even that if they are too few. Damage is left to the decoder.
  */
 export function checkDecodedSize(name: string, bytes: Uint8Array): void {
-  const { length } = bytes;
-  const limit = BASE_BYTES + MULTIPLE * length;
-  if (length * MOST_PER_BYTE <= limit) return;
+  const limit = BASE_BYTES + MULTIPLE * bytes.length;
+  const form = compressionAt(bytes, 0, bytes.length);
+  if (bytes.length * MOST_PER_BYTE * (form ? MAX_RATIO : 1) <= limit) return;
+  if ((form ? compressedCost(bytes, form, limit) : plainCost(bytes)) <= limit) return;
+  const expected = `values that take at most ${limit} bytes of memory`;
+  throw new CodecError("decode", name, { code: "too_large", expected, found: "too many small values" });
+}
+
+function compressedCost(bytes: Uint8Array, form: number, limit: number): number {
+  try {
+    return readWhole("LZ4", (reader) => {
+      reader.expectsLz4 = true;
+      return expand(reader, form, limit, (plain) => plain.length + plainCost(plain));
+    }, bytes).value;
+  } catch (error) {
+    return (error as CodecError).code === "too_large" ? Infinity : 0;
+  }
+}
+
+function plainCost(bytes: Uint8Array): number {
   const view = viewOf(bytes);
-  for (let at = 0, cost = 0; at < length - 4;) {
+  let cost = 0;
+  for (let at = 0; at < bytes.length - 4;) {
     const tag = bytes[at];
     const width = LENGTH_WIDTHS[tag];
-    if ((cost += COSTS[tag]) > limit) {
-      const expected = `values that take at most ${limit} bytes of memory`;
-      throw new CodecError("decode", name, { code: "too_large", expected, found: "too many small values", offset: at });
-    }
+    cost += COSTS[tag];
     at += SIZES[tag] + (width && view.getUint32(at + 1) >>> 32 - 8 * width);
   }
+  return cost;
 }

@@ -58,10 +58,12 @@ export function lz4<T>(
       reader.expectsLz4 = true;
       const found = compressionAt(reader.bytes, reader.pos, reader.end);
       if (!found) return readNested(reader, shape, depth);
-      const plain = expand(reader, found, maxBytes);
-      const value = readInside(reader, plain, (inner) => readNested(inner, shape, depth));
-      spare = new WeakRef(plain.buffer);
-      return value;
+      return expand(
+        reader,
+        found,
+        maxBytes,
+        (plain) => readInside(reader, plain, (inner) => readNested(inner, shape, depth)),
+      );
     },
     write(writer, value, depth): void {
       const start = writer.pos;
@@ -123,8 +125,8 @@ function eachBlock(reader: Reader, form: number, visit: (start: number, end: num
   reader.pos = nextBlock;
 }
 
-/** Passes a compressed value, and returns its plain bytes. */
-function expand(reader: Reader, form: number, maxBytes: number): Uint8Array {
+/** Passes a compressed value, and lends its plain bytes to `use`. */
+export function expand<T>(reader: Reader, form: number, maxBytes: number, use: (plain: Uint8Array) => T): T {
   const { pos } = reader;
   const damaged = (at: number): Fault => reader.fault("invalid_value", "an LZ4 block", "damaged bytes", at);
   let total = 0;
@@ -145,5 +147,7 @@ function expand(reader: Reader, form: number, maxBytes: number): Uint8Array {
   eachBlock(reader, form, (start, end, length) => {
     if (!expandBlock(work, view, start + shift, end + shift, at, at += length)) throw damaged(start);
   });
-  return rangeOf(work, 0, total);
+  const result = use(rangeOf(work, 0, total));
+  spare = new WeakRef(work.buffer);
+  return result;
 }

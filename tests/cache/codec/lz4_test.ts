@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import * as fc from "fast-check";
 import lz4js from "lz4js";
+import { checkDecodedSize } from "../../../cache/codec/decoded_size.ts";
 import { c, CodecError, Extension } from "../../../cache/codec/mod.ts";
 import { fromHex } from "../../support/files.ts";
 import { mutations } from "../../support/mutations.ts";
@@ -109,4 +110,10 @@ test("inside compression, refusals keep their paths and extra slots their mark",
 test("a short value that looks compressed comes back as itself", () => {
   const Any = c.lz4(c.any), value = new Extension(99, Uint8Array.of(1));
   assert.deepEqual(Any.decode(Any.encode(value)).value, value);
+});
+
+test("the guard for a peer's bytes looks inside compression", () => {
+  const swelling = c.lz4(c.list(c.list(c.bool))).encode(Array(1e6).fill([]));
+  assert.throws(() => checkDecodedSize("a put", swelling), { code: "too_large" });
+  checkDecodedSize("a put", Block.encode(new Uint8Array(1e6)));
 });
