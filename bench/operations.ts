@@ -13,10 +13,10 @@ import { createConnectTransport } from "@connectrpc/connect-node";
 import { dial, operationClient } from "../mod.ts";
 import { projectPath, runtimeCommand } from "../tests/support/files.ts";
 import { ConnectShop, find, Shop } from "./operations_service.ts";
-import { median } from "./timing.ts";
+import { median, ratioText } from "./timing.ts";
 
 const IN_FLIGHT = 64;
-const ROUNDS = 7;
+const ROUNDS = 9;
 const TURN_MS = 200;
 
 /** Keeps `IN_FLIGHT` calls going until a time, and gives how many were answered. */
@@ -63,16 +63,18 @@ async function compare(name: string, target: number | undefined, loads: Record<s
   const entries = Object.entries(loads);
   const rates = entries.map((): number[] => []);
   for (let round = -1; round < ROUNDS; round++) {
-    for (const [index, [, load]] of entries.entries()) {
+    for (let turn = 0; turn < entries.length; turn++) {
+      const index = (turn + round + 1) % entries.length, [, load] = entries[index];
       const start = performance.now();
       const count = await load(start + (round < 0 ? 4 : 1) * TURN_MS);
       if (round >= 0) rates[index].push(count * 1000 / (performance.now() - start));
     }
   }
-  const ratio = median(rates[0].map((rate, round) => rate / Math.max(...rates.slice(1).map((peer) => peer[round]))));
+  const fastest = rates[0].map((_, round) => Math.max(...rates.slice(1).map((peer) => peer[round])));
+  const ratio = median(rates[0].map((rate, round) => rate / fastest[round]));
   const figures = entries.map(([label], index) => `${label} ${Math.round(median(rates[index]))}/s`).join(", ");
   const verdict = target ? ` (target ${target}: ${ratio >= target ? "met" : "missed"})` : "";
-  console.log(`${name}: ${figures}; ratio ${ratio.toFixed(2)}${verdict}`);
+  console.log(`${name}: ${figures}; ratio ${ratioText(rates[0], fastest)}${verdict}`);
 }
 
 const server = spawn(...runtimeCommand(projectPath("bench/operations_server.ts")), {
@@ -111,8 +113,8 @@ for (const [size, count] of [["1 book", 1], ["100 books", 100]] as const) {
     "Connect on HTTP/1.1": callLoad(() => connect1.find(input)),
     "Connect on HTTP/2": callLoad(() => connect2.find(input)),
   };
-  await compare(`rudp query, ${size}`, 2, { cultwire: callLoad(() => mesh.call(Shop.find, input)), ...peers });
-  await compare(`rudp command with a key, ${size}`, 2, {
+  await compare(`rudp query, ${size}`, 3, { cultwire: callLoad(() => mesh.call(Shop.find, input)), ...peers });
+  await compare(`rudp command with a key, ${size}`, 3, {
     cultwire: callLoad(() => mesh.call(Shop.buy, input)),
     ...peers,
   });
