@@ -51,6 +51,8 @@ const RULES: Rules<DialAuthorisedOptions> = {
   helloTimeoutMs: is.count,
 };
 
+const SECRETS = ["connectionKey", "headers", "token"];
+
 /** Waits for any sign that a CultNet server is there. Some never send hello, so it asks something too. */
 function answers(link: ClientLink, deadline: Deadline): Promise<unknown> {
   const question = { schemaVersion: "cultnet.schema_catalog_request.v0", includeSchemaJson: false } as const;
@@ -88,6 +90,7 @@ export async function dialAuthorised(
   // A card that goes stale says nothing against a peer that has been reached.
   const holdsLease = (card: PeerCard): boolean =>
     leases.authorises({ ...card, expiresAt: undefined }, { role, shardId });
+  const hasSecret = Object.entries(options).some(([name, value]) => SECRETS.includes(name) && value !== undefined);
   const found = {} as Pick<AuthorisedPeer, "card" | "url" | "transport">;
 
   async function confirm(link: ClientLink, card: PeerCard, signal: AbortSignal | undefined): Promise<void> {
@@ -102,9 +105,14 @@ export async function dialAuthorised(
   }
 
   const client = await dialServers(async (open, signal) => {
-    const cards = peers.find({ verseId }).filter(holdsLease);
+    const leased = peers.find({ verseId }).filter(holdsLease);
+    // Whoever sent a card chose its endpoints.
+    const cards = leased.filter(({ peerId }) => !(hasSecret && peers.isLearned(peerId)));
     if (cards.length === 0) {
-      throw new DirectoryError("no_authorised_peer", `Cannot dial ${wanted}: no known peer holds a lease for it`);
+      const why = leased.length > 0
+        ? "a key, token or header is not sent where a pulled card says; put the card yourself if you trust it"
+        : "no known peer holds a lease for it";
+      throw new DirectoryError("no_authorised_peer", `Cannot dial ${wanted}: ${why}`);
     }
     // A lease can end while earlier attempts take their time.
     const attempts = cards.values().flatMap((card) =>

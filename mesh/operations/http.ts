@@ -30,6 +30,11 @@ export interface HttpHandlerOptions {
   readonly challenge?: string;
 }
 
+/** What `Bun.serve` gives a handler beside the request. */
+interface Host {
+  timeout?(request: Request, seconds: number): void;
+}
+
 /** What one handler answers with. */
 interface Mount {
   readonly runner: Runner;
@@ -135,7 +140,7 @@ function createRouter({ id, routes }: ServiceSettings): (url: string) => Target 
   };
 }
 
-async function answer({ runner, challenge }: Mount, route: Target, request: Request): Promise<Response> {
+async function answer({ runner, challenge }: Mount, route: Target, request: Request, host?: Host): Promise<Response> {
   const { settings } = runner, { headers } = request;
   if (!route) return problem({ code: "unimplemented", message: "No operation is served at this path" }, FAULTS.path);
   if (request.method !== "POST") return problem(invalid("method", "expected POST"), FAULTS.method);
@@ -159,6 +164,8 @@ async function answer({ runner, challenge }: Mount, route: Target, request: Requ
     const caller = isSingle ? new HttpCaller(request) : new FrameStream(request);
     runner.run(caller.calls = runner.admit(steps, caller, bytes.byteLength));
     if (caller instanceof FrameStream) return caller.response();
+    // Bun would drop the connection, and the answer with it, after ten silent seconds.
+    if (!caller.calls[0].last) host?.timeout?.(request, 0);
     const frame = caller.calls[0].last ?? await caller.calls[0].ended(), response = singleResponse(frame, headers);
     if (frame.error?.code === "unauthenticated") response.headers.set("WWW-Authenticate", challenge);
     return response;
@@ -168,7 +175,13 @@ async function answer({ runner, challenge }: Mount, route: Target, request: Requ
   }
 }
 
-async function answerPage(mount: Mount, route: Target, request: Request, origin: string): Promise<Response> {
+async function answerPage(
+  mount: Mount,
+  route: Target,
+  request: Request,
+  origin: string,
+  host?: Host,
+): Promise<Response> {
   const preflight = {
     "Access-Control-Allow-Methods": "POST",
     "Access-Control-Allow-Headers": request.headers.get("access-control-request-headers") ?? "content-type",
@@ -176,7 +189,7 @@ async function answerPage(mount: Mount, route: Target, request: Request, origin:
   };
   const response = request.method === "OPTIONS"
     ? new Response(null, { status: 204, headers: preflight })
-    : await answer(mount, route, request);
+    : await answer(mount, route, request, host);
   response.headers.set("Access-Control-Allow-Origin", origin);
   response.headers.set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate, Allow");
   response.headers.set("Vary", "Origin");
@@ -198,10 +211,10 @@ export function createHttpHandler(
   }
   const { origins = [], challenge = "Bearer" } = options, mount = { runner, challenge };
   const targetOf = createRouter(runner.settings);
-  return (request) => {
+  return (request, host?: Host) => {
     const origin = request.headers.get("origin"), route = targetOf(request.url);
-    if (origin === null) return answer(mount, route, request);
-    if (origins.includes(origin)) return answerPage(mount, route, request, origin);
+    if (origin === null) return answer(mount, route, request, host);
+    if (origins.includes(origin)) return answerPage(mount, route, request, origin, host);
     return Promise.resolve(problem({ code: "permission_denied", message: "The page's origin is not in origins" }));
   };
 }

@@ -159,3 +159,15 @@ test("a link ends with its lease, and the client moves to a peer that still has 
   await assert.rejects(found.client.shards({ timeoutMs: 1000 }), { code: "no_authorised_peer" });
   assert.deepEqual(seen, ["updated a", "expired a", "removed b"]);
 });
+
+test("a secret is not sent where a pulled card says, until the host puts that card itself", async () => {
+  await using target = await startMesh({ connectionKey: "secret" });
+  const [served, leases] = leased(card("a", target.url));
+  await using gossip = await startMesh({ services: [served.service()] });
+  const peers = new PeerCatalog(), options = { ...host, connectionKey: "secret" };
+  const { entries: [pulled] } = await peers.pull(gossip.client, { verseId: "v" });
+  await assert.rejects(dialAuthorised(peers, leases, options), { code: "no_authorised_peer", message: /pulled card/ });
+  peers.put(pulled);
+  await using found = await dialAuthorised(peers, leases, options);
+  assert.equal(found.url, target.url);
+});
