@@ -1,6 +1,7 @@
 // One end of one row of bench/net.ts: `net_peer.ts JOB` is the server, which prints its address, and
-// `net_peer.ts JOB ADDRESS` the client, which prints the figures.
+// `net_peer.ts JOB ADDRESS` the client, which runs a round and prints its figures for each line of input.
 import process from "node:process";
+import { createInterface } from "node:readline";
 import { setImmediate, setTimeout as sleep } from "node:timers/promises";
 import { connect, type Connection, listen } from "../transport/mod.ts";
 import { parseEndpoint } from "../transport/endpoint.ts";
@@ -9,7 +10,6 @@ import { type Host, SYSTEM_HOST } from "../transport/rudp/host.ts";
 import { listenRudp } from "../transport/rudp/listener.ts";
 import { heldBytes } from "../tests/support/held_bytes.ts";
 import { openRaw } from "./net_raw.ts";
-import { median } from "./timing.ts";
 
 /** What the two ends do. */
 export interface Job {
@@ -19,18 +19,20 @@ export interface Job {
   /** The share of arriving datagrams that each end drops, as ENet's benchmark does. */
   readonly loss?: number;
   readonly fastMode?: false;
+  /** Where the server listens, if not on loopback. */
+  readonly host?: string;
+  /** Whether the sizes of a stream's frames vary, from a fifth of `bytes` to nine fifths. */
+  readonly isMixed?: boolean;
   /** Whether a stream awaits only the last of each thousand sends. */
   readonly isUnawaited?: boolean;
 }
 
-const ROUNDS = 5, ROUND_MS = 300;
+const ROUND_MS = 300;
 const IDLE_PEERS = 1000, IDLE_MS = 10_000;
 const END = new Uint8Array(0);
 
 const job: Job = JSON.parse(process.argv[2]), address = process.argv[3];
 const { loss, fastMode } = job, payload = new Uint8Array(job.bytes).fill(1);
-/** An echo makes far fewer calls a second than a stream, so V8 takes about three seconds to optimise them. */
-const warmUpRounds = job.kind === "echo" || job.kind === "rawEcho" ? 10 : 3;
 const encode = (figures: number[]) => new Uint8Array(Float64Array.from(figures).buffer);
 const decode = (bytes: Uint8Array) => [...new Float64Array(Uint8Array.from(bytes).buffer)];
 
@@ -44,14 +46,14 @@ const lossyHost: Host = {
 };
 const open = () => loss ? connectRudp(parseEndpoint(address), { fastMode }, lossyHost) : connect(address, { fastMode });
 
-/** The median rate of what `round` counts, per second, once the compiler has warmed up. */
-async function rateOf(round: (isOver: () => boolean) => Promise<number>): Promise<number[]> {
-  const rates = [];
-  for (let index = 0; index < warmUpRounds + ROUNDS; index++) {
+type Round = () => Promise<number[]>;
+
+/** A round that gives the rate, per second, of what `work` counts. */
+function rateOf(work: (isOver: () => boolean) => Promise<number>): Round {
+  return async () => {
     const start = performance.now();
-    rates.push(await round(() => performance.now() - start >= ROUND_MS) / (performance.now() - start) * 1000);
-  }
-  return [median(rates.slice(warmUpRounds))];
+    return [await work(() => performance.now() - start >= ROUND_MS) / (performance.now() - start) * 1000];
+  };
 }
 
 async function serve(): Promise<string | number> {
@@ -64,7 +66,7 @@ async function serve(): Promise<string | number> {
     });
     return socket.port;
   }
-  const url = "rudp://127.0.0.1:0";
+  const url = `rudp://${job.host ?? "127.0.0.1"}:0`;
   const listener = await (loss ? listenRudp(parseEndpoint(url), {}, lossyHost) : listen(url));
   const bytesAtStart = heldBytes();
 
@@ -104,15 +106,17 @@ async function openRawClient(): Promise<
   };
 }
 
-const CLIENTS: Record<Job["kind"], () => Promise<number[]>> = {
+const CLIENTS: Record<Job["kind"], () => Promise<Round>> = {
   async stream() {
     const connection = await open(), batch = job.bytes > 2000 ? 1 : 1000;
+    const mixed = () => new Uint8Array(Math.round(job.bytes * (0.2 + 1.6 * Math.random())));
+    const payloads = Array.from({ length: batch }, () => job.isMixed ? mixed() : payload);
     let received = 0;
     return rateOf(async (isOver) => {
       const before = received;
       while (!isOver()) {
         for (let sent = 1; sent <= batch; sent++) {
-          const queued = connection.send("schema", payload);
+          const queued = connection.send("schema", payloads[sent - 1]);
           if (!job.isUnawaited || sent === batch) await queued;
         }
       }
@@ -129,10 +133,10 @@ const CLIENTS: Record<Job["kind"], () => Promise<number[]>> = {
     });
   },
   async idle() {
-    let connection;
+    let connection: Connection;
     for (let peer = 0; peer < IDLE_PEERS; peer++) await ask(connection = await open(), payload);
     await sleep(IDLE_MS / 2);
-    return decode(await ask(connection!, END));
+    return async () => decode(await ask(connection!, END));
   },
   async rawStream() {
     const socket = await openRawClient();
@@ -160,6 +164,8 @@ const CLIENTS: Record<Job["kind"], () => Promise<number[]>> = {
   },
 };
 
-console.log(JSON.stringify(await (address ? CLIENTS[job.kind]() : serve())));
+const round = address ? await CLIENTS[job.kind]() : undefined;
+console.log(JSON.stringify(address ?? await serve()));
 // The parent closes standard input when it has the figures, or dies.
-process.stdin.on("end", () => process.exit()).resume();
+for await (const _ of createInterface({ input: process.stdin })) console.log(JSON.stringify(await round!()));
+process.exit();

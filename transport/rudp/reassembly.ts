@@ -86,19 +86,21 @@ export class FragmentSet {
 
 /** Joins fragments into frames. */
 export class Reassembly {
+  /** What the fragments of unfinished frames count for. */
+  storedBytes = 0;
+
   /** Oldest first. */
   readonly #sets = new Map<string, FragmentSet>();
   /** The set that the last fragment was for, as the next nearly always is. */
   #recent: FragmentSet | undefined;
   #setsOpened = 0;
-  #storedBytes = 0;
 
   constructor(readonly maxFrameBytes: number) {}
 
   /** How much more is stored than the largest frame could need on its own. */
   get excessBytes(): number {
     const maxPieces = Math.min(MAX_FRAGMENTS, this.maxFrameBytes);
-    return this.#storedBytes - this.maxFrameBytes - maxPieces * ENTRY_OVERHEAD_BYTES;
+    return this.storedBytes - this.maxFrameBytes - maxPieces * ENTRY_OVERHEAD_BYTES;
   }
 
   /** Copies a fragment in, and returns its set if that is now whole. Throws if the session has to end. */
@@ -113,7 +115,7 @@ export class Reassembly {
     }
     this.checkSize(set.payloadBytes + payload.length);
     set.add(packet, now);
-    this.#storedBytes += payload.length + ENTRY_OVERHEAD_BYTES;
+    this.storedBytes += payload.length + ENTRY_OVERHEAD_BYTES;
     if (set.arrived < set.count) return undefined;
     this.#remove(set);
     return set;
@@ -158,7 +160,7 @@ export class Reassembly {
   #remove(set: FragmentSet): void {
     this.#sets.delete(keyOf(set.id, set.channel));
     this.#recent = undefined;
-    this.#storedBytes -= set.payloadBytes + set.arrived * ENTRY_OVERHEAD_BYTES;
+    this.storedBytes -= set.payloadBytes + set.arrived * ENTRY_OVERHEAD_BYTES;
   }
 }
 

@@ -23,6 +23,8 @@ export class ReceiveWindow {
   ackAt = Infinity;
   /** Whether acknowledgements say so when nothing is missing below their mask, as they do in the fast mode. */
   isCumulative = false;
+  /** What the packets beyond a gap count for. */
+  aheadBytes = 0;
   /** The latest sequences that were given up, oldest first; undefined until one is. */
   abandoned: Set<number> | undefined;
 
@@ -30,7 +32,6 @@ export class ReceiveWindow {
   #highestOrdered = 0;
   /** The bytes charged for each sequence that arrived beyond a gap. */
   readonly #ahead = new Map<number, number>();
-  #aheadBytes = 0;
   #owed: number[] = [];
 
   /** Whether a sequence is missing below one that has arrived. */
@@ -62,7 +63,7 @@ export class ReceiveWindow {
   admits(packet: RudpPacket): boolean {
     const distance = packet.sequence - this.watermark;
     return distance === 1 ||
-      (distance <= MAX_AHEAD_SEQUENCES && this.#aheadBytes + heldBytesOf(packet) <= MAX_AHEAD_BYTES);
+      (distance <= MAX_AHEAD_SEQUENCES && this.aheadBytes + heldBytesOf(packet) <= MAX_AHEAD_BYTES);
   }
 
   /** Records a new packet and advances the watermark as far as it can go. */
@@ -72,7 +73,7 @@ export class ReceiveWindow {
     if (sequence === this.watermark + 1) return this.#passNext();
     if (isOrderedData(packet)) this.#highestOrdered = Math.max(this.#highestOrdered, sequence);
     this.#ahead.set(sequence, heldBytesOf(packet));
-    this.#aheadBytes += heldBytesOf(packet);
+    this.aheadBytes += heldBytesOf(packet);
   }
 
   /** Stops waiting for the sequences up to `last`. */
@@ -107,7 +108,7 @@ export class ReceiveWindow {
   #passNext(): void {
     this.watermark++;
     while (this.hasGap && this.#ahead.has(this.watermark + 1)) {
-      this.#aheadBytes -= this.#ahead.get(++this.watermark)!;
+      this.aheadBytes -= this.#ahead.get(++this.watermark)!;
       this.#ahead.delete(this.watermark);
     }
   }

@@ -50,6 +50,11 @@ export class Receiver {
     this.#lossyFragments = new Reassembly(maxFrameBytes);
   }
 
+  /** About how much is held for frames that are not yet whole, or wait behind a gap. */
+  get arrivingBytes(): number {
+    return this.#reliableFragments.storedBytes + this.#lossyFragments.storedBytes + this.received.aheadBytes;
+  }
+
   /** Starts from the peer's Connect or Accept. */
   open(opening: RudpPacket, isFast: boolean): void {
     this.received.seed(this.#openingSequence = opening.sequence);

@@ -190,8 +190,9 @@ export class RudpSession {
   get stats(): Omit<ConnectionStats, "bytesSent" | "bytesReceived"> {
     const { framesSent, queuedBytes, rules, flight: { packetsResent, roundTrip } } = this.#sender;
     const { framesReceived, framesDropped, unreadBytes } = this.#receiver.unread;
+    const arrivingBytes = this.#ending ? 0 : this.#receiver.arrivingBytes;
     const path = { packetsResent, roundTripMs: roundTrip.smoothedMs, fastMode: rules.isFast };
-    return { framesSent, framesReceived, framesDropped, queuedBytes, unreadBytes, ...path };
+    return { framesSent, framesReceived, framesDropped, queuedBytes, unreadBytes, arrivingBytes, ...path };
   }
 
   /** When to call `takeDatagram` again if nothing else happens first; undefined after the end. */

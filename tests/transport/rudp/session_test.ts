@@ -285,6 +285,13 @@ test("lossy frames are dropped and counted when the reader is behind, or on a 65
   assert.deepEqual([wide.stats.framesReceived, wide.stats.framesDropped], [64, 6]);
 });
 
+test("arrivingBytes counts fragments and frames behind a gap until they are delivered", () => {
+  const session = openServer(), payload = new Uint8Array(1000);
+  const after = (each: RudpPacket) => (session.receive(each, 1), session.stats.arrivingBytes);
+  const piece = (index: number) => data(FIRST_IN + index, { ...fragment(1, index, 2, ""), payload });
+  assert.deepEqual([piece(0), data(FIRST_IN + 2, { payload }), piece(1)].map(after), [1256, 2512, 0]);
+});
+
 test("a flood of Pings draws a bounded number of Pongs", () => {
   const session = openServer();
   for (const _ of range(0, 1000)) session.receive(packet("ping"), 1);
