@@ -5,7 +5,7 @@ import { badDeclaration, CodecError } from "./codec/error.ts";
 import { CSHARP_MEMBER_RULES, type CSharpMember, describeAsCSharp } from "./csharp_schema.ts";
 import { quoted } from "../internal/printable.ts";
 import { isIndexable, isNumeric, referenceIn, rootMembers } from "./member_shapes.ts";
-import { describeReadOnly } from "./codec/read_only.ts";
+import { describeReadOnly, findReadOnly } from "./codec/read_only.ts";
 import type { Shape } from "./codec/shape.ts";
 import { checkOptions, is, type Rules } from "../internal/options.ts";
 
@@ -227,6 +227,14 @@ export function readOnlyError(document: AnyDocument, record: DocumentRecord<unkn
     const cause = (unreadable as CacheError).cause as CodecError;
     return new CacheError("read_only", `${refusal()}, which cannot decode it (${cause.message})`, { key, cause });
   }
+}
+
+/** Encodes a value, unless part of it was read, perhaps under another key, from a record that held more. */
+export function encodeWhole<T>({ name, codec }: DocumentType<T>, key: string, value: T): Uint8Array {
+  const readOnly = findReadOnly(value);
+  if (!readOnly) return codec.encode(value);
+  const reason = `the value was read from a record that is read-only, since ${describeReadOnly(readOnly)}`;
+  throw new CacheError("read_only", `Cannot store ${name} ${quoted(key)}: ${reason}`, { key, readOnly });
 }
 
 /** Refuses anything that {@linkcode defineDocument} did not make, such as a bare codec. */

@@ -8,6 +8,7 @@ import {
   checkKey,
   decodeRecord,
   type DocumentType,
+  encodeWhole,
   type RawRecord,
   readOnlyError,
 } from "./document.ts";
@@ -21,7 +22,6 @@ import { createRecord, type StoredRecord } from "./stored_record.ts";
 import type { Decoder } from "./codec/create.ts";
 import { cellsOf } from "./columns.ts";
 import type { HeldRecord } from "./variants.ts";
-import { describeReadOnly, findReadOnly } from "./codec/read_only.ts";
 
 /** Changes a draft. To refuse, it throws. */
 export interface Edit<Result = void> {
@@ -138,14 +138,6 @@ function store(
   const record = createRecord({ key, schemaId: description.schemaId, storedAt, payload }, draft.entryFor(description));
   draft.replace(key, stored, record);
   return record;
-}
-
-/** Encodes a value, unless part of it was read, perhaps under another key, from a record that held more. */
-function encodeWhole<T>({ name, codec }: DocumentType<T>, key: string, value: T): Uint8Array {
-  const readOnly = findReadOnly(value);
-  if (!readOnly) return codec.encode(value);
-  const reason = `the value was read from a record that is read-only, since ${describeReadOnly(readOnly)}`;
-  throw new CacheError("read_only", `Cannot store ${name} ${quoted(key)}: ${reason}`, { key, readOnly });
 }
 
 function invalidStamp(key: string): CacheError {

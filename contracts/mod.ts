@@ -10,6 +10,7 @@ export type { DiscoveryAnnounceMessage, DiscoveryProbeMessage } from "./messages
 export type {
   DocumentDeleteMessage,
   DocumentPutMessage,
+  OutlineMessage,
   RawDocumentHeader,
   RawDocumentRecord,
   RecordSource,
@@ -18,7 +19,10 @@ export type {
   TypedDocumentPutMessage,
   TypedDocumentRecord,
   TypedSnapshotResponseMessage,
+  VersionRequestMessage,
+  VersionResponseMessage,
   WriteAdmittedMessage,
+  WriteTerms,
 } from "./messages/documents.ts";
 export type { CultNetErrorEnvelope, CultNetErrorMessage, NoRefusalCode } from "./messages/error.ts";
 export type { HelloMessage, MutationContract } from "./messages/hello.ts";
@@ -93,3 +97,4 @@ export type {
   VerseDescriptor,
 } from "./messages/verse.ts";
 export type { Unlisted } from "./write_rules.ts";
+export type { TokenMessage, TokenRequestMessage } from "./messages/token.ts";

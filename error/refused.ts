@@ -1,3 +1,4 @@
+import type { AnyObject } from "../cache/codec/mod.ts";
 import type { KnownRefusal, RoutingHint } from "../contracts/mod.ts";
 import { CultwireError, nameErrorClass } from "../internal/errors.ts";
 import { messageInvalid } from "./refusals.ts";
@@ -22,6 +23,8 @@ export type CultwireRefusalCode =
   | "write_expired"
   /** One of the server's limits was reached. */
   | "limit_reached"
+  /** The connection took too long to authenticate, or too many logins from its address have failed. */
+  | "login_limit_reached"
   /** `authenticate` refused the connection. The client does not dial again. */
   | "unauthenticated"
   /** The host ended the connection with `peer.close`. The client does not dial again. */
@@ -39,6 +42,8 @@ export class Refused extends CultwireError<KnownRefusal["code"] | CultwireRefusa
   readonly refusal: KnownRefusal | undefined;
   /** Where the peer should ask instead. */
   readonly routingHint: RoutingHint | undefined;
+  /** The details of a code from outside the registry. */
+  declare readonly details?: AnyObject;
 
   /** Makes a refusal whose text must be safe for the peer to read. */
   constructor(text: string, refusal?: KnownRefusal | CultwireRefusalCode, routingHint?: RoutingHint) {

@@ -36,6 +36,7 @@ const UPSTREAM: ReadonlyMap<string | null, ProtocolCode> = new Map([
   ["key_conflict", "already_exists"],
   ["index_conflict", "already_exists"],
   ["write_expired", "deadline_exceeded"],
+  ["login_limit_reached", "resource_exhausted"],
   ["limit_reached", "resource_exhausted"],
   ["operation-not-registered", "unimplemented"],
   ["handler-failed", "internal"],

@@ -7,7 +7,7 @@
  * import { c, CultwireError } from "@cultwire/core";
  *
  * try {
- *   c.byte.encode(300);
+ *   c.uint8.encode(300);
  * } catch (error) {
  *   if (error instanceof CultwireError) console.log(error.name, error.code); // CodecError out_of_range
  * }

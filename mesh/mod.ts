@@ -30,7 +30,16 @@ export type { Peer } from "./peer.ts";
 export { Refused } from "../error/refused.ts";
 export type { Replica } from "./client/replica.ts";
 export { serve, type Server } from "./server/serve.ts";
-export type { Access, AccessHook, LimitReport, RefusalReport, ServeOptions } from "./server/options.ts";
+export type {
+  Access,
+  AccessHook,
+  Departure,
+  LimitReport,
+  Login,
+  RefusalReport,
+  ServeOptions,
+  WriteAccess,
+} from "./server/options.ts";
 export type { ShardOptions } from "./server/shards.ts";
 export type {
   PutEvent,
@@ -42,3 +51,6 @@ export type {
 } from "./client/subscription.ts";
 export * from "./directory/mod.ts";
 export * from "./operations/mod.ts";
+export { defineMessage, type MessageDelivery, type MessageType } from "./realtime.ts";
+export type { ServerStats } from "./server/stats.ts";
+export type { ClientWriteOptions } from "./client/api.ts";

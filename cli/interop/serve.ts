@@ -34,7 +34,10 @@ function decode<T>({ codec }: DocumentType<T>, payload: Uint8Array): T {
 }
 
 /** Serves the peer's note from memory, and answers intents under either id base. Neither they nor receipts are kept. */
-export async function serveInterop(identity: InteropIdentity, options: ServeOptions): Promise<Server> {
+export async function serveInterop(
+  identity: InteropIdentity,
+  options: ServeOptions,
+): Promise<Pick<Server, "urls" | "close" | typeof Symbol.asyncDispose>> {
   const { runtimeId, displayName, schema } = identity;
   const Note = noteDocument(identity);
   const ownKey = `note:${runtimeId}`;

@@ -3,7 +3,7 @@
 import type { AnyValue } from "../../cache/codec/any.ts";
 import * as c from "../../cache/codec/c.ts";
 import type { Codec } from "../../cache/codec/create.ts";
-import { type Exchange, message, messageId, nilIfUnset, optional } from "./shared_slots.ts";
+import { type Exchange, message, messageId, nilIfUnset, optional, type Versioned } from "./shared_slots.ts";
 import { filled, key, keys, text, texts } from "../write_rules.ts";
 
 /** Who says that they wrote a record. Nothing proves it. */
@@ -49,6 +49,36 @@ export interface TypedDocumentRecord
   payload: AnyValue;
 }
 
+/** What a write says besides. It is sent only to a server whose hello lists `cultwire.outline.v0`. */
+export interface WriteTerms {
+  /** It must not be stored later than this many milliseconds after the server sent its hello. */
+  expiresAt: number;
+  /** The version that the record must have, or empty if there must be no record. */
+  ifVersion?: string;
+  /** The number of the outline of the writer's type. */
+  outline?: number;
+}
+
+/** Says which slots, keys and arms a client's build of a type knows, so that its writes drop no others. */
+export interface OutlineMessage extends Versioned<"cultwire.outline.v0"> {
+  /** What later writes call it. The numbers count up from 0, which makes the server forget all the others. */
+  number: number;
+  /** The outline. */
+  outline: string;
+}
+
+/** Asks for a record and its version. */
+export interface VersionRequestMessage
+  extends Exchange<"cultwire.version_request.v0">, Pick<RawDocumentHeader, "schemaId" | "schemaName" | "recordKey"> {}
+
+/** A record and its version, or neither if there is no record. */
+export interface VersionResponseMessage extends Exchange<"cultwire.version_response.v0"> {
+  /** The version. */
+  version?: string;
+  /** The record. */
+  document?: RawDocumentRecord;
+}
+
 /** Asks a server to store a record. */
 export interface DocumentPutMessage extends Exchange<"cultnet.document_put_raw.v0"> {
   /** The record. */
@@ -57,6 +87,8 @@ export interface DocumentPutMessage extends Exchange<"cultnet.document_put_raw.v
   shardId?: string;
   /** The epoch that the sender knows the shard by. */
   shardEpoch?: bigint;
+  /** Its terms, between Cultwire ends. */
+  terms?: WriteTerms;
 }
 
 /** Asks a server to store a record that has an inline payload. */
@@ -75,6 +107,8 @@ export interface DocumentDeleteMessage extends Exchange<"cultnet.document_delete
   shardId?: string;
   /** The epoch that the sender knows the shard by. */
   shardEpoch?: bigint;
+  /** Its terms, between Cultwire ends. */
+  terms?: WriteTerms;
 }
 
 /** Says that a write was committed. It goes only to a client whose hello lists it. */
@@ -176,11 +210,42 @@ export const TypedDocument: Codec<TypedDocumentRecord> = c.keyed("TypedDocumentR
   ...source(optional),
 });
 
+const terms = optional(
+  "terms",
+  c.keyed("WriteTerms", {
+    expiresAt: c.slot("expiresAt", c.safeInteger),
+    ifVersion: optional("ifVersion", c.string),
+    outline: optional("outline", c.uint32),
+  }),
+);
+
+/** The wire form of an outline. */
+export const Outline: Codec<OutlineMessage> = message("cultwire.outline.v0", {
+  number: c.slot("number", c.uint32),
+  outline: c.slot("outline", text),
+});
+
+/** The wire form of a request for a version. */
+export const VersionRequest: Codec<VersionRequestMessage> = message("cultwire.version_request.v0", {
+  messageId,
+  schemaId,
+  schemaName: optional("schemaName", text),
+  recordKey,
+});
+
+/** The wire form of its answer. */
+export const VersionResponse: Codec<VersionResponseMessage> = message("cultwire.version_response.v0", {
+  messageId,
+  version: optional("version", text),
+  document: optional("document", RawDocument),
+});
+
 /** The wire form of a put. */
 export const DocumentPut: Codec<DocumentPutMessage> = message("cultnet.document_put_raw.v0", {
   messageId,
   document: c.slot("document", RawDocument),
   ...shard,
+  terms,
 });
 
 /** The wire form of a put with an inline payload. */
@@ -195,6 +260,7 @@ export const DocumentDelete: Codec<DocumentDeleteMessage> = message("cultnet.doc
   schemaId,
   recordKey,
   ...shard,
+  terms,
 });
 
 /** The wire form of a write receipt. */

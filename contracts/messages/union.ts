@@ -14,6 +14,7 @@ import * as shard from "./shard.ts";
 import * as simulation from "./simulation.ts";
 import * as snapshotPart from "./snapshot_part.ts";
 import * as subscription from "./subscription.ts";
+import * as token from "./token.ts";
 import * as verse from "./verse.ts";
 
 /** A `cultnet.schema.v0` message. Switch on `schemaVersion`. */
@@ -27,6 +28,9 @@ export type CultNetMessage =
   | documents.DocumentPutMessage
   | documents.TypedDocumentPutMessage
   | documents.DocumentDeleteMessage
+  | documents.OutlineMessage
+  | documents.VersionRequestMessage
+  | documents.VersionResponseMessage
   | documents.WriteAdmittedMessage
   | documents.SnapshotRequestMessage
   | documents.SnapshotResponseMessage
@@ -53,6 +57,8 @@ export type CultNetMessage =
   | subscription.SelectionSubscribeMessage
   | subscription.UnsubscribeMessage
   | subscription.ChangeMessage
+  | token.TokenRequestMessage
+  | token.TokenMessage
   | verse.VerseCatalogRequestMessage
   | verse.VerseCatalogResponseMessage
   | verse.PeerExchangeRequestMessage
@@ -74,6 +80,7 @@ export const MESSAGE_CODECS: ReadonlyMap<string, Codec<CultNetMessage>> = new Ma
     simulation,
     snapshotPart,
     subscription,
+    token,
     verse,
   ]
     .flatMap((file) => Object.values(file) as Codec<CultNetMessage>[])

@@ -9,6 +9,7 @@ import type { SchemaDescriptor, SchemaKind } from "../../contracts/messages/sche
 import type { OrderedPage, OrderedSelectOptions, Page, SelectOptions } from "./selection.ts";
 import type { RequestOptions } from "../deadline.ts";
 import type { OperationClient } from "../operations/client.ts";
+import type { MessageType } from "../realtime.ts";
 import type { Replica } from "./replica.ts";
 import type { SubscribeOptions, Subscription } from "./subscription.ts";
 
@@ -46,6 +47,15 @@ export interface ShardFilter extends RequestOptions {
   readonly keys?: readonly string[];
 }
 
+/** Options of a client's put or delete. */
+export interface ClientWriteOptions extends RequestOptions {
+  /**
+   * Has it refused with `version_conflict` unless the record has this version, or for null unless there is none. It
+   * needs the right to read the record, and a server that cannot compare versions is never sent the write.
+   */
+  readonly ifVersion?: string | null;
+}
+
 /** Options of {@linkcode Client.request}. */
 export interface MessageOptions extends RequestOptions {
   /** The id to send it under, in place of a fresh one. */
@@ -69,6 +79,11 @@ export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | 
   readonly url: string | undefined;
   /** Whether `dialVerse` found an authority that is not Cultwire, which is then read and called in upstream's way. */
   readonly isUpstreamAuthority: boolean;
+  /**
+   * Resolves once the client has ended for good: with undefined after `close`, and otherwise with the reason, such as a
+   * `CultNetPeerError` whose code is `dismissed` or `unauthenticated`.
+   */
+  readonly closed: Promise<Error | undefined>;
   /** Waits for the server's hello. Some upstream servers never send one, and nothing else needs it. */
   hello(options?: RequestOptions): Promise<HelloMessage>;
   /** The value under a key, or undefined. */
@@ -89,15 +104,31 @@ export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | 
    * Resolves once the value is known to be stored. It rejects with `UnconfirmedWriteError` when that cannot be known;
    * after any other rejection it was not stored. A key that this client read as read-only is refused without asking.
    */
-  put<T>(document: DocumentType<T>, key: string, value: NoInfer<T>, options?: RequestOptions): Promise<void>;
+  put<T>(document: DocumentType<T>, key: string, value: NoInfer<T>, options?: ClientWriteOptions): Promise<void>;
+  /**
+   * Stores what `change` makes of the latest value, and gives it. If another writer gets in between, it starts again,
+   * so `change` may run more than once. It has the outcomes of `put`.
+   */
+  update<T>(
+    document: DocumentType<T>,
+    key: string,
+    change: (current: T | undefined) => NoInfer<T>,
+    options?: RequestOptions,
+  ): Promise<T>;
+  /** A record's version, or undefined. Ask for it before the value, and pass it as `ifVersion`. */
+  version(document: AnyDocument, key: string, options?: RequestOptions): Promise<string | undefined>;
   /** Stores a record byte for byte, with the outcomes of `put`. */
-  putRaw(record: RawDocumentRecord, options?: RequestOptions): Promise<void>;
+  putRaw(record: RawDocumentRecord, options?: ClientWriteOptions): Promise<void>;
   /** Removes a record of a type or a schema id, if there is one, with the outcomes of `put`. */
-  delete(document: AnyDocument | string, key: string, options?: RequestOptions): Promise<void>;
+  delete(document: AnyDocument | string, key: string, options?: ClientWriteOptions): Promise<void>;
   /** The server's schema catalog, with the schemas themselves. */
   schemas(options?: SchemaFilter): Promise<SchemaDescriptor[]>;
   /** The server's shard catalog. */
   shards(options?: ShardFilter): Promise<ShardDescriptor[]>;
+  /** Sends a realtime message. Only a reliable one waits for the link, and resolves once that has taken it. */
+  emit<T>(message: MessageType<T>, value: NoInfer<T>): Promise<void>;
+  /** Tells a listener of each realtime message of a type, until the result is disposed. */
+  on<T>(message: MessageType<T>, listener: (value: T) => unknown): Disposable;
   /** Sends the message that `build` makes for an id, once, and waits for the first answer that carries that id. */
   request(
     build: (messageId: string, server: ServerFacts) => CultNetMessage,

@@ -7,15 +7,16 @@ import { CultNetPeerError, UnconfirmedWriteError } from "../../error/request.ts"
 import { sleep } from "../../internal/timers.ts";
 import { type ClientLink, expectAnswer } from "./link.ts";
 import { recordsIn, snapshotRequest } from "./reads.ts";
-import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
+import type { Deadline } from "../deadline.ts";
 import type { Request } from "./pending_requests.ts";
 import { requestIds } from "../wire_documents.ts";
 
 /** A put or a delete. It is given its `messageId` when it is sent. */
 export type WriteMessage = DocumentPutMessage | DocumentDeleteMessage;
 
-/** How long after dialling a write waits to learn whether the server sends receipts. */
-const HELLO_GRACE_MS = 500;
+/** Starts the id of a write that left before the server's hello came. A Cultwire server has it sent again, with terms. */
+export const EARLY_ID = "cultwire-early-";
+
 /** A forwarded write shows up late, so it is read back more than once. */
 const READ_BACK_DELAYS_MS = [0, 50, 150, 300];
 
@@ -53,8 +54,6 @@ async function readBack(
   const subject = subjectOf(write);
   const schemaIds = document ? requestIds(document) : [subject.schemaId];
   let reason = "the server does not show it";
-  const graceMs = link.openedAt + HELLO_GRACE_MS - performance.now();
-  if (graceMs > 0) await beforeDeadline(startDeadline(graceMs), link.hello).catch(() => {});
   try {
     for (const delayMs of READ_BACK_DELAYS_MS) {
       if (delayMs > 0) await sleep(delayMs);
@@ -80,8 +79,9 @@ export async function confirmedWrite(
   deadline: Deadline,
 ): Promise<void> {
   let sent = false;
+  const id = link.peerHello ? undefined : EARLY_ID + deadline.order;
   try {
-    const answer = await link.write((messageId) => ({ ...write, messageId }), deadline, undefined, (request) => {
+    const answer = await link.write((messageId) => ({ ...write, messageId }), deadline, id, (request) => {
       sent = true;
       if (!sendsReceipts(link)) void readBack(link, request, write, document);
     });

@@ -1,4 +1,4 @@
-import { checkOptions, invalidOption, is, type Rules } from "../../internal/options.ts";
+import { checkOptions, checkValue, invalidOption, is, type Rules } from "../../internal/options.ts";
 import {
   type AnyDocument,
   checkDocument,
@@ -6,6 +6,7 @@ import {
   decodeRecord,
   type DocumentRecord,
   type DocumentType,
+  encodeWhole,
 } from "../../cache/document.ts";
 import { nextStamp } from "../../cache/stamp.ts";
 import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
@@ -15,7 +16,15 @@ import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
 import type { SchemaDescriptor } from "../../contracts/messages/schema_catalog.ts";
 import { CultNetPeerError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
-import type { Client, MessageOptions, RawSnapshotOptions, SchemaFilter, ShardFilter, SnapshotOptions } from "./api.ts";
+import type {
+  Client,
+  ClientWriteOptions,
+  MessageOptions,
+  RawSnapshotOptions,
+  SchemaFilter,
+  ShardFilter,
+  SnapshotOptions,
+} from "./api.ts";
 import { type BuildRequest, expectAnswer } from "./link.ts";
 import { type DialOptions, resolveDialOptions } from "./options.ts";
 import { recordsIn, selectionRequest, sendsParts, snapshotRequest } from "./reads.ts";
@@ -28,7 +37,7 @@ import {
   sorterBy,
   toSelection,
 } from "./selection.ts";
-import type { WriteMessage } from "./confirmed_write.ts";
+import { subjectOf, type WriteMessage } from "./confirmed_write.ts";
 import { beforeDeadline, type Deadline, REQUEST_RULES, type RequestOptions, startDeadline } from "../deadline.ts";
 import { GetBatcher } from "./get_batcher.ts";
 import { LinkKeeper, type RouteFinder } from "./link_keeper.ts";
@@ -37,6 +46,10 @@ import { ReadOnlyKeys } from "./read_only_keys.ts";
 import { type Replica, startReplica } from "./replica.ts";
 import { ClientSubscription, type SubscribeOptions } from "./subscription.ts";
 import { fromWire, requestIds, toWire } from "../wire_documents.ts";
+import { outlineOf } from "../../cache/codec/outline.ts";
+import type { MessageType } from "../realtime.ts";
+import { ClientRealtime } from "./realtime.ts";
+import { readVersioned, Updates } from "./versions.ts";
 import { WriteRouter } from "./write_router.ts";
 import { MAX_PAGE } from "../../contracts/messages/selection.ts";
 
@@ -56,6 +69,7 @@ const SCHEMA_RULES: Rules<SchemaFilter> = {
   includeSchemaJson: is.boolean,
   ...REQUEST_RULES,
 };
+const WRITE_RULES: Rules<ClientWriteOptions> = { ifVersion: is.either(is.text, is.oneOf(null)), ...REQUEST_RULES };
 const MESSAGE_RULES: Rules<MessageOptions> = { messageId: is.string, ...REQUEST_RULES };
 
 /**
@@ -86,20 +100,30 @@ export async function dial(url: string | readonly string[], options: DialOptions
 /** Makes a client of the first of some URLs, or of the routes that a finder gives, that it can use. */
 export async function dialServers(servers: readonly string[] | RouteFinder, options: DialOptions): Promise<Client> {
   const keeper = new LinkKeeper(servers, resolveDialOptions(options));
+  const realtime = new ClientRealtime(keeper);
   await keeper.connect(options.signal);
-  return new DocumentClient(keeper);
+  realtime.release();
+  return new DocumentClient(keeper, realtime);
+}
+
+function putOf<T>(document: DocumentType<T>, key: string, value: T): WriteMessage {
+  const record = toWire(document, { key, storedAt: nextStamp(), payload: encodeWhole(document, key, value) });
+  return { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record };
 }
 
 class DocumentClient implements Client {
   readonly call: OperationClient["call"];
   readonly attempt: OperationClient["attempt"];
   readonly batch: OperationClient["batch"];
+  readonly closed: Promise<Error | undefined>;
+  readonly #updates = new Updates();
   readonly #keeper: LinkKeeper;
   readonly #writes: WriteRouter;
   readonly #readOnly = new ReadOnlyKeys();
   readonly #gets: GetBatcher;
 
-  constructor(keeper: LinkKeeper) {
+  constructor(keeper: LinkKeeper, readonly realtime: ClientRealtime) {
+    this.closed = keeper.finished;
     this.#keeper = keeper;
     this.#gets = new GetBatcher(keeper);
     this.#writes = new WriteRouter(keeper);
@@ -186,28 +210,63 @@ class DocumentClient implements Client {
     return await startReplica(this.subscribe(document, options), this.#keeper.settings.onError);
   }
 
-  async put<T>(document: DocumentType<T>, key: string, value: T, options?: RequestOptions): Promise<void> {
+  async put<T>(document: DocumentType<T>, key: string, value: T, options?: ClientWriteOptions): Promise<void> {
     checkDocument(document);
     checkKey(key);
-    const record = toWire(document, { key, storedAt: nextStamp(), payload: document.codec.encode(value) });
-    const put = { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record } as const;
-    await this.#edit(document, key, put, this.#begin("put", options));
+    await this.#edit(document, putOf(document, key, value), this.#begin("put", options, WRITE_RULES), options);
   }
 
-  async putRaw(record: RawDocumentRecord, options?: RequestOptions): Promise<void> {
-    const put = { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record } as const;
-    await this.#writes.write(put, undefined, this.#begin("put", options));
+  async putRaw(record: RawDocumentRecord, options?: ClientWriteOptions): Promise<void> {
+    const deadline = this.#begin("put", options, WRITE_RULES);
+    const message = { schemaVersion: "cultnet.document_put_raw.v0", messageId: "", document: record } as const;
+    await this.#writes.write({ message, ifVersion: options?.ifVersion }, deadline);
   }
 
-  async delete(document: AnyDocument | string, key: string, options?: RequestOptions): Promise<void> {
+  async delete(document: AnyDocument | string, key: string, options?: ClientWriteOptions): Promise<void> {
     checkKey(key);
     const removal = { schemaVersion: "cultnet.document_delete.v0", messageId: "", recordKey: key } as const;
-    const deadline = this.#begin("delete", options);
+    const deadline = this.#begin("delete", options, WRITE_RULES);
     if (typeof document === "string") {
-      return await this.#writes.write({ ...removal, schemaId: document }, undefined, deadline);
+      const message = { ...removal, schemaId: document };
+      return await this.#writes.write({ message, ifVersion: options?.ifVersion }, deadline);
     }
     checkDocument(document);
-    await this.#edit(document, key, { ...removal, schemaId: document.schemaId }, deadline);
+    await this.#edit(document, { ...removal, schemaId: document.schemaId }, deadline, options);
+  }
+
+  async version(document: AnyDocument, key: string, options?: RequestOptions): Promise<string | undefined> {
+    checkDocument(document);
+    checkKey(key);
+    return (await readVersioned(this.#keeper, document, key, this.#begin("read a version", options))).version;
+  }
+
+  async update<T>(
+    document: DocumentType<T>,
+    key: string,
+    change: (current: T | undefined) => T,
+    options?: RequestOptions,
+  ): Promise<T> {
+    checkDocument(document);
+    checkKey(key);
+    checkValue("change", change, is.function);
+    const deadline = this.#begin("update", options);
+    return await this.#updates.run(key, deadline, async () => {
+      const { version: ifVersion = null, document: raw } = await readVersioned(this.#keeper, document, key, deadline);
+      const record = raw && decodeRecord(document, fromWire(raw));
+      const refusal = this.#readOnly.note(document, key, record);
+      if (refusal) throw refusal;
+      const next = await change(record?.value);
+      await this.#edit(document, putOf(document, key, next), deadline, { ifVersion });
+      return next;
+    });
+  }
+
+  emit<T>(message: MessageType<T>, value: T): Promise<void> {
+    return this.realtime.emit(message, value, () => this.#begin("emit"));
+  }
+
+  on<T>(message: MessageType<T>, listener: (value: T) => unknown): Disposable {
+    return this.realtime.on(message, listener);
   }
 
   async schemas(options: SchemaFilter = {}): Promise<SchemaDescriptor[]> {
@@ -277,13 +336,19 @@ class DocumentClient implements Client {
   }
 
   /** Sends a write, unless this client has read the record and could not read all of it. */
-  async #edit(document: AnyDocument, key: string, write: WriteMessage, deadline: Deadline): Promise<void> {
+  async #edit(
+    document: AnyDocument,
+    message: WriteMessage,
+    deadline: Deadline,
+    options?: ClientWriteOptions,
+  ): Promise<void> {
+    const key = subjectOf(message).recordKey, ifVersion = options?.ifVersion;
     let refusal = this.#readOnly.refusal(document, key);
     if (this.#readOnly.overflowed) {
       const raw = await this.#fetchOne(document, key, deadline);
       refusal = this.#readOnly.note(document, key, raw && decodeRecord(document, fromWire(raw)));
     }
     if (refusal) throw refusal;
-    await this.#writes.write(write, document, deadline);
+    await this.#writes.write({ message, document, ifVersion, outline: outlineOf(document.codec) }, deadline);
   }
 }

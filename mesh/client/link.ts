@@ -12,7 +12,13 @@ import type { Connection } from "../../transport/mod.ts";
 import { RUNTIME_KIND } from "../identity.ts";
 import type { ServerFacts } from "./api.ts";
 import type { Deadline } from "../deadline.ts";
+import { isRealtimeFrame } from "../realtime.ts";
+import { Rounds } from "../realtime_inbox.ts";
+import { LinkTerms } from "./write_terms.ts";
 import { PendingRequests, type Request } from "./pending_requests.ts";
+
+const PARTING_CODES = new Set<string | null>(["unauthenticated", "dismissed", "login_limit_reached"]);
+const MAX_SUBJECTS = 2 ** 18;
 
 /** Makes a request for the id that it is given. */
 export type BuildRequest = (messageId: string, server: ServerFacts) => CultNetMessage;
@@ -57,8 +63,14 @@ export class ClientLink {
   subscriptionCount = 0;
   /** The peer's hello, once it has come. */
   peerHello: HelloMessage | undefined;
+  /** What its writes say besides, once the peer's hello has shown that it understands. */
+  terms: LinkTerms | undefined;
   /** The authority that the peer has shown itself to be. */
   authorityRuntimeId: string | undefined;
+  /** The newest of the `latest` messages that it has brought. */
+  readonly rounds = new Rounds(MAX_SUBJECTS);
+  /** The refusal of the whole connection that the server sent before it closed, if it did. */
+  parting: CultNetPeerError | undefined;
   /** Why the connection ended, once it has. */
   ending: Error | undefined;
 
@@ -66,6 +78,7 @@ export class ClientLink {
     readonly url: string,
     readonly connection: Connection,
     readonly onMessage: (message: CultNetMessage) => void,
+    readonly onRealtime: (frame: Uint8Array, link: ClientLink) => void = () => {},
   ) {
     this.#hello.promise.catch(() => {});
     this.receiving = this.#receive();
@@ -146,13 +159,19 @@ export class ClientLink {
 
   async #receive(): Promise<void> {
     try {
-      for await (const { channel, payload } of this.connection) if (channel === "schema") this.#dispatch(payload);
+      for await (const { channel, payload } of this.connection) {
+        if (isRealtimeFrame(payload)) this.onRealtime(payload, this);
+        else if (channel === "schema") this.#dispatch(payload);
+        this.#deliveredBytes += payload.length;
+      }
       const { peerReason } = this.connection;
       this.ending = new TransportError("closed", "The connection closed before the answer came", { peerReason });
     } catch (error) {
       this.ending = error as Error;
       this.connection.abort();
     }
+    // A server that never admitted the link did nothing that it asked for.
+    if (!this.peerHello) this.ending = this.parting ?? this.ending;
     this.#hello.reject(this.ending);
     this.requests.abandonAll(this.ending);
     this.#breakSubscriptions(this.ending);
@@ -163,7 +182,6 @@ export class ClientLink {
   }
 
   #dispatch(frame: Uint8Array): void {
-    this.#deliveredBytes += frame.length;
     let message: CultNetMessage;
     try {
       message = parseInPlace(frame);
@@ -189,11 +207,16 @@ export class ClientLink {
         return true;
       case "cultnet.hello.v0":
         this.requests.helloAnswered();
+        if (message.supportedMessageVersions?.includes("cultwire.outline.v0")) this.terms ??= new LinkTerms(this);
         this.#hello.resolve(this.peerHello ??= message);
         return true;
       case "cultnet.error.v0": {
         const id = message.messageId ??
           (message.known && message.code === "variant_unsupported" ? message.details.subscriptionId : null);
+        if (id === null && PARTING_CODES.has(message.code)) {
+          this.parting = new CultNetPeerError(message);
+          return true;
+        }
         if (id === null) {
           this.requests.unaddressed(message);
           return false;

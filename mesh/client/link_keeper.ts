@@ -1,17 +1,20 @@
 import { type CultNetMessage, encodeCultNetMessage } from "../../contracts/message.ts";
-import { RequestTimeoutError } from "../../error/request.ts";
+import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
 import { Listeners } from "../../internal/listeners.ts";
-import { pickOptions } from "../../internal/options.ts";
+import { checkValue, invalidOption, is, pickOptions } from "../../internal/options.ts";
 import { connect } from "../../transport/open.ts";
 import { CONNECT_RULES } from "../../transport/options.ts";
 import { redial } from "../../transport/reconnect.ts";
 import { type BuildRequest, ClientLink } from "./link.ts";
 import type { ClientSettings } from "./options.ts";
-import { beforeDeadline, type Deadline } from "../deadline.ts";
+import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
+import { REALTIME } from "../realtime.ts";
 
 /** A link that ends younger than this counts as a failed attempt, so that a server which hangs up is not hammered. */
 const PROVEN_AFTER_MS = 1000;
+
+const LOGIN_TIMEOUT_MS = 10_000;
 
 interface Waiter extends PromiseWithResolvers<ClientLink> {
   readonly order: number;
@@ -23,6 +26,9 @@ interface Redialling {
   /** Set once it has succeeded or given up. */
   outcome?: Promise<ClientLink>;
 }
+
+/** What a call has to wait for on a link, if anything. The promise never rejects, and resolves if the link ends. */
+type Delay = (link: ClientLink) => Promise<unknown> | undefined;
 
 /** A place to dial, with the checks that the server there must pass before any call uses it. */
 export interface Route {
@@ -45,7 +51,16 @@ export class LinkKeeper {
   #link: ClientLink | undefined;
   #redialling: Redialling | undefined;
   #nextUrl = 0;
+  /** Resolves when the last of the delayed calls may start. */
+  #line: Promise<unknown> = Promise.resolve();
+  #delayed = 0;
   #lastFailure: unknown;
+  #refusal: CultNetPeerError | undefined;
+  readonly #finished = Promise.withResolvers<Error | undefined>();
+  /** Resolves once it will make no more links: with the reason, unless `close` was called. */
+  readonly finished: Promise<Error | undefined> = this.#finished.promise;
+  /** Takes each frame of realtime messages. */
+  onRealtime: ((frame: Uint8Array, link: ClientLink) => void) | undefined;
   /** What every call fails with, once `close` has been called. */
   closed: TransportError | undefined;
 
@@ -63,9 +78,14 @@ export class LinkKeeper {
     return this.#link;
   }
 
+  /** Why the server does not want this client back, if it has said so. */
+  get refusal(): CultNetPeerError | undefined {
+    return this.#refusal ?? (isFinal(this.#link?.parting) ? this.#link.parting : undefined);
+  }
+
   /** Whether a lost link is made again. */
   get reconnects(): boolean {
-    return this.settings.reconnect !== false && !this.closed;
+    return this.settings.reconnect !== false && !this.closed && !this.refusal;
   }
 
   /** Tries each URL once, starting after the last one used, and throws the last failure if none accepts. */
@@ -76,18 +96,23 @@ export class LinkKeeper {
         if (typeof servers === "function") return this.#link = await servers(open, signal);
         return this.#link = await open({ url: servers[this.#nextUrl++ % servers.length] });
       } catch (error) {
-        if (signal?.aborted) throw error;
+        if (isFinal(error)) this.#refuse(error);
+        if (signal?.aborted || isFinal(error)) throw error;
         this.#lastFailure = error;
         if (left === 1) throw error;
       }
     }
   }
 
-  /** Starts `work` once the link is up. If the time runs out first, the error is the one that keeps the link down. */
-  use<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>): Promise<T> {
+  /**
+   * Starts `work` once the link is up. If the time runs out first, the error is the one that keeps the link down. If
+   * `delay` gives a promise, this call and all later ones wait for it.
+   */
+  use<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>, delay?: Delay): Promise<T> {
     // A new link is up a moment before the calls that waited for it have resumed, and none may overtake them.
     const link = this.#redialling ? undefined : this.current;
-    return link ? work(link) : this.#useNext(deadline, work);
+    if (link) return this.#inTurn(link, deadline, work, delay);
+    return this.#useNext(deadline, (next) => this.#inTurn(next, deadline, work, delay));
   }
 
   /** The link, once it is up, for a caller whose place among the others does not matter. */
@@ -96,12 +121,13 @@ export class LinkKeeper {
   }
 
   /** Sends a request that changes nothing. If the link is lost first, it is sent once more on the next. */
-  async read(build: BuildRequest, deadline: Deadline): Promise<CultNetMessage> {
+  async read(build: BuildRequest, deadline: Deadline, delay?: Delay): Promise<CultNetMessage> {
     for (let isRetry = false;; isRetry = true) {
       let used: ClientLink | undefined;
       try {
-        return await this.use(deadline, (link) => (used = link).read(build, deadline));
+        return await this.use(deadline, (link) => (used = link).read(build, deadline), delay);
       } catch (error) {
+        if (this.refusal && error instanceof TransportError) throw this.refusal;
         if (isRetry || !this.reconnects || !await used?.wasLostWith(error)) throw error;
       }
     }
@@ -112,10 +138,22 @@ export class LinkKeeper {
     this.closed ??= new TransportError("closed", "The client is closed");
     this.#redialling?.stop.abort(this.closed);
     await this.#link?.close();
+    this.#finished.resolve(undefined);
+  }
+
+  #inTurn<T>(link: ClientLink, deadline: Deadline, work: (link: ClientLink) => Promise<T>, delay?: Delay): Promise<T> {
+    const turn = this.#delayed > 0 ? this.#line.then(() => delay?.(link)) : delay?.(link);
+    if (!turn) return work(link);
+    this.#line = turn;
+    this.#delayed++;
+    return beforeDeadline(deadline, turn).then(() => (this.#delayed--, work(link)), (error) => {
+      this.#delayed--;
+      throw error;
+    });
   }
 
   async #useNext<T>(deadline: Deadline, work: (link: ClientLink) => Promise<T>): Promise<T> {
-    if (this.closed) throw this.closed;
+    if (this.closed || this.refusal) throw this.closed ?? this.refusal;
     if (this.#link?.ending && !this.reconnects) throw this.#link.ending;
     const { stop, waiters, outcome } = this.#redialling ??= this.#redial();
     const waiter = { order: deadline.order, ...Promise.withResolvers<ClientLink>() };
@@ -155,17 +193,69 @@ export class LinkKeeper {
   async #open({ url, prove, confirm }: Route, signal: AbortSignal | undefined): Promise<ClientLink> {
     const connection = await connect(url, { ...pickOptions(this.settings, CONNECT_RULES), signal });
     let isProven = !prove;
-    const link = new ClientLink(url, connection, (message) => isProven && this.listeners.emit(message));
+    let isTokenAsked = false;
+    const link: ClientLink = new ClientLink(url, connection, (message) => {
+      if (!isProven) return;
+      if (message.schemaVersion === "cultwire.token_request.v0") {
+        if (!isTokenAsked) link.send({ schemaVersion: "cultwire.token.v0", token }).catch(() => {});
+        isTokenAsked = true;
+      } else if (message.schemaVersion === "cultnet.error.v0" && message.messageId === REALTIME) {
+        this.settings.onError(new CultNetPeerError(message));
+      } else this.listeners.emit(message);
+    }, (frame) => isProven && this.onRealtime?.(frame, link));
+    let token: string | undefined;
     try {
       if (prove) await prove(link);
+      token = await this.#tokenFor(link, signal);
       isProven = true;
       await connection.send("schema", encodeCultNetMessage(this.settings.hello), { signal });
+      if (token !== undefined) await this.#loggedIn(link, signal);
       if (confirm) await confirm(link);
       signal?.throwIfAborted();
     } catch (error) {
       connection.abort();
       throw error;
     }
+    void link.receiving.then(() => this.#ended(link));
     return link;
   }
+
+  async #tokenFor({ connection }: ClientLink, signal: AbortSignal | undefined): Promise<string | undefined> {
+    const { token, sendTokenInClear, connectTimeoutMs = LOGIN_TIMEOUT_MS } = this.settings;
+    if (token === undefined) return undefined;
+    if (!connection.isEncrypted && !connection.isLoopback && !sendTokenInClear) {
+      throw invalidOption(
+        "token",
+        "sent over wss:// or quic:// when it leaves this machine, unless sendTokenInClear is set",
+      );
+    }
+    if (typeof token === "string") return token;
+    const fresh = await beforeDeadline(startDeadline(connectTimeoutMs, signal), Promise.try(token));
+    return checkValue("token", fresh, { ...is.text, must: `a function that gives ${is.text.must}` });
+  }
+
+  /** The server's hello says that it has accepted the token, or has no use for one. */
+  async #loggedIn({ url, hello }: ClientLink, signal: AbortSignal | undefined): Promise<void> {
+    const { connectTimeoutMs: limit = LOGIN_TIMEOUT_MS } = this.settings;
+    const message = `Cannot log in: the server did not answer within connectTimeoutMs (${limit})`;
+    const silent = (): Error =>
+      new TransportError("connect_timeout", message, { url, option: "connectTimeoutMs", limit });
+    await beforeDeadline(startDeadline(limit, signal), hello, silent);
+  }
+
+  #ended({ parting, ending }: ClientLink): void {
+    if (isFinal(parting)) this.#refuse(parting);
+    else if (this.settings.reconnect === false) this.#finished.resolve(this.closed ? undefined : ending);
+  }
+
+  #refuse(refusal: CultNetPeerError): void {
+    this.#refusal ??= refusal;
+    this.#redialling?.stop.abort(refusal);
+    this.#finished.resolve(refusal);
+  }
+}
+
+/** Whether the server does not want this client back. */
+function isFinal(error: unknown): error is CultNetPeerError {
+  return error instanceof CultNetPeerError && (error.code === "unauthenticated" || error.code === "dismissed");
 }

@@ -152,7 +152,7 @@ export class LinkSubscription implements SubscriptionListener {
     try {
       const records = selection ? await fetchSnapshot(link, id, selection, deadline) : [];
       // A token proves who the client is on every link, so what it is shown is what it may see.
-      if (!heldKeys || (records.length > 0 && (this.source.keeper.settings as { token?: unknown }).token)) {
+      if (!heldKeys || (records.length > 0 && this.source.keeper.settings.token)) {
         access?.clear();
       } else if (await access?.judge(link, records, heldKeys, deadline()) === false) {
         return this.#break("refused", undefined);

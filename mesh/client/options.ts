@@ -3,10 +3,22 @@ import { encodeCultNetMessage } from "../../contracts/message.ts";
 import { checkOptions, is, type Rules } from "../../internal/options.ts";
 import { CONNECT_RULES, type ConnectOptions } from "../../transport/options.ts";
 import { createReconnectPolicy } from "../../transport/reconnect.ts";
+import { REALTIME } from "../realtime.ts";
 import { createHello, IDENTITY_RULES, type IdentityOptions } from "../identity.ts";
 
 /** Options of `dial`, which takes those of `connect` too. */
 export interface DialOptions extends ConnectOptions, IdentityOptions {
+  /**
+   * What the server's `authenticate` is shown, on every new link before anything else. A function is called each time.
+   * It is sent only to a Cultwire server that asks, and only over `wss://`, `quic://` or loopback.
+   */
+  readonly token?: string | (() => string | Promise<string>);
+  /**
+   * Sends the token over a link that is not encrypted too, where anyone on the path can read it.
+   *
+   * @default {false}
+   */
+  readonly sendTokenInClear?: boolean;
   /**
    * How long each call waits for its whole answer.
    *
@@ -16,8 +28,8 @@ export interface DialOptions extends ConnectOptions, IdentityOptions {
   /** How to redial a lost link, or `false` not to. By default it waits 100 ms, doubling to 5 s, and never gives up. */
   readonly reconnect?: Partial<ReconnectPolicy> | false;
   /**
-   * Whether a write that is refused with a routing hint is sent where the hint says, with the same key and headers. By
-   * default it is, unless that would leave `wss://` or lead from another machine to this one's loopback.
+   * Whether a write that is refused with a routing hint is sent where the hint says, with the same key, headers and token. By
+   * default it is, unless that would leave an encrypted link or lead from another machine to this one's loopback.
    */
   readonly followHints?: boolean | ((url: string) => boolean);
   /**
@@ -30,6 +42,8 @@ export interface DialOptions extends ConnectOptions, IdentityOptions {
 
 /** The rules of {@linkcode DialOptions}. */
 export const DIAL_RULES: Rules<DialOptions> = {
+  token: is.either(is.text, is.function),
+  sendTokenInClear: is.boolean,
   timeoutMs: is.timeout,
   reconnect: is.either(is.object, is.oneOf(false)),
   followHints: is.either(is.boolean, is.function),
@@ -57,6 +71,9 @@ const READ_VERSIONS = [
   "cultnet.write_admitted.v0",
   "cultnet.error.v0",
   "cultnet.error.v1",
+  "cultwire.channels.v1",
+  "cultwire.token_request.v0",
+  REALTIME,
 ];
 
 /** Fills in the defaults, and throws for an option that cannot work. */

@@ -206,7 +206,7 @@ export class ClientSubscription<T> implements Subscription<T> {
     if (cause !== undefined) this.#lastGap = gap;
     const givesUp = kind === "failed" || (kind === "lost" && !keeper.reconnects) || (kind === "refused" && isFirst) ||
       (this.#failedStarts >= MAX_FAILED_STARTS && (isFirst || isTooLarge));
-    if (givesUp) return this.#end({ error: cause });
+    if (givesUp) return this.#end({ error: keeper.refusal ?? cause });
     if (hasSnapshot) this.#reason = kind === "behind" ? "fell_behind" : "reconnected";
     if (kind === "lost" || kind === "access") this.#mayHaveLostAccess = kind === "lost";
     this.#subscribe();

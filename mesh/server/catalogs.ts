@@ -7,6 +7,7 @@ import type { SchemaCatalogRequestMessage, SchemaDescriptor } from "../../contra
 import type { ShardCatalogRequestMessage } from "../../contracts/messages/shard.ts";
 import { createTransportProfile } from "../../transport/mod.ts";
 import { createHello } from "../identity.ts";
+import { REALTIME } from "../realtime.ts";
 import type { ServerState } from "./state.ts";
 import { holdsKey } from "./shards.ts";
 
@@ -24,6 +25,8 @@ const SERVED_VERSIONS: CultNetMessage["schemaVersion"][] = [
   "cultnet.database_unsubscribe.v0",
   "cultnet.shard_catalog_request.v0",
   "cultnet.shard_log_request.v0",
+  "cultwire.outline.v0",
+  "cultwire.version_request.v0",
   "cultwire.snapshot_part.v0",
 ];
 
@@ -33,7 +36,7 @@ function serverHello({ settings, names }: ServerState, urls: readonly string[]):
   const allowed: Pick<MutationContract, "operations" | "authority"> = canWrite
     ? { operations: ["snapshot", "documentPut", "documentDelete"], authority: "runtime" }
     : { operations: ["snapshot"], authority: "readOnly" };
-  return createHello(settings, [...SERVED_VERSIONS, ...services.flatMap(({ versions }) => versions)], {
+  return createHello(settings, [...SERVED_VERSIONS, REALTIME, ...services.flatMap(({ versions }) => versions)], {
     supportedDocumentTypes: [...new Set(names.all.map(({ name }) => name))],
     supportedMutationContracts: names.all.map(({ name, version }) => (
       { documentType: name, payloadSchemaVersion: version, ...allowed }

@@ -11,9 +11,9 @@ import { unregisteredOperations } from "../operations/cultnet.ts";
 import type { ShardOptions } from "./shards.ts";
 
 /** One record that a peer wants to read or write. */
-export interface Access {
+export interface Access<User = unknown> {
   /** Who asks. */
-  readonly peer: Peer;
+  readonly peer: Peer<User>;
   /** What for. `canRead` is asked about the first two, and `canWrite` about the others. */
   readonly action: "read" | "subscribe" | "put" | "delete";
   /** The record's type. */
@@ -22,31 +22,58 @@ export interface Access {
   readonly key: string;
 }
 
+/** One record that a peer wants to put or delete. A value is decoded only if it is looked at. */
+export interface WriteAccess<User = unknown> extends Access<User> {
+  /** The value to be stored, or undefined for a delete. */
+  readonly value: unknown;
+  /** The value that is stored now, if any. Should it change before the write is made, the hook is asked again. */
+  readonly previous: unknown;
+}
+
 /** Decides an access. Anything but `true` refuses it. */
-export type AccessHook = (access: Access) => boolean | Promise<boolean>;
+export type AccessHook<User = unknown> = (access: Access<User>) => boolean | Promise<boolean>;
 
 /** A refusal that the server sent. */
-export interface RefusalReport {
-  /** Who was refused. */
-  readonly peer: Peer;
+export interface RefusalReport<User = unknown> {
+  /** Who was refused. It may not have authenticated. */
+  readonly peer: Peer<User | undefined>;
   /** What it was sent. */
   readonly response: CultNetErrorMessage;
 }
 
 /** What the server did to a peer at one of its limits. */
-export interface LimitReport {
-  /** Who met the limit. */
-  readonly peer: Peer;
+export interface LimitReport<User = unknown> {
+  /** Who met the limit. It may not have authenticated. */
+  readonly peer: Peer<User | undefined>;
   /** The option that sets it. */
   readonly limit: "maxRequestsPerSecond" | "maxBufferedBytes" | "maxSubscriberBytes";
   /** What was done. A peer that goes on being slowed is reported once a minute. */
   readonly action: "slowed" | "refused" | "disconnected";
 }
 
+/** What a connection shows to `authenticate`. */
+export interface Login {
+  /** The `token` of a Cultwire client, if it has one. */
+  readonly token: string | undefined;
+  /** The headers of a WebSocket's opening request, such as its cookies. Other transports have none. */
+  readonly headers: Headers;
+  /** The IP address that it comes from. */
+  readonly address: string;
+}
+
+/** Why a peer has gone. */
+export interface Departure {
+  /** It `closed` the connection, the link was `lost`, the host `dismissed` it, or the server's `shutdown` ended it. */
+  readonly code: "closed" | "lost" | "dismissed" | "shutdown";
+  /** The same for people. After `closed` it is the peer's own text. */
+  readonly reason: string;
+}
+
 /** Options of `serve`. Those of `listen`, such as `connectionKey`, apply to every address. */
-export interface ServeOptions extends ListenOptions, IdentityOptions {
+export interface ServeOptions<User = unknown> extends ListenOptions, IdentityOptions {
   /**
-   * The addresses to serve on. One that is not loopback needs a `canRead` hook, `public`, or for RUDP a `connectionKey`.
+   * The addresses to serve on. One that is not loopback needs `authenticate`, a `canRead` hook, `public`, or a gate that
+   * its transport has: `connectionKey` for RUDP, `canUpgrade` for WebSocket.
    *
    * @default {["rudp://127.0.0.1:0"]}
    */
@@ -56,17 +83,39 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
   /** Entries to add to the schema catalog. One replaces the entry that has its id. */
   readonly schemas?: readonly SchemaDescriptor[];
   /**
+   * Says who a connection is, once, before anything but the rendezvous is served. Its result becomes `peer.user`.
+   * Undefined, or any other falsy result, refuses the connection; throw `Refused` to say why.
+   */
+  readonly authenticate?: (login: Login) => User | undefined | null | false | Promise<User | undefined | null | false>;
+  /**
+   * How long a connection may take to authenticate before it is closed.
+   *
+   * @default {10000}
+   */
+  readonly loginTimeoutMs?: number;
+  /**
+   * The logins of one IPv4 address or IPv6 /64 that may be refused in a minute. Past this, `authenticate` is not asked
+   * until the minute is over. Behind a proxy all peers share an address, so raise it and limit them there.
+   *
+   * @default {30}
+   */
+  readonly maxFailedLogins?: number;
+  /** Hears of each peer once it is in `server.peers`. The peer's requests wait until this has finished. */
+  readonly onConnect?: (peer: Peer<User>) => unknown;
+  /** Hears once of each such peer after it has gone and its writes are done. `server.close()` waits for it. */
+  readonly onDisconnect?: (peer: Peer<User>, departure: Departure) => unknown;
+  /**
    * Which records a peer may read. The rest are left out of all that it is sent.
    *
    * @default {true}
    */
-  readonly canRead?: boolean | AccessHook;
+  readonly canRead?: boolean | AccessHook<User>;
   /**
    * Which records a peer may put or delete, or `true` for all.
    *
    * @default {false}
    */
-  readonly canWrite?: boolean | AccessHook;
+  readonly canWrite?: boolean | ((access: WriteAccess<User>) => boolean | Promise<boolean>);
   /**
    * Serves anyone who can reach the address, even beyond this machine.
    *
@@ -131,9 +180,9 @@ export interface ServeOptions extends ListenOptions, IdentityOptions {
   /** What else it answers, such as operations or catalogs. */
   readonly services?: readonly MessageService[];
   /** Hears of a peer that meets a limit on rate or memory. By default it is a line on `console.warn`. */
-  readonly onLimit?: (report: LimitReport) => unknown;
+  readonly onLimit?: (report: LimitReport<User>) => unknown;
   /** Hears of every refusal that is sent. */
-  readonly onRefusal?: (report: RefusalReport) => unknown;
+  readonly onRefusal?: (report: RefusalReport<User>) => unknown;
   /**
    * Hears of the server's own faults, such as a full disk or a hook that throws. Peers learn none of their details.
    *
@@ -146,6 +195,11 @@ const HOOK = is.either(is.boolean, is.function);
 
 const SERVE_RULES: Rules<ServeOptions> = {
   listen: rule("an array of one or more URLs", (urls) => is.list(is.string).accepts(urls) && (urls as []).length > 0),
+  authenticate: is.function,
+  loginTimeoutMs: is.count,
+  maxFailedLogins: is.count,
+  onConnect: is.function,
+  onDisconnect: is.function,
   canRead: HOOK,
   canWrite: HOOK,
   public: is.boolean,
@@ -179,6 +233,8 @@ const DEFAULTS = {
   // Requests that wait to be read count against the budget, and a server reads them at once unless it is behind.
   maxUnreadBytes: 2 ** 20,
   maxSubscriptions: 1024,
+  loginTimeoutMs: 10_000,
+  maxFailedLogins: 30,
   onLimit: ({ peer: { address, port }, limit, action }: LimitReport): unknown =>
     console.warn(`Cultwire ${action} the peer at ${address} port ${port}, because of ${limit}`),
   maxHistoryBytes: 16 * 2 ** 20,

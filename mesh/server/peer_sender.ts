@@ -5,6 +5,7 @@ import type { Connection } from "../../transport/connection.ts";
 import { frameTooLarge } from "../../transport/connection_end.ts";
 import type { Peer } from "../peer.ts";
 import type { Holder, Holding, MemoryBudget } from "./memory_budget.ts";
+import type { Counters } from "./stats.ts";
 import type { LimitReport, ServerSettings } from "./options.ts";
 
 const FAULT = "The server failed to handle the request";
@@ -44,6 +45,7 @@ export class PeerSender implements Holder {
     readonly settings: ServerSettings,
     readonly budget: MemoryBudget,
     readonly signal: AbortSignal,
+    readonly counters: Counters,
   ) {}
 
   /** Sends a frame. It throws if that is too large, and not if the peer has gone, which the session finds by itself. */
@@ -77,13 +79,18 @@ export class PeerSender implements Holder {
     }
   }
 
-  /** Sends a service's message. Leaving one out would go unnoticed, so a peer that is too far behind is dropped. */
+  /** Sends a service's message. */
   sendForService(message: CultNetMessage): Promise<boolean> {
     const frame = encodeCultNetMessage(message);
-    const isAnswer = "messageId" in message && this.#unanswered.delete(message.messageId!);
-    if (!isAnswer && this.#unaskedBytes > this.settings.maxSubscriberBytes) this.drop("maxSubscriberBytes");
+    if (!("messageId" in message && this.#unanswered.delete(message.messageId!))) return this.sendUnasked(frame);
     this.sendFrame(frame);
-    if (isAnswer) return this.queued;
+    return this.queued;
+  }
+
+  /** Sends a frame that answers nothing. Leaving one out would go unnoticed, so a peer too far behind is dropped. */
+  sendUnasked(frame: Uint8Array): Promise<boolean> {
+    if (this.#unaskedBytes > this.settings.maxSubscriberBytes) this.drop("maxSubscriberBytes");
+    this.sendFrame(frame);
     const bytes = frame.length + BYTES_PER_FRAME;
     this.#unaskedBytes += bytes;
     return this.queued.then((isQueued) => (this.#unaskedBytes -= bytes, isQueued));
@@ -93,12 +100,15 @@ export class PeerSender implements Holder {
   refuse(reason: unknown, messageId: string | null | undefined): void {
     if (reason === UNWANTED || (this.signal.aborted && reason === this.signal.reason)) return;
     const { onRefusal, onError } = this.settings;
-    const { message, code, refusal, routingHint } = reason instanceof Refused ? reason : new Refused(FAULT);
+    const { message, code, details = null, refusal, routingHint } = reason instanceof Refused
+      ? reason
+      : new Refused(FAULT);
     if (!(reason instanceof Refused)) onError(reason);
     try {
       const plain = createCultNetError(message || "Refused", { messageId, refusal, routingHint });
-      const response = plain.known || code === "refused" ? plain : { ...plain, code };
+      const response = plain.known || code === "refused" ? plain : { ...plain, code, details } as typeof plain;
       this.send(this.readsAnyCode ? response : plain);
+      this.counters.refused(code);
       if (onRefusal) Promise.try(onRefusal, { peer: this.peer, response }).catch(onError);
     } catch (error) {
       // A refusal that cannot be written is a fault too, and the peer still needs an answer.

@@ -3,6 +3,10 @@ import { parseEndpoint } from "../../transport/endpoint.ts";
 import { OptionError, pickOptions } from "../../internal/options.ts";
 import { listen, type Listener } from "../../transport/mod.ts";
 import { LISTEN_RULES, resolveLimits } from "../../transport/options.ts";
+import { beforeDeadline, startDeadline } from "../deadline.ts";
+import type { Peer } from "../peer.ts";
+import type { MessageType } from "../realtime.ts";
+import type { ServerStats } from "./stats.ts";
 import { ServerCatalogs } from "./catalogs.ts";
 import { resolveServeOptions, type ServeOptions, type ServerSettings } from "./options.ts";
 import { ServerSession } from "./session.ts";
@@ -10,9 +14,17 @@ import { ServerState } from "./state.ts";
 import { ShardFollower } from "./shard_follower.ts";
 
 /** A running document server. */
-export interface Server extends AsyncDisposable {
+export interface Server<User = unknown> extends AsyncDisposable {
   /** The addresses that it serves on, with their real ports. */
   readonly urls: readonly string[];
+  /** The peers that it is serving now. One is here from its hello or first request, once it has authenticated. */
+  readonly peers: ReadonlySet<Peer<User>>;
+  /** Its counters as they are now. */
+  readonly stats: ServerStats;
+  /** Tells a listener of each realtime message of a type, and who sent it, until the result is disposed. */
+  on<T>(message: MessageType<T>, listener: (value: T, peer: Peer<User>) => unknown): Disposable;
+  /** Encodes a realtime message once, and sends it to these peers or to all. Only Cultwire clients are sent it. */
+  broadcast<T>(message: MessageType<T>, value: NoInfer<T>, to?: Iterable<Peer<User>>): void;
   /** Finishes the writes under way, and for `closeTimeoutMs` the calls, then closes every connection. The cache stays open. */
   close(): Promise<void>;
 }
@@ -21,7 +33,7 @@ export interface Server extends AsyncDisposable {
 function missingGuard(url: string, settings: ServerSettings): string | undefined {
   const { scheme } = parseEndpoint(url);
   const gate = scheme === "rudp" ? settings.connectionKey : scheme.startsWith("ws") ? settings.canUpgrade : undefined;
-  if (settings.public === true || gate !== undefined) return undefined;
+  if (settings.public === true || settings.authenticate || gate !== undefined) return undefined;
   if ((settings.canRead ?? true) === true) return "a canRead hook";
   return settings.services.every(({ guarded }) => guarded) ? undefined : "an authorisation hook on each service";
 }
@@ -31,7 +43,7 @@ async function listenSafely(url: string, settings: ServerSettings): Promise<List
   const missing = listener.isLoopback ? undefined : missingGuard(url, settings);
   if (!missing) return listener;
   await listener.close();
-  const remedy = `set ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;
+  const remedy = `set authenticate, ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;
   const message = `Cannot serve on ${url}: other machines can reach it, so ${remedy}`;
   throw new OptionError("invalid_option", "listen", message);
 }
@@ -52,9 +64,9 @@ async function listenSafely(url: string, settings: ServerSettings): Promise<List
  * console.log(cache.get(Score, "player/ada")?.points); // 3
  * ```
  */
-export async function serve(cache: Cache, options: ServeOptions = {}): Promise<Server> {
+export async function serve<User = unknown>(cache: Cache, options: ServeOptions<User> = {}): Promise<Server<User>> {
   if (!cache?.documents) throw new TypeError("Cannot serve: it needs an open cache, as `await openCache(…)` gives");
-  const settings = resolveServeOptions(options);
+  const settings = resolveServeOptions(options as ServeOptions);
   const { closeTimeoutMs } = resolveLimits(settings);
   const state = new ServerState(cache, settings);
   const listeners: Listener[] = [];
@@ -70,16 +82,12 @@ export async function serve(cache: Cache, options: ServeOptions = {}): Promise<S
   }
 
   const stopping = new AbortController();
-  const sessions = new Set<ServerSession>();
+  const sessions = new Map<ServerSession, Promise<void>>();
   const accepting = listeners.map(async (listener) => {
     for await (const connection of listener) {
       if (stopping.signal.aborted) continue;
       const session = new ServerSession(connection, state, catalogs);
-      sessions.add(session);
-      session.run().catch(settings.onError).finally(() => {
-        connection.abort();
-        sessions.delete(session);
-      });
+      sessions.set(session, session.run().catch(settings.onError).finally(() => sessions.delete(session)));
     }
   });
   const following = [...state.primaries].filter(([shard]) => shard.options.follow)
@@ -89,15 +97,34 @@ export async function serve(cache: Cache, options: ServeOptions = {}): Promise<S
     stopping.abort();
     // A write that waits for an absent primary must not hold up the rest.
     const grace = setTimeout(() => state.primaries.forEach((primary) => void primary.close()), closeTimeoutMs);
-    await Promise.all([...following, ...[...sessions].map((session) => session.stop(closeTimeoutMs))]);
+    await Promise.all([...following, ...[...sessions.keys()].map((session) => session.stop(closeTimeoutMs))]);
     clearTimeout(grace);
     state.subscribers.flush();
-    await Promise.all([...sessions].map((session) => session.finish(closeTimeoutMs)));
+    await Promise.all([...sessions.keys()].map((session) => session.finish(closeTimeoutMs)));
     await release();
     await Promise.all(accepting);
+    await beforeDeadline(startDeadline(closeTimeoutMs || 1), Promise.all(sessions.values())).catch(() => {});
   }
 
   let closing: Promise<void> | undefined;
   const close = (): Promise<void> => closing ??= shutDown();
-  return { urls: listeners.map(({ url }) => url), close, [Symbol.asyncDispose]: close };
+  const { roster, counters } = state;
+  const server: Server = {
+    urls: listeners.map(({ url }) => url),
+    peers: roster.peers,
+    get stats(): ServerStats {
+      const stats = { ...structuredClone(counters), peers: roster.peers.size, connections: sessions.size };
+      let [queuedBytes, unreadBytes] = [0, 0];
+      for (const { connection, sender } of sessions.keys()) {
+        queuedBytes += connection.stats.queuedBytes + sender.waitingBytes;
+        unreadBytes += connection.stats.unreadBytes;
+      }
+      return { ...stats, queuedBytes, unreadBytes };
+    },
+    on: (message, listener) => roster.listeners.add(message, listener),
+    broadcast: (message, value, to) => roster.broadcast(message, value, to),
+    close,
+    [Symbol.asyncDispose]: close,
+  };
+  return server as Server<User>;
 }

@@ -7,31 +7,42 @@ import {
 import { unsupportedSchemaVersion } from "../../error/refusals.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
-import { subjectOf, type WriteMessage } from "../client/confirmed_write.ts";
 import { beforeDeadline, startDeadline } from "../deadline.ts";
 import { FORWARDER_ROLE, isCultwire } from "../identity.ts";
 import type { ServiceSession } from "../message_service.ts";
+import { CodecError } from "../../cache/codec/error.ts";
+import type { Peer } from "../peer.ts";
+import { isRealtimeFrame, REALTIME } from "../realtime.ts";
+import { Rounds } from "../realtime_inbox.ts";
+import { Admission } from "./admission.ts";
 import { RequestGate } from "./request_gate.ts";
 import { Share } from "./turns.ts";
 import { PeerSender } from "./peer_sender.ts";
 import { ReadAccess } from "./read_access.ts";
-import { Refused } from "../../error/refused.ts";
+import { invalidField, Refused } from "../../error/refused.ts";
 import { answerSelection } from "./selection_page.ts";
 import type { ServerCatalogs } from "./catalogs.ts";
 import { answerShardLog, answerSnapshot, type ReadContext } from "./reads.ts";
 import type { ServerState } from "./state.ts";
 import { PeerSubscriptions } from "./peer_subscriptions.ts";
-import { admitWrite, isUnconfirmed } from "./writes.ts";
+import { PeerWrites } from "./writes.ts";
 import { SnapshotBounds } from "./snapshot_bounds.ts";
 import { fromInline } from "../wire_documents.ts";
+
+const MAX_SUBJECTS = 1024;
+/** A peer that keeps emitting what the server cannot take is told so this many times. */
+const MAX_REALTIME_REFUSALS = 8;
 
 /**
  * One peer's connection to the server. Requests are taken in order. Writes overlap so that they share commits, and a
  * read waits for the writes before it.
  */
 export class ServerSession {
-  readonly #peer: { address: string; port: number; runtimeId: string | undefined };
-  readonly #sender: PeerSender;
+  readonly #admission: Admission;
+  readonly #rounds = new Rounds(MAX_SUBJECTS);
+  #realtimeRefusals = 0;
+  #isShutdown = false;
+  readonly sender: PeerSender;
   readonly #reading: ReadContext;
   readonly #subscriptions: PeerSubscriptions;
   readonly #forServices: ServiceSession;
@@ -39,18 +50,23 @@ export class ServerSession {
   readonly #ended = new AbortController();
   /** Aborts later than `#ended` when the server closes, since what is on its way is still sent. */
   readonly #finished = new AbortController();
-  readonly #writes = new Set<Promise<void>>();
+  readonly #writes: PeerWrites;
   readonly #serviceCalls = new Set<Promise<void>>();
-  #wantsReceipts = false;
-  #isForwarder = false;
   #handling: Promise<void> | undefined;
-  #isStopped = false;
 
   constructor(readonly connection: Connection, readonly state: ServerState, readonly catalogs: ServerCatalogs) {
     const { settings } = state;
-    const peer = this.#peer = { address: connection.remoteAddress, port: connection.remotePort, runtimeId: undefined };
+    const peer: Peer = {
+      address: connection.remoteAddress,
+      port: connection.remotePort,
+      runtimeId: undefined,
+      user: undefined,
+      emit: (message, value) => state.roster.broadcast(message, value, [peer]),
+      recheck: () => this.#subscriptions.judgeAgain(),
+      close: (reason = "") => this.#admission.dismiss(String(reason)),
+    };
     const { signal } = this.#finished;
-    const sender = this.#sender = new PeerSender(connection, peer, settings, state.budget, signal);
+    const sender = this.sender = new PeerSender(connection, peer, settings, state.budget, signal, state.counters);
     const maxBytes = Math.min(
       settings.maxSnapshotBytes,
       connection.maxFrameBytes,
@@ -60,7 +76,13 @@ export class ServerSession {
     const share = new Share(state.turns, signal);
     const access = new ReadAccess(settings.canRead, peer, "read");
     this.#reading = { state, bounds, access, sender, share, gate: new RequestGate(sender, share) };
+    this.#writes = new PeerWrites(this.#reading);
     this.#subscriptions = new PeerSubscriptions({ ...this.#reading, access: access.for("subscribe") });
+    const halt = (): void => {
+      this.#writes.isStopped = true;
+      this.#halt();
+    };
+    this.#admission = new Admission({ state, sender, greet: () => this.#greet(), halt });
     this.#forServices = {
       peer,
       runtimeId: settings.runtimeId,
@@ -74,28 +96,36 @@ export class ServerSession {
   async run(): Promise<void> {
     const { signal } = this.#ended;
     const { gate, share } = this.#reading;
-    this.state.budget.open(this.#sender);
+    let failure: TransportError | undefined;
+    this.state.budget.open(this.sender);
     try {
       for await (const { channel, payload } of this.connection) {
-        if (channel !== "schema" || signal.aborted) continue;
+        const isRealtime = isRealtimeFrame(payload);
+        if ((channel !== "schema" && !isRealtime) || signal.aborted) continue;
         const turn = gate.admit();
         if (turn) await turn;
         if (signal.aborted) continue;
+        if (isRealtime) {
+          share.timed(() => this.#hear(payload));
+          continue;
+        }
+        this.state.counters.requests++;
         this.#handling = share.timed(() => this.#handle(payload));
         if (this.#handling) await this.#handling;
         // A peer that does not read its answers gets no more made for it.
-        await this.#sender.queued;
+        await this.sender.queued;
       }
     } catch (error) {
       if (!(error instanceof TransportError)) throw error;
+      failure = error;
     } finally {
-      this.#closing.abort();
-      this.#ended.abort();
-      this.#finished.abort();
-      this.#subscriptions.endAll();
-      this.state.budget.close(this.#sender);
+      this.#admission.leave();
+      this.#halt();
+      this.state.budget.close(this.sender);
+      this.connection.abort();
+      await Promise.all(this.#writes.underWay);
+      await this.#admission.left(failure, this.#isShutdown);
     }
-    await Promise.all(this.#writes);
   }
 
   /**
@@ -105,13 +135,14 @@ export class ServerSession {
   async stop(graceMs: number): Promise<void> {
     const drained = (ms: number): Promise<unknown> =>
       beforeDeadline(startDeadline(ms || 1), Promise.all([this.#handling, ...this.#serviceCalls])).catch(() => {});
+    this.#isShutdown = true;
     this.#closing.abort();
     await drained(graceMs);
-    this.#isStopped = true;
+    this.#writes.isStopped = true;
     this.#ended.abort();
     // This lets them say that they were cut short.
     await drained(1);
-    await Promise.all(this.#writes);
+    await Promise.all(this.#writes.underWay);
   }
 
   /** Waits up to `graceMs` until the peer has been sent the changes that wait for it. */
@@ -126,12 +157,12 @@ export class ServerSession {
     try {
       message = parseCultNetMessage(frame);
     } catch (error) {
-      if (!(error instanceof CultNetMessageError)) return void this.#sender.refuse(error, null);
+      if (!(error instanceof CultNetMessageError)) return void this.sender.refuse(error, null);
       if (isErrorVersion(error.schemaVersion)) return;
-      return void this.#sender.refuse(new Refused(error.message, error.refusal), error.messageId);
+      return void this.sender.refuse(new Refused(error.message, error.refusal), error.messageId);
     }
     const refuse = (error: unknown): void =>
-      this.#sender.refuse(error, "messageId" in message ? message.messageId : null);
+      this.sender.refuse(error, "messageId" in message ? message.messageId : null);
     try {
       return this.#dispatch(message, frame.length, refuse)?.catch(refuse);
     } catch (error) {
@@ -140,31 +171,41 @@ export class ServerSession {
   }
 
   #dispatch(message: CultNetMessage, bytes: number, refuse: (error: unknown) => void): Promise<void> | void {
+    const admission = this.#admission, { schemaVersion } = message;
+    if (schemaVersion === "cultwire.token.v0") return admission.admit(message.token);
+    const isOpen = admission.isAdmitted || (schemaVersion === "cultnet.hello.v0" && !this.state.settings.authenticate);
     for (const service of this.state.settings.services) {
-      if (!service.versions.includes(message.schemaVersion) || service.accepts?.(message) === false) continue;
+      if (!isOpen && !service.beforeAuthentication) continue;
+      if (!service.versions.includes(schemaVersion) || service.accepts?.(message) === false) continue;
       if (this.#closing.signal.aborted && !service.answersWhileClosing) return;
-      const call = this.#sender.answering(message, () => service.handle(message, this.#forServices));
+      const call = this.sender.answering(message, () => service.handle(message, this.#forServices));
       return this.#reading.gate.overlap(this.#serviceCalls, call.catch(refuse), bytes);
     }
     if (this.#closing.signal.aborted) return;
+    if (!admission.isAdmitted && schemaVersion !== "cultnet.hello.v0") {
+      return admission.admit().then(() => admission.isAdmitted ? this.#dispatch(message, bytes, refuse) : undefined);
+    }
     switch (message.schemaVersion) {
       case "cultnet.hello.v0":
-        this.#peer.runtimeId = message.runtimeId;
-        this.#wantsReceipts = message.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
-        this.#sender.readsAnyCode = isCultwire(message);
-        this.#sender.readsParts = message.supportedMessageVersions?.includes("cultwire.snapshot_part.v0") ?? false;
-        this.#isForwarder = message.role === FORWARDER_ROLE;
-        return this.#sender.sendFrame(this.catalogs.hello);
+        if (message.supportedMessageVersions?.includes("cultwire.channels.v1")) this.connection.openChannels();
+        Object.assign(this.sender.peer, { runtimeId: message.runtimeId });
+        this.#writes.wantsReceipts = message.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
+        this.sender.readsAnyCode = isCultwire(message);
+        this.sender.readsParts = message.supportedMessageVersions?.includes("cultwire.snapshot_part.v0") ?? false;
+        this.#writes.isForwarder = message.role === FORWARDER_ROLE;
+        return admission.hello(message);
+      case "cultwire.outline.v0":
+        return this.#writes.terms.declare(message);
       case "cultnet.schema_catalog_request.v0":
-        return this.#sender.send(this.catalogs.schemas(message));
+        return this.sender.send(this.catalogs.schemas(message));
       case "cultnet.shard_catalog_request.v0":
-        return this.#sender.send(this.catalogs.shards(message));
+        return this.sender.send(this.catalogs.shards(message));
       case "cultnet.document_put_raw.v0":
       case "cultnet.document_delete.v0":
-        return this.#write(message, bytes);
+        return this.#writes.take(message, bytes);
       case "cultnet.document_put.v0": {
         const document = fromInline(message.document);
-        return this.#write({ ...message, schemaVersion: "cultnet.document_put_raw.v0", document }, bytes);
+        return this.#writes.take({ ...message, schemaVersion: "cultnet.document_put_raw.v0", document }, bytes);
       }
       case "cultnet.database_unsubscribe.v0":
         return this.#subscriptions.end(message.subscriptionId.trim() ? message.subscriptionId : message.messageId);
@@ -172,8 +213,8 @@ export class ServerSession {
         // Answering an error could bounce between two servers for ever.
         return;
       default:
-        if (this.#writes.size === 0) return this.#read(message);
-        return Promise.all(this.#writes).then(() => this.#reading.share.timed(() => this.#read(message)));
+        if (this.#writes.underWay.size === 0) return this.#read(message);
+        return Promise.all(this.#writes.underWay).then(() => this.#reading.share.timed(() => this.#read(message)));
     }
   }
 
@@ -183,6 +224,8 @@ export class ServerSession {
         return answerSnapshot(this.#reading, message);
       case "cultnet.snapshot_request.v1":
         return this.#answer(answerSelection(this.#reading, message));
+      case "cultwire.version_request.v0":
+        return this.#writes.answerVersion(message);
       case "cultnet.shard_log_request.v0":
         return this.#answer(answerShardLog(this.#reading, message));
       case "cultnet.database_subscribe.v0":
@@ -196,20 +239,31 @@ export class ServerSession {
   }
 
   async #answer(frame: Promise<Uint8Array>): Promise<void> {
-    this.#sender.sendFrame(await frame);
+    this.sender.sendFrame(await frame);
   }
 
-  async #write(write: WriteMessage, bytes: number): Promise<void> {
-    const { state, bounds } = this.#reading;
-    const commit = await admitWrite({ state, bounds, peer: this.#peer, isForwarder: this.#isForwarder }, write);
-    if (this.#isStopped) return;
-    const { messageId } = write;
-    const receipt = { schemaVersion: "cultnet.write_admitted.v0", messageId, ...subjectOf(write) } as const;
-    const answered = commit().then(
-      () => this.#wantsReceipts ? this.#sender.send(receipt) : undefined,
-      // Silence leaves such a write unconfirmed, which is all that is known.
-      (error) => isUnconfirmed(error) ? state.settings.onError(error) : this.#sender.refuse(error, messageId),
-    );
-    this.#reading.gate.overlap(this.#writes, answered.catch(state.settings.onError), bytes);
+  #hear(frame: Uint8Array): void {
+    const { roster, counters } = this.state;
+    counters.realtimeFrames++;
+    try {
+      if (!this.#admission.isAdmitted) throw new Refused("A realtime message must follow the server's hello");
+      if (roster.listeners.deliver(frame, this.#rounds, this.sender.peer)) return;
+      throw new Refused("The server does not listen for a realtime message that it was sent");
+    } catch (error) {
+      const refusal = error instanceof CodecError ? invalidField("message", error.message) : error;
+      if (this.#realtimeRefusals++ < MAX_REALTIME_REFUSALS) this.sender.refuse(refusal, REALTIME);
+    }
+  }
+
+  #greet(): void {
+    this.#writes.terms.startClock();
+    this.sender.sendFrame(this.catalogs.hello);
+  }
+
+  #halt(): void {
+    this.#closing.abort();
+    this.#ended.abort();
+    this.#finished.abort();
+    this.#subscriptions.endAll();
   }
 }

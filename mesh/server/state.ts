@@ -8,7 +8,11 @@ import { Refused } from "../../error/refused.ts";
 import { FanOut } from "./fan_out.ts";
 import { FORWARDER_ROLE } from "../identity.ts";
 import { LinkKeeper } from "../client/link_keeper.ts";
+import { WriteRouter } from "../client/write_router.ts";
 import { CommandAnswer } from "../operations/durable.ts";
+import { Logins } from "./logins.ts";
+import { Roster } from "./roster.ts";
+import { Counters } from "./stats.ts";
 import { Cursors } from "./selection_cursor.ts";
 import { SelectionIndex } from "./selection_index.ts";
 import type { ServerSettings } from "./options.ts";
@@ -29,12 +33,17 @@ export class ServerState {
   readonly shards: Shards;
   readonly index: SelectionIndex;
   readonly cursors = new Cursors();
+  readonly counters = new Counters();
+  readonly roster: Roster;
+  readonly logins: Logins;
   readonly turns = new Turns();
   readonly budget: MemoryBudget;
   readonly snapshots: SnapshotSource;
   readonly subscribers = new FanOut(new Share(this.turns));
   /** The links to the primaries of the shards that are followed or forwarded to. */
   readonly primaries = new Map<Shard, LinkKeeper>();
+  /** What sends forwarded writes over those links. */
+  readonly forwarders = new Map<Shard, WriteRouter>();
   readonly #held = new DisposableStack();
 
   constructor(readonly cache: Cache, readonly settings: ServerSettings) {
@@ -43,6 +52,9 @@ export class ServerState {
     this.names = new DocumentNames(documents, new CSharpIds(cache, onError));
     this.shards = new Shards(shards, this.names, runtimeId, maxHistoryBytes);
     this.stored = cache.stored();
+    this.roster = new Roster(onError);
+    this.logins = new Logins(settings);
+    this.#held.use(this.stored.commitTimes.add((ms) => this.counters.committed(ms)));
     this.index = new SelectionIndex(this.stored, documents, maxHistoryBytes);
     this.budget = new MemoryBudget(settings.maxBufferedBytes);
     this.snapshots = new SnapshotSource(this.stored, new Share(this.turns));
@@ -52,7 +64,12 @@ export class ServerState {
       // A forwarded write is refused, not held until the primary is back and its writer has moved on.
       const reconnect = { maxAttempts: 1 };
       const options = { runtimeId, onError, reconnect, ...dial, hello: { ...dial?.hello, role: FORWARDER_ROLE } };
-      this.primaries.set(shard, new LinkKeeper(shard.descriptor.primaryEndpoints, resolveDialOptions(options)));
+      const primary = new LinkKeeper(
+        shard.descriptor.primaryEndpoints,
+        resolveDialOptions({ ...options, followHints: false }),
+      );
+      this.primaries.set(shard, primary);
+      this.forwarders.set(shard, new WriteRouter(primary));
     }
     this.#held.use(
       this.stored.watch((changes) => this.#committed(changes.filter(({ document }) => isShared(document)))),

@@ -26,8 +26,8 @@ const IDENTITY = "schemaId schemaName schemaVersion schemaContentHash recordKey 
 const RAW = `${IDENTITY} payloadEncoding payload ${SOURCE}`;
 const TYPED = `schemaId recordKey storedAt payload ${SOURCE}`;
 const SHARD = "shardId shardEpoch";
-const PUT = `messageId document(${RAW}) ${SHARD}`;
-const DELETE = `messageId schemaId recordKey ${SHARD}`;
+const PUT = `messageId document(${RAW}) ${SHARD} terms(expiresAt ifVersion outline)`;
+const DELETE = `messageId schemaId recordKey ${SHARD} terms(expiresAt ifVersion outline)`;
 const SESSION = "verseId authorityRuntimeId protocolId routeGeneration clientNonce";
 const REF = "schemaId recordKey";
 const SELECTION = `selection(schemas keys fields(index op values number) cites(target(${REF}) role) cited(role exists)
@@ -59,6 +59,11 @@ const KEYS = {
   "cultnet.document_delete.v0": DELETE,
   "cultnet.write_admitted.v0": "messageId operation schemaId recordKey",
   "cultnet.snapshot_request.v0": `messageId schemaIds recordKeys ${SHARD} perKey`,
+  "cultwire.outline.v0": "number outline",
+  "cultwire.version_request.v0": "messageId schemaId schemaName recordKey",
+  "cultwire.version_response.v0": `messageId version document(${RAW})`,
+  "cultwire.token_request.v0": "",
+  "cultwire.token.v0": "token",
   "cultwire.snapshot_part.v0": "messageId schemaId schemaName recordKeys stamps payloads removedKeys",
   "cultnet.snapshot_response_raw.v0": `messageId documents(${RAW}) ${SHARD} shardLogSequence`,
   "cultnet.snapshot_response.v0": `messageId documents(${TYPED})`,
@@ -167,7 +172,7 @@ test("every message is written in C#'s key order, validates, and is read back in
   for (const [version, keys] of Object.entries(KEYS)) {
     const [message] = await fc.sample(messages(version, true), { seed: 1, numRuns: 1 });
     const frame = encodeCultNetMessage(message);
-    assert.equal(outline(decode(frame)), `(schemaVersion ${keys.replace(/\s+/g, " ")})`);
+    assert.equal(outline(decode(frame)), `(${`schemaVersion ${keys}`.replace(/\s+/g, " ").trim()})`);
     assert.deepEqual(await validateCultNetMessage(frame), [], version);
     assert.deepEqual(parseCultNetMessage(frame), structuredClone(message));
     assert.deepEqual(read(scrambled(decode(frame))), structuredClone(message));
@@ -176,7 +181,8 @@ test("every message is written in C#'s key order, validates, and is read back in
 
 test("whatever encodes would pass the strictest reader, and the rest is refused", { timeout: 30_000 }, async () => {
   // These are echoed from a request, are free text, or are the server's to judge.
-  const mayBeBlank = /^(messageId|subscriptionId|serviceId|operation|shardId|payload|payloadEncoding|diagnostics)$/;
+  const mayBeBlank =
+    /^(messageId|subscriptionId|serviceId|operation|shardId|payload|payloadEncoding|diagnostics|ifVersion|token)$/;
   const mayBeSpace = /^(recordKeys?|removedKeys|keyPrefix)$/;
   let refused = 0;
   for (const version of Object.keys(KEYS)) {

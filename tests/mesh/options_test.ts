@@ -29,7 +29,7 @@ test("every call of a client refuses an option that it does not have, and sends 
   ];
   for (const call of calls) await assert.rejects(Promise.try<unknown, []>(call), /did you mean timeoutMs/);
   await assert.rejects(client.snapshot(Counter, { where: {} } as never), unknown("where"));
-  await assert.rejects(client.replica(Counter, { limit: 1 } as never), unknown("limit"));
+  await assert.rejects(client.replica(Counter, { cursor: "c" } as never), unknown("cursor"));
   await assert.rejects(client.call(undefined as never, {} as never), /not an operation/);
   assert.deepEqual(cache.rawRecords(), []);
 });

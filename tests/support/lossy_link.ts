@@ -10,6 +10,8 @@ export interface LossyLinkOptions {
   reorder: number;
   /** Fixes the run of decisions. Which datagram meets which decision still depends on timing. */
   seed: number;
+  /** How long each datagram takes. */
+  delayMs?: number;
 }
 
 /** A UDP proxy on loopback. Its counters are live and cover both directions. */
@@ -28,7 +30,10 @@ const LOOPBACK = "127.0.0.1";
 const MAX_HOLD_MS = 4;
 
 /** Opens a proxy to an `rudp://` URL on IPv4 loopback. The target sees each client at a port of its own. */
-export async function openLossyLink(targetUrl: string, { loss, reorder, seed }: LossyLinkOptions): Promise<LossyLink> {
+export async function openLossyLink(
+  targetUrl: string,
+  { loss, reorder, seed, delayMs = 0 }: LossyLinkOptions,
+): Promise<LossyLink> {
   const target = new URL(targetUrl);
   const random = seededRandom(seed);
   const sockets: Socket[] = [];
@@ -51,13 +56,14 @@ export async function openLossyLink(targetUrl: string, { loss, reorder, seed }: 
       through.send(datagram, port, host, () => {});
     };
     if (random() < loss) link.dropped++;
-    else if (random() >= reorder) forward();
     else {
-      link.reordered++;
+      const isReordered = random() < reorder;
+      if (!isReordered && delayMs === 0) return forward();
+      if (isReordered) link.reordered++;
       const timer = setTimeout(() => {
         held.delete(timer);
         forward();
-      }, 1 + random() * (MAX_HOLD_MS - 1));
+      }, delayMs + (isReordered ? 1 + random() * (MAX_HOLD_MS - 1) : 0));
       held.add(timer);
     }
   }
@@ -79,7 +85,7 @@ export async function openLossyLink(targetUrl: string, { loss, reorder, seed }: 
     forwarded: 0,
     async [Symbol.asyncDispose](): Promise<void> {
       // A client that closed a moment ago has its Disconnect in our socket, and the target is waiting for it.
-      await new Promise((resolve) => setTimeout(resolve, 2 * MAX_HOLD_MS));
+      await new Promise((resolve) => setTimeout(resolve, 2 * MAX_HOLD_MS + delayMs));
       isOpen = false;
       held.forEach((timer) => clearTimeout(timer));
       await Promise.all(sockets.splice(0).map((socket) => new Promise<void>((resolve) => socket.close(resolve))));

@@ -99,8 +99,9 @@ test("writes that a lost link never sent go out on the next, ahead of those made
 test("a read in flight is sent once more, and a write is not", async () => {
   let reads = 0;
   await using peer = await dialScripted(
-    ({ schemaVersion, messageId }) => {
-      if (schemaVersion === "cultnet.hello.v0") return [];
+    ({ schemaVersion, messageId, recordKeys }) => {
+      // A request for a key is the write being read back.
+      if (schemaVersion === "cultnet.hello.v0" || recordKeys) return [];
       const isAnswered = schemaVersion === "cultnet.snapshot_request.v0" && ++reads === 2;
       return isAnswered ? [{ schemaVersion: "cultnet.snapshot_response_raw.v0", messageId, documents: [] }] : "close";
     },

@@ -66,7 +66,7 @@ test("writes are refused until the host grants them, and the host hears of it", 
   const reports: RefusalReport[] = [];
   await using mesh = await startMesh({ canWrite: undefined, onRefusal: (report) => reports.push(report) });
   const response = await refusalOf(mesh.client.put(Note, "n", note("x")));
-  assert.equal(response.code, null);
+  assert.equal(response.code, "write_not_authorized");
   assert.deepEqual(reports.map(({ peer, response }) => [peer.runtimeId, response]), [["tester", response]]);
   assert.deepEqual(await mesh.client.snapshot(Note), []);
 });
@@ -119,7 +119,10 @@ test("an older client reads a newer server's record and cannot overwrite it, whe
   await using mesh = await startMesh({}, [NewerNote]);
   await Promise.all([mesh.cache.put(NewerNote, "slot", weighted), mesh.cache.put(NewerNote, "arm", starred)]);
   const blind = await refusalOf(mesh.client.put(Note, "slot", unweighted));
-  assert.deepEqual([blind.code, /carries weight/.test(blind.error)], [null, true]);
+  assert.equal(blind.code, "would_drop_slots");
+  const [raw] = await mesh.client.rawSnapshot({ keys: ["slot"] });
+  const unoutlined = await refusalOf(mesh.client.putRaw({ ...raw, payload: Note.codec.encode(unweighted) }));
+  assert.deepEqual([unoutlined.code, /carries weight/.test(unoutlined.error)], ["would_drop_slots", true]);
 
   const [slot, arm] = await mesh.client.snapshot(Note, { keys: ["slot", "arm"] });
   assert.deepEqual([slot.value, slot.readOnly?.type], [unweighted, "Mark"]);
