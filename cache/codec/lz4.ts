@@ -23,8 +23,8 @@ export interface Lz4Options {
   readonly maxBytes?: number;
 }
 
-/** The last buffer that was expanded into, while it is not in use. It serves again until the collector wants it. */
-let spare: WeakRef<ArrayBufferLike> | undefined;
+/** The last buffer that was expanded into. It serves again until the collector wants it. */
+let spare: WeakRef<{ readonly bytes: Uint8Array; readonly view: DataView; isInUse: boolean }> | undefined;
 
 /** C# writes anything shorter plain. */
 const MIN_BYTES = 64;
@@ -137,17 +137,22 @@ export function expand<T>(reader: Reader, form: number, maxBytes: number, use: (
   // The blocks are copied in behind the room for their content, which gives both their slack.
   const shift = total + SLACK - pos;
   const size = reader.pos + shift + SLACK;
-  const buffer = spare?.deref();
-  spare = undefined;
-  const work = buffer && buffer.byteLength >= size ? new Uint8Array(buffer) : new Uint8Array(size);
-  const view = viewOf(work);
-  work.set(rangeOf(reader.bytes, pos, reader.pos), pos + shift);
+  let work = spare?.deref();
+  if (!work || work.isInUse || work.bytes.length < size) {
+    const bytes = new Uint8Array(size + (size >> 2));
+    spare = new WeakRef(work = { bytes, view: viewOf(bytes), isInUse: false });
+  }
+  const { bytes, view } = work;
+  bytes.set(rangeOf(reader.bytes, pos, reader.pos), pos + shift);
   let at = 0;
   reader.pos = pos;
   eachBlock(reader, form, (start, end, length) => {
-    if (!expandBlock(work, view, start + shift, end + shift, at, at += length)) throw damaged(start);
+    if (!expandBlock(bytes, view, start + shift, end + shift, at, at += length)) throw damaged(start);
   });
-  const result = use(rangeOf(work, 0, total));
-  spare = new WeakRef(work.buffer);
-  return result;
+  work.isInUse = true;
+  try {
+    return use(rangeOf(bytes, 0, total));
+  } finally {
+    work.isInUse = false;
+  }
 }
