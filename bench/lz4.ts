@@ -1,10 +1,11 @@
 /** LZ4 beside `lz4js`. Both sides turn bytes into a block and back, into a buffer of their own. */
 
+import { readFileSync } from "node:fs";
 import lz4js from "lz4js";
 import { c, type Extension } from "../cache/codec/mod.ts";
 import { sink } from "./contenders.ts";
 import { interleave, median, ratioText } from "./timing.ts";
-import type { Workload } from "./workloads.ts";
+import { gameItems, mixedRecords, smallMessages, type Workload } from "./workloads.ts";
 
 const Packed = c.lz4(c.bytes, "block");
 const table = new Uint32Array(1 << 16);
@@ -21,7 +22,7 @@ function expandWithPeer(block: Uint8Array, length: number): Uint8Array {
 }
 
 /** Prints a table for each workload's payloads, joined and cut into pieces of a small and a large size. */
-export function printLz4Table(workloads: Workload[]): void {
+function printLz4Table(workloads: Workload[]): void {
   const rows: Record<string, unknown> = {};
   for (const { name, payloads } of workloads) {
     const all = Uint8Array.from(payloads.flatMap((payload) => [...payload])).subarray(0, 1 << 19);
@@ -55,3 +56,6 @@ export function printLz4Table(workloads: Workload[]): void {
   console.log(`LZ4 on ${navigator.userAgent}, in MB/s of plain bytes`);
   console.table(rows);
 }
+
+const corpus = readFileSync(new URL("../vectors/csharp/game-items.msgpack", import.meta.url));
+printLz4Table([gameItems(corpus), smallMessages(), mixedRecords()]);
