@@ -1,18 +1,35 @@
 /** The `storedAt` text of a record. */
 
 const RFC_3339 =
-  /^(?!0000)(\d{4}-\d\d-(\d\d))T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.(\d{1,9}))?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)$/;
+  /^(?!0000)\d{4}-\d\d-\d\dT(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?(?:Z|[+-](?:[01]\d|2[0-3]):[0-5]\d)$/;
 const TICKS_PER_MS = 10_000;
 const FIRST_MS = -62_135_596_800_000;
 const LAST_MS = 253_402_300_799_999;
 
-/** The milliseconds since 1970, and the 100 ns ticks past those. `Temporal` would cost more than the rest of a put. */
+/** The number that some digits of a text spell. Those from `limit` on count as 0. */
+function digits(text: string, start: number, count: number, limit = text.length): number {
+  let value = 0;
+  for (let at = start; at < start + count; at++) value = value * 10 + (at < limit ? text.charCodeAt(at) - 48 : 0);
+  return value;
+}
+
+/** The date that was read last, as `yyyymmdd`, and its first moment, which is NaN if there is no such day. */
+let lastDay = { date: 0, ms: NaN };
+
+/** The milliseconds since 1970, and the 100 ns ticks past those. A put reads several, so it makes no `Date` or string. */
 function parseStamp(text: string): { ms: number; ticks: number } | undefined {
-  const [, date, day, fraction = ""] = RFC_3339.exec(text) ?? [];
-  const ms = date ? Date.parse(text) : NaN;
-  // `Date` takes February 30 for a day in March.
-  const isReal = ms >= FIRST_MS && ms <= LAST_MS && (day <= "28" || new Date(date).getUTCDate() === Number(day));
-  return isReal ? { ms, ticks: Number(fraction.slice(3, 7).padEnd(4, "0")) } : undefined;
+  if (!RFC_3339.test(text)) return undefined;
+  const date = digits(text, 0, 4) * 10_000 + digits(text, 5, 2) * 100 + digits(text, 8, 2);
+  if (date !== lastDay.date) {
+    // `Date` takes February 30 for a day in March.
+    const day = new Date(text.slice(0, 10));
+    lastDay = { date, ms: day.getUTCDate() === date % 100 ? day.getTime() : NaN };
+  }
+  const zone = text.length - (text.endsWith("Z") ? 1 : 6);
+  const offset = (text[zone] === "-" ? -1 : 1) * (digits(text, zone + 1, 2) * 60 + digits(text, zone + 4, 2));
+  const minutes = digits(text, 11, 2) * 60 + digits(text, 14, 2) - offset;
+  const ms = lastDay.ms + (minutes * 60 + digits(text, 17, 2)) * 1000 + digits(text, 20, 3, zone);
+  return ms >= FIRST_MS && ms <= LAST_MS ? { ms, ticks: digits(text, 23, 4, zone) } : undefined;
 }
 
 /** The Unix milliseconds of an RFC 3339 time, or NaN. `Date.parse` alone would guess at any other text. */

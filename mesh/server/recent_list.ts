@@ -1,6 +1,9 @@
+import { Fifo } from "../../internal/fifo.ts";
+
 /** A list that forgets its oldest items to stay within a size. Positions count from the first item ever added. */
 export class RecentList<T> {
-  readonly #items = new Map<number, { readonly item: T; readonly bytes: number }>();
+  readonly #items = new Fifo<T>();
+  readonly #sizes = new Fifo<number>();
   #bytes = 0;
   /** The position of the oldest item that is kept. */
   start = 0;
@@ -11,11 +14,12 @@ export class RecentList<T> {
 
   /** Adds an item of this size. */
   push(item: T, bytes: number): void {
-    this.#items.set(this.end++, { item, bytes });
-    this.#bytes += bytes;
-    while (this.#bytes > this.maxBytes) {
-      this.#bytes -= this.#items.get(this.start)!.bytes;
-      this.#items.delete(this.start++);
+    this.#items.push(item);
+    this.#sizes.push(bytes);
+    this.end++;
+    for (this.#bytes += bytes; this.#bytes > this.maxBytes; this.start++) {
+      this.#bytes -= this.#sizes.shift()!;
+      this.#items.shift();
     }
   }
 
@@ -23,6 +27,6 @@ export class RecentList<T> {
   from(position: number, limit = Infinity): T[] | undefined {
     if (position < this.start || position > this.end) return undefined;
     const length = Math.min(limit, this.end - position);
-    return Array.from({ length }, (_, index) => this.#items.get(position + index)!.item);
+    return Array.from({ length }, (_, index) => this.#items.at(position - this.start + index));
   }
 }
