@@ -22,7 +22,7 @@ function parseStamp(text: string): { ms: number; ticks: number } | undefined {
   const date = digits(text, 0, 4) * 10_000 + digits(text, 5, 2) * 100 + digits(text, 8, 2);
   if (date !== lastDay.date) {
     // `Date` takes February 30 for a day in March.
-    const day = new Date(text.slice(0, 10));
+    const day = new Date(`${text.slice(0, 10)}T00:00:00Z`);
     lastDay = { date, ms: day.getUTCDate() === date % 100 ? day.getTime() : NaN };
   }
   const zone = text.length - (text.endsWith("Z") ? 1 : 6);
