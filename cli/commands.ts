@@ -111,6 +111,18 @@ export const COMMANDS: Readonly<Record<string, Command>> = {
     options: ["out", "config", "check", "partial"],
     load: () => import("./generate/command.ts"),
   },
+  keygen: {
+    operands: "FILE [ID]",
+    summary: "Write a new private key for a Verse's routes, and print its public part",
+    options: [],
+    load: async () => ({ run: (await import("./route_keys.ts")).keygen }),
+  },
+  certify: {
+    operands: "ROOT KEY VERSE RUNTIME URL",
+    summary: "Sign the route to a Verse's authority with a root key",
+    options: ["days", "priority"],
+    load: async () => ({ run: (await import("./route_keys.ts")).certify }),
+  },
   decode: {
     operands: "[HEX...]",
     summary: "Explain a RUDP packet, a message or a payload",

@@ -30,6 +30,8 @@ export const OPTIONS = {
   "interval": { type: "string", value: "SECONDS", help: "The pause between requests (default: 0.2)" },
   "idempotency-key": { type: "string", value: "KEY", help: "Run a command once, however often it is sent" },
   "if-version": { type: "string", value: "VERSION", help: "Run a command only on this version" },
+  "days": { type: "string", value: "N", help: "How long the certificate lasts (default: 90)" },
+  "priority": { type: "string", value: "N", help: "Clients try the route with the lowest first (default: 0)" },
   "key-file": { type: "string", value: "FILE", help: "Read the RUDP connection key here (default: $CULTWIRE_KEY)" },
   "connection-id": { type: "string", value: "ID", help: "The service's RUDP id (default: 0x43554c54)" },
   "header": { type: "string", multiple: true, value: "LINE", help: "Send 'Name: value', or each line of @FILE" },
@@ -63,7 +65,11 @@ function badOption(name: OptionName, text: string, expected: string): Failure {
 }
 
 /** An option's whole number, in decimal or with `0x`. */
-export function wholeNumber(options: Options, name: "limit" | "count" | "connection-id", min = 0): number | undefined {
+export function wholeNumber(
+  options: Options,
+  name: "limit" | "count" | "connection-id" | "days" | "priority",
+  min = 0,
+): number | undefined {
   const text = options[name];
   if (text === undefined) return undefined;
   if (/^(\d+|0x[\da-f]+)$/i.test(text) && Number(text) >= min) return Number(text);
