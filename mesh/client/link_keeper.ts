@@ -211,6 +211,8 @@ export class LinkKeeper {
       await connection.send("schema", encodeCultNetMessage(this.settings.hello), { signal });
       if (token !== undefined) await this.#loggedIn(link, signal);
       if (confirm) await confirm(link);
+      // A server that asks for a token holds its hello back, which must not be taken for upstream's silence.
+      if (isTokenAsked && token === undefined) await this.#loggedIn(link, signal);
       signal?.throwIfAborted();
     } catch (error) {
       connection.abort();
@@ -256,6 +258,6 @@ export class LinkKeeper {
 }
 
 /** Whether the server does not want this client back. */
-function isFinal(error: unknown): error is CultNetPeerError {
+export function isFinal(error: unknown): error is CultNetPeerError {
   return error instanceof CultNetPeerError && (error.code === "unauthenticated" || error.code === "dismissed");
 }

@@ -3,6 +3,7 @@
 import { DirectoryError } from "../../error/directory.ts";
 import { OptionError } from "../../internal/options.ts";
 import { printable } from "../../internal/printable.ts";
+import { isFinal } from "../client/link_keeper.ts";
 
 /** Each dead endpoint can cost a whole `connectTimeoutMs`, and it is others who list them. */
 export const MAX_ENDPOINTS = 8;
@@ -19,7 +20,7 @@ export async function firstUsable<T>(
       return await attempt();
     } catch (error) {
       signal?.throwIfAborted();
-      if (error instanceof OptionError) throw error;
+      if (error instanceof OptionError || isFinal(error)) throw error;
       const isNested = error instanceof DirectoryError && error.cause instanceof AggregateError;
       failures.push(...isNested ? (error.cause as AggregateError).errors : [error]);
     }

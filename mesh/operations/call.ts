@@ -25,6 +25,8 @@ export class RunningCall implements Call {
   readonly peer: Peer | undefined;
   readonly request: Request | undefined;
   viewer: string | undefined;
+  /** Stands for a user who has no name to be the viewer. */
+  userScope: string | undefined;
   /** Its last frame, once that has been emitted. The handler may still be running. */
   last: AnswerFrame | undefined;
   /** Why it was cut short. */

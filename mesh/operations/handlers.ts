@@ -18,7 +18,7 @@ export interface CallOrigin {
 
 /** What a handler is given beside its input. */
 export interface Call<Op extends Operation = Operation> extends CallOrigin {
-  /** The name that `authorize` gave the caller. */
+  /** The name that `authorize` gave the caller, or else that of `peer.user`: itself, or its `id` or `userId`. */
   readonly viewer: string | undefined;
   /** Aborts when the deadline passes, the caller gives up or the link is lost. Its reason is an `OperationError`. */
   readonly signal: AbortSignal;
@@ -59,7 +59,7 @@ export type Handlers<Operations extends Record<string, Operation>> = {
 export interface ServiceOptions {
   /**
    * Decides each call, replays included. A name allows it and becomes the `viewer`, whose idempotency keys are its own.
-   * `true` allows it with no viewer, which is not enough for a command that has a key. Anything else is
+   * `true` allows it as `peer.user`; with no user, that is not enough for a command that has a key. Anything else is
    * `permission_denied`, and the hook may throw an `OperationError` such as `unauthenticated`.
    */
   readonly authorize?: (origin: CallOrigin) => string | boolean | undefined | Promise<string | boolean | undefined>;

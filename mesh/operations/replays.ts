@@ -34,8 +34,8 @@ const SHARES = 16;
 const MAX_UNHASHED_BYTES = 48;
 
 /** A call's key, within the callers that share keys with it. */
-export function scopedKey({ viewer, caller, step }: RunningCall): string {
-  return JSON.stringify([viewer, caller.keyScope, step.key]);
+export function scopedKey({ viewer, userScope, caller, step }: RunningCall): string {
+  return JSON.stringify([viewer ?? userScope, caller.keyScope, step.key]);
 }
 
 /** A short text that differs between calls of another operation or with another input. */
@@ -80,7 +80,7 @@ export class Replays {
     this.#running.set(key, running);
     const frame = await running;
     this.#running.delete(key);
-    if (call.mayHaveEffect) this.#keep(call.viewer, key, command, frame);
+    if (call.mayHaveEffect) this.#keep(call.viewer ?? call.userScope, key, command, frame);
     return frame;
   }
 

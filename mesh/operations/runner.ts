@@ -5,6 +5,7 @@ import { type Caller, RunningCall } from "./call.ts";
 import { type AnswerFrame, errorFrame, repack, resultOf } from "./wire.ts";
 import type { ServiceSettings } from "./handlers.ts";
 import { resolveInput, type Step } from "./plan.ts";
+import { identify } from "./viewers.ts";
 import { Replays } from "./replays.ts";
 import { describeFailure, INTERNAL, type PackedOutput, packOutput } from "./results.ts";
 
@@ -78,8 +79,8 @@ export class Runner {
       if (earlier) await earlier;
       if (this.settings.authorize) {
         const verdict = this.settings.authorize(call.origin);
-        call.viewer = viewerOf(isThenable(verdict) ? await verdict : verdict, step);
-      }
+        identify(call, { verdict: isThenable(verdict) ? await verdict : verdict });
+      } else identify(call);
       const input = step.needs.length > 0 ? await this.#awaitInput(call, batch) : step.input;
       if (call.isOver()) return;
       if (operation.kind === "command") return call.end(await this.#runCommand(call, input));
@@ -118,13 +119,6 @@ export class Runner {
     const needsJson = frame.ok instanceof Uint8Array && call.caller.form === "json";
     return { ...frame, id, ok: needsJson ? repack(route.operation.output, frame.ok!, "json") : frame.ok };
   }
-}
-
-function viewerOf(verdict: unknown, step: Step): string | undefined {
-  if (typeof verdict === "string" && verdict !== "") return verdict;
-  if (verdict !== true) throw new OperationError("permission_denied", "The call is not allowed");
-  if (step.key === undefined) return undefined;
-  throw new OperationError("unauthenticated", "A command with a key needs a viewer, and authorize named none");
 }
 
 function resultFrame({ step: { id }, operation }: RunningCall, { packed, errors }: PackedOutput): AnswerFrame {

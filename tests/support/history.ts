@@ -15,6 +15,7 @@ import {
   type Replica,
 } from "../../mod.ts";
 import { projectPath, runtimeCommand, temporaryFolder } from "./files.ts";
+import { until } from "./until.ts";
 import { Count, openBalancer } from "./operations.ts";
 
 /** How often the call with a key's id has run. */
@@ -39,12 +40,6 @@ async function startServer(path: string, rudp = "rudp://127.0.0.1:0") {
     String(await Promise.race([once(child.stdout, "data"), exited.then(() => assert.fail("a server did not start"))])),
   );
   return { urls, stop: (signal: "SIGKILL" | "SIGTERM") => (child.kill(signal), exited) };
-}
-
-async function until(what: string, holds: () => boolean) {
-  for (const end = performance.now() + 60_000; !holds(); await sleep(5)) {
-    assert.ok(performance.now() < end, `${what} never came`);
-  }
 }
 
 /** Runs one history of `rounds` times each fault, in an order that the seed picks. It gives counts of what happened. */
@@ -97,7 +92,7 @@ export async function checkHistory(seed: number, rounds: number) {
 
   for (const { fault, server, calls: wanted } of schedule) {
     const from = calls.length;
-    await until("progress", () => calls.slice(from).filter(({ end }) => end === "succeeded").length >= wanted);
+    await until(() => calls.slice(from).filter(({ end }) => end === "succeeded").length >= wanted);
     if (fault !== "cut") favoured = 1 - server;
     if (fault === "cut" || fault === "failover") balancers.forEach(({ cut }) => cut());
     else {
@@ -119,10 +114,8 @@ export async function checkHistory(seed: number, rounds: number) {
   const store = stack.use(await openCache(path, { documents: [Runs], refreshEveryMs: 20 }));
   const contents = (records: Iterable<{ key: string; value: { n: number } }>) =>
     Array.from(records, ({ key, value }) => `${key} ${value.n}`).sort().join();
-  await until(
-    "a replica that equals the store",
-    () =>
-      replicas.every(({ isLive, records }) => isLive && contents(records.values()) === contents(store.records(Runs))),
+  await until(() =>
+    replicas.every(({ isLive, records }) => isLive && contents(records.values()) === contents(store.records(Runs)))
   );
   for (const { id, name, end, why } of calls) {
     const runs = store.get(Runs, id)?.n ?? 0, allowed = { succeeded: [1], refused: [0], unknown: [0, 1] }[end];

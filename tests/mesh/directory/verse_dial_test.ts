@@ -269,3 +269,20 @@ test(
     assert.deepEqual([client.url, (await events.next()).value?.kind], [second.urls[0], "added"]);
   },
 );
+
+test("a Verse is found and proved before authenticate, and only then is the token sent", async () => {
+  await using cache = await openCache(memoryStore(), { documents: [Counter] });
+  const tokens: unknown[] = [];
+  await using server = await serve(cache, {
+    listen: ["ws://127.0.0.1:0"],
+    verse: { verseId: "harbour" },
+    authenticate: ({ token, headers }) => (tokens.push(token), token === "good" || headers.has("cookie")),
+  });
+  const options = { verseId: "harbour", localDevelopment: true };
+  for (const login of [{ token: "good" }, { headers: { cookie: "a=1" } }]) {
+    await using client = await dialVerse(server.urls, { ...options, ...login });
+    assert.deepEqual([client.isUpstreamAuthority, await client.get(Counter, "c")], [false, undefined]);
+  }
+  await assert.rejects(dialVerse(server.urls, { ...options, token: "bad" }), { code: "unauthenticated" });
+  assert.deepEqual(tokens, ["good", undefined, "bad"]);
+});

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   type BackingStore,
   c,
@@ -17,6 +16,7 @@ import {
   serve,
 } from "../../../mod.ts";
 import { openLossyLink } from "../../support/lossy_link.ts";
+import { until } from "../../support/until.ts";
 import { dialRaw } from "../../support/mesh.ts";
 import { aborted, BINDINGS, Count, KEY, openBalancer, serveHttp, startService } from "../../support/operations.ts";
 
@@ -232,7 +232,7 @@ test("stored answers are never served, and go once they have expired", async () 
   try {
     Date.now = () => now() + 25 * 3_600_000;
     await operationClient(node.urls.http).call(Bank.keep, { n: 1 });
-    while (node.cache.version(CommandAnswer, key)) await sleep(5);
+    await until(() => !node.cache.version(CommandAnswer, key));
   } finally {
     Date.now = now;
   }
@@ -281,4 +281,28 @@ test("If-Match: * asks for any version of a record that exists", async () => {
   assert.equal(await status(), 412);
   await node.cache.put(Gold, "g", { n: 1 });
   assert.deepEqual([await status(), await node.gold()], [200, 2]);
+});
+
+test("each user that authenticate names has keys of its own", async () => {
+  const users = new Map<unknown, unknown>([["a", "ada"], ["b", { id: 7 }], ["c", { userId: "cy" }], ["d", {}], [
+    "e",
+    {},
+  ]]);
+  const viewers: unknown[] = [];
+  await using cache = await openCache(memoryStore(), { documents: [CommandAnswer] });
+  const service = implementService({ pay: Bank.pay, keep: Bank.keep }, {
+    pay: (_, { viewer }) => ({ n: viewers.push(viewer) }),
+    keep: durable(cache, (input) => input),
+  });
+  await using server = await serve(cache, { services: [service], authenticate: ({ token }) => users.get(token) });
+  const seen = [];
+  for (const token of "abcdeabcde") {
+    await using client = await dial(server.urls[0], { token });
+    seen.push([
+      (await client.call(Bank.pay, { n: 1 }, { key: KEY })).n,
+      (await client.attempt(Bank.keep, { n: 1 })).error?.code,
+    ]);
+  }
+  const once = [[1, undefined], [2, undefined], [3, undefined], [4, "unauthenticated"], [5, "unauthenticated"]];
+  assert.deepEqual([seen, viewers], [[...once, ...once], ["ada", "7", "cy", undefined, undefined]]);
 });
