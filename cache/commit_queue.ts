@@ -2,10 +2,10 @@ import type { StoreChange, StoreNews, StoreSession, StoreWrite } from "./stores/
 import { CacheError } from "./error.ts";
 import { Draft } from "./draft.ts";
 import type { Edit } from "./edits.ts";
-import type { OnUnchanged, Transition } from "./record_table.ts";
+import { joinMoves, type OnUnchanged, type Transition } from "./record_table.ts";
 import type { Listeners } from "../internal/listeners.ts";
-import type { StoredView } from "./stored_view.ts";
-import { atOnce, eachInSteps, inSlices, STEP_ITEMS, type Steps } from "../internal/slices.ts";
+import type { RowChange, StoredView } from "./stored_view.ts";
+import { inSlices, STEP_ITEMS, type Steps } from "../internal/slices.ts";
 
 /** About what a write costs besides its payload. */
 const BYTES_PER_WRITE = 512;
@@ -101,75 +101,84 @@ export class CommitQueue {
     if (contents) {
       const rebind: OnUnchanged = (type, previous, record) => view.byType.get(type!)?.rebind(previous, record);
       const transitions = table.load(contents.records, view.byType.size + this.watchers.size > 0 ? rebind : undefined);
-      this.#tell(transitions, atOnce(view.plan(transitions)));
+      this.#tell(transitions, this.#rowChanges(transitions));
     }
     if (commits.length > 0) yield* table.hashKeys();
-    for (const changes of commits) yield* this.#publish(table.withVariants(changes));
+    yield* this.#publish(commits.values().map((changes) => table.withVariants(changes)));
   }
 
-  *#publish(changes: readonly StoreChange[], draft?: Draft): Steps {
+  /** Shows readers some commits, one after another. */
+  *#publish(commits: Iterable<readonly StoreChange[]>, draft?: Draft): Steps {
     const { view, view: { table } } = this;
-    const transitions = yield* table.plan(changes);
-    const tellView = yield* view.plan(transitions, draft?.rows);
-    table.apply(transitions);
-    this.#tell(transitions, tellView);
-    yield;
+    let worked = 0;
+    for (const changes of commits) {
+      const [planned, rowChanges, { revision }] = [[] as Transition[], [] as RowChange[], view];
+      for (let index = 0; index < changes.length; index++) {
+        const transition = table.transitionOf(changes[index]);
+        if (transition) planned.push(transition);
+        if (++worked % STEP_ITEMS === 0) yield;
+      }
+      const transitions = joinMoves(planned);
+      for (let index = 0; index < transitions.length && revision > 0; index++) {
+        const change = view.changeOf(transitions[index], draft?.rows);
+        if (change) rowChanges.push(change);
+        if (++worked % STEP_ITEMS === 0) yield;
+      }
+      table.apply(transitions);
+      this.#tell(transitions, revision === view.revision ? rowChanges : this.#rowChanges(transitions));
+    }
   }
 
-  #tell(transitions: readonly Transition[], tellView: () => void): void {
-    tellView();
+  #rowChanges(transitions: readonly Transition[]): RowChange[] {
+    return transitions.flatMap((transition) => this.view.changeOf(transition) ?? []);
+  }
+
+  #tell(transitions: readonly Transition[], rowChanges: readonly RowChange[]): void {
+    this.view.publish(rowChanges);
     if (transitions.length > 0) this.watchers.emit(transitions);
     if (transitions.length > STEP_ITEMS) this.#hasOutrunIndexes = true;
   }
 
-  #take(): Set<Write> {
-    const writes = this.#waiting;
-    this.#waiting = new Set();
+  /** Moves the writes that wait into those of a commit. */
+  #take(writes: Write[]): void {
+    for (const write of this.#waiting) writes.push(write);
+    this.#waiting.clear();
     this.#waitingBytes = 0;
-    return writes;
   }
 
-  *#judge(writes: Set<Write>, draft: Draft): Steps<StoreWrite | undefined> {
-    const check = this.session.check?.bind(this.session);
-    yield* draft.table.hashKeys();
+  *#judge(news: StoreNews, writes: Write[], draft: Draft): Steps<StoreWrite | undefined> {
+    if (news.contents || news.commits.length > 0) yield* this.#absorb(news);
+    if (!draft.table.isHashed) yield* draft.table.hashKeys();
+    this.#take(writes);
     for (const write of writes) {
       try {
-        const edits = eachInSteps(write.edits, (edit) => write.outcome = edit(draft));
-        write.changes = yield* draft.atomically(edits, write.isOwn, check);
+        ({ changes: write.changes, result: write.outcome } = yield* draft.atomically(write.edits, write.isOwn));
       } catch (refusal) {
         write.outcome = refusal;
+        if (draft.endsStep()) yield;
       }
-      yield;
     }
-    const changes = yield* draft.netChanges();
+    const changes = writes.length === 1 && draft.table.variantKeys.size === 0
+      ? writes[0].changes ?? []
+      : yield* draft.netChanges();
     return changes.length > 0 ? { changes } : undefined;
   }
 
-  *#settle(writes: Set<Write>, draft: Draft): Steps {
-    for (const { changes, outcome, resolve, reject } of writes) {
-      if (changes) yield* this.#publish(changes, draft);
-      (changes ? resolve : reject)(outcome as never);
-    }
-  }
-
   async #commit(): Promise<void> {
-    const [draft, startedAt] = [new Draft(this.view), performance.now()];
-    let writes: Set<Write> | undefined;
-    function* decide(this: CommitQueue, news: StoreNews): Steps<StoreWrite | undefined> {
-      yield* this.#absorb(news);
-      return yield* this.#judge(writes = this.#take(), draft);
-    }
+    const [draft, writes, startedAt] = [new Draft(this.view, this.session), [] as Write[], performance.now()];
     try {
-      await this.session.write((news) => inSlices(decide.call(this, news)));
+      await this.session.write((news) => inSlices(this.#judge(news, writes, draft)));
     } catch (error) {
-      writes ??= this.#take();
+      if (writes.length === 0) this.#take(writes);
       const mayHaveLanded = error instanceof CacheError && error.code === "not_durable";
       if (mayHaveLanded) await this.#catchUp().catch(this.watchers.onError);
       // A refusal is not reported either, since it may rest on a write that has now failed.
       for (const { reject } of writes) reject(error);
       return;
     }
-    this.view.commitTimes.emit(performance.now() - startedAt);
-    await inSlices(this.#settle(writes!, draft));
+    if (this.view.commitTimes.size > 0) this.view.commitTimes.emit(performance.now() - startedAt);
+    const publishing = inSlices(this.#publish(writes.map(({ changes = [] }) => changes), draft));
+    if (publishing) await publishing;
+    for (const { changes, outcome, resolve, reject } of writes) (changes ? resolve : reject)(outcome as never);
   }
 }

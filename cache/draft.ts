@@ -1,4 +1,4 @@
-import type { StoreChange } from "./stores/port.ts";
+import type { StoreChange, StoreSession } from "./stores/port.ts";
 import { CacheError } from "./error.ts";
 import { type CatalogEntry, createEntry, type SchemaDescription } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
@@ -9,12 +9,21 @@ import { type Cell, columnsOf, type ValueColumn } from "./columns.ts";
 import type { IndexKey } from "./index_values.ts";
 import { Row } from "./row.ts";
 import type { StoredView } from "./stored_view.ts";
-import { eachInSteps, type Steps } from "../internal/slices.ts";
+import { STEP_ITEMS, type Steps } from "../internal/slices.ts";
 import { baseOf, type HeldRecord, type Records, resolveVariants, variantsFrom } from "./variants.ts";
 
 type Holders = readonly HeldRecord[];
 /** Where a value must be unique: in an index, or for a global in its type. */
 type Scope = ValueColumn | AnyDocument;
+
+/** The records under one key. */
+interface KeyState {
+  readonly key: string;
+  readonly committed: Holders;
+  now: Holders;
+  /** What it held before the atomic write under way, if that has changed it. */
+  before: Holders | undefined;
+}
 
 function addChanges(changes: StoreChange[], key: string, before: Holders, after: Holders): void {
   for (const { schemaId } of before) {
@@ -23,20 +32,30 @@ function addChanges(changes: StoreChange[], key: string, before: Holders, after:
   for (const record of after) if (!before.includes(record)) changes.push({ key, schemaId: record.schemaId, record });
 }
 
+function refuseRepeat({ key, before, now }: KeyState): void {
+  if (now.length <= Math.max(1, before!.length)) return;
+  const [owner, added] = [now[0], now.at(-1)!].map(({ entry }) => quoted(entry.schemaName));
+  const message = `Cannot store ${added} under ${quoted(key)}: the key belongs to a record of ${owner}`;
+  throw new CacheError("key_conflict", message, { key });
+}
+
 /** The table as it will be after the writes that share a commit. Readers do not see it. */
 export class Draft implements Records {
-  /** The records under each key that has been written. */
-  readonly #written = new Map<string, Holders>();
-  /** What those keys held before the atomic write under way. */
-  readonly #undo = new Map<string, Holders>();
+  /** Each key that has been looked at. */
+  readonly #keys = new Map<string, KeyState>();
+  /** A write asks about its key several times in a row. */
+  #latest: KeyState | undefined;
+  /** The keys that the atomic write under way has changed. */
+  #touched: KeyState[] = [];
   /** Keys that may hold a unique value or a global by now. Some no longer do. */
   readonly #claims = new Map<Scope, Map<IndexKey, string[]>>();
   readonly #entries = new Map<string, CatalogEntry>();
   /** The rows of the records that are not committed yet. The indexes take them over, and so decode nothing again. */
   readonly rows = new Map<StoredRecord, Row>();
   readonly table: RecordTable;
+  #worked = 0;
 
-  constructor(readonly view: StoredView) {
+  constructor(readonly view: StoredView, readonly store: Pick<StoreSession, "check">) {
     this.table = view.table;
   }
 
@@ -48,7 +67,7 @@ export class Draft implements Records {
 
   /** The records of every type under a key. */
   holders(key: string): Holders {
-    return this.#written.get(key) ?? this.table.holders(key);
+    return this.#stateOf(key).now;
   }
 
   /** The type of a record. */
@@ -71,48 +90,66 @@ export class Draft implements Records {
 
   /** Puts a record, or nothing, in the place of `previous`, or of nothing. */
   replace(key: string, previous: StoredRecord | undefined, record: StoredRecord | undefined): void {
-    const before = this.holders(key);
-    if (!this.#undo.has(key)) this.#undo.set(key, before);
-    const after = before.filter((other) => other !== previous);
-    if (record) after.push(record);
-    this.#written.set(key, after);
+    const state = this.#stateOf(key);
+    if (!state.before) this.#touched.push(state);
+    state.before ??= state.now;
+    const others = state.now.filter((other) => other !== previous);
+    state.now = !record ? others : others.length === 0 ? [record] : [...others, record];
+  }
+
+  /** Counts one record's work, and says whether that ends a step. A small commit so has no pause. */
+  endsStep(): boolean {
+    return ++this.#worked % STEP_ITEMS === 0;
   }
 
   /**
-   * Runs some edits as one, and gives their changes. If they throw, or leave a rule broken, none of it stays. Changes
-   * that were committed elsewhere are not `isOwn`, and may share a unique value.
+   * Runs some edits as one, and gives their changes and the last one's result. If they throw, or leave a rule broken,
+   * none of it stays. Changes that were committed elsewhere are not `isOwn`, and may share a unique value.
    */
-  *atomically(edits: Steps, isOwn: boolean, check?: (change: StoreChange) => void): Steps<StoreChange[]> {
+  *atomically(
+    edits: readonly ((draft: Draft) => unknown)[],
+    isOwn: boolean,
+  ): Steps<{ changes: StoreChange[]; result: unknown }> {
     try {
-      yield* edits;
+      let result: unknown;
+      for (let index = 0; index < edits.length; index++) {
+        result = edits[index](this);
+        if (this.endsStep()) yield;
+      }
       if (this.table.variantKeys.size > 0) this.#followBases();
       const changes: StoreChange[] = [];
-      for (const [key, before] of this.#undo) {
-        this.#refuseRepeat(key, before);
-        addChanges(changes, key, before, this.holders(key));
-        if (this.#undo.size > 1) yield;
+      for (let index = 0; index < this.#touched.length; index++) {
+        const state = this.#touched[index];
+        refuseRepeat(state);
+        addChanges(changes, state.key, state.before!, state.now);
+        if (this.endsStep()) yield;
       }
-      for (const change of changes) {
-        const { record } = change;
-        if (!record?.delta) check?.(change);
+      for (let index = 0; index < changes.length; index++) {
+        const { record } = changes[index];
+        if (!record?.delta) this.store.check?.(changes[index]);
         const document = isOwn && record && this.documentOf(record);
-        if (document && document.globalKey !== undefined) this.#checkGlobal(document, record.key);
-        for (const column of document ? columnsOf(document).unique : []) yield* this.#checkUnique(column, record!);
-        if (changes.length > 1) yield;
+        if (document && (document.globalKey !== undefined || columnsOf(document).unique.length > 0)) {
+          yield* this.#checkUniqueness(document, record);
+        }
+        if (this.endsStep()) yield;
       }
-      return changes;
+      return { changes, result };
     } catch (refusal) {
-      for (const [key, before] of this.#undo) this.#written.set(key, before);
+      for (const state of this.#touched) state.now = state.before!;
       throw refusal;
     } finally {
-      this.#undo.clear();
+      for (const state of this.#touched) state.before = undefined;
+      this.#touched = [];
     }
   }
 
   /** What all the atomic writes come to, in the store. A variant's bytes stay as they are when its base changes. */
   *netChanges(): Steps<StoreChange[]> {
     const changes: StoreChange[] = [];
-    yield* eachInSteps(this.#written, ([key, after]) => addChanges(changes, key, this.table.holders(key), after));
+    for (const { key, committed, now } of this.#keys.values()) {
+      addChanges(changes, key, committed, now);
+      if (this.endsStep()) yield;
+    }
     return this.table.variantKeys.size > 0 ? changes.filter(({ record }) => !record?.delta) : changes;
   }
 
@@ -123,9 +160,9 @@ export class Draft implements Records {
       const message = `Cannot change ${quoted(base)}: ${quoted(key)} is a variant of it, and ${reason}`;
       throw new CacheError("variant_conflict", message, { key: base });
     };
-    const stale = variantsFrom(this, this.table.variantKeys, this.#undo.keys());
+    const stale = variantsFrom(this, this.table.variantKeys, this.#touched.map(({ key }) => key));
     for (const variant of stale) {
-      const hadBase = this.#undo.get(variant.delta!.baseKey)?.length;
+      const hadBase = this.#stateOf(variant.delta!.baseKey).before?.length;
       if (hadBase && !variant.problem && !baseOf(this, variant)) refuse(variant, "would be left without its base");
     }
     const resolved = resolveVariants(this, stale);
@@ -148,17 +185,18 @@ export class Draft implements Records {
     }
   }
 
-  #refuseRepeat(key: string, before: Holders): void {
-    const after = this.holders(key);
-    if (after.length <= Math.max(1, before.length)) return;
-    const [owner, added] = [after[0], after.at(-1)!].map(({ entry }) => quoted(entry.schemaName));
-    const message = `Cannot store ${added} under ${quoted(key)}: the key belongs to a record of ${owner}`;
-    throw new CacheError("key_conflict", message, { key });
+  #stateOf(key: string): KeyState {
+    let state = this.#latest?.key === key ? this.#latest : this.#keys.get(key);
+    if (!state) {
+      const committed = this.table.holders(key);
+      this.#keys.set(key, state = { key, committed, now: committed, before: undefined });
+    }
+    return this.#latest = state;
   }
 
   #rowOf(document: AnyDocument, record: StoredRecord): Row {
     const index = this.view.index(document);
-    const isCommitted = this.table.holders(record.key).includes(record);
+    const isCommitted = this.#stateOf(record.key).committed.includes(record);
     return isCommitted ? index.rowOf(record) : this.rows.getOrInsertComputed(record, () => new Row(document, record));
   }
 
@@ -183,15 +221,22 @@ export class Draft implements Records {
     throw new CacheError("key_conflict", `Cannot store ${document.name} ${quoted(key)}: ${reason}`, { key });
   }
 
-  *#checkUnique(column: ValueColumn, record: StoredRecord): Steps {
+  *#checkUniqueness(document: AnyDocument, record: StoredRecord): Steps {
+    if (document.globalKey !== undefined) this.#checkGlobal(document, record.key);
+    for (const column of columnsOf(document).unique) {
+      const index = this.view.index(document);
+      index.planPostings(column, false);
+      yield* index.work();
+      this.#checkUnique(column, record);
+    }
+  }
+
+  #checkUnique(column: ValueColumn, record: StoredRecord): void {
     const { document, alias } = column;
     const { key } = record;
     const value = this.#rowOf(document, record).keyIn(column);
     if (value === undefined) return;
-    const index = this.view.index(document);
-    const postings = index.planPostings(column, false);
-    yield* index.work();
-    const rival = this.#rival(column, value, key, postings.get(value), (other) => {
+    const rival = this.#rival(column, value, key, this.view.index(document).postings(column).get(value), (other) => {
       const held = this.find(document, other);
       return held && this.#rowOf(document, held).keyIn(column) === value;
     });

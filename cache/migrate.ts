@@ -1,6 +1,6 @@
 import { checkOptions, checkValue, invalidOption, is, type Rules } from "../internal/options.ts";
 import { quoted } from "../internal/printable.ts";
-import { eachInSteps, inSlices, type Steps } from "../internal/slices.ts";
+import { inSlices, type Steps } from "../internal/slices.ts";
 import { createEntry, migratedFrom, withMigratedFrom } from "./catalog.ts";
 import { checkDocument, decodeRecord, type DocumentType, type RawRecord, readOnlyError } from "./document.ts";
 import { Draft } from "./draft.ts";
@@ -69,10 +69,12 @@ class Rewrite<Old, New> {
       .map(({ schemaId }) => schemaId).filter((id) => !known.includes(id));
   }
 
-  *absorb({ contents, commits }: StoreNews): Steps {
+  absorb({ contents, commits }: StoreNews): void {
     const table = this.#table;
     if (contents) table.load(contents.records);
-    for (const changes of commits) table.apply(yield* table.plan(table.withVariants(changes)));
+    for (const changes of commits) {
+      table.apply(table.withVariants(changes).flatMap((change) => table.transitionOf(change) ?? []));
+    }
   }
 
   /** The records that are still to be rewritten. */
@@ -90,12 +92,12 @@ class Rewrite<Old, New> {
   /** The changes that rewrite some records, and how many of those are removed. */
   *changes(due: readonly StoredRecord[], session: StoreSession): Steps<{ changes: StoreChange[]; removed: number }> {
     const { from, to } = this.migration;
-    const draft = new Draft(new StoredView(this.#table, new AbortController().signal, () => {}));
+    const draft = new Draft(new StoredView(this.#table, new AbortController().signal, () => {}), session);
     const earlier = [...this.#oldIds, ...[...new Set(due.map(({ entry }) => entry))].flatMap(migratedFrom)];
     const entry = this.#table.entryFor(to.schemaId) ??
       createEntry(from ? withMigratedFrom(to.description, earlier) : to.description);
     let removed = 0;
-    const edits = eachInSteps(due, (old) => {
+    const edits = due.map((old) => () => {
       const payload = this.#payloadFor(old);
       draft.replace(old.key, old, undefined);
       if (!payload) return removed++;
@@ -110,7 +112,7 @@ class Rewrite<Old, New> {
       const storedAt = stampAfter(old.storedAt, old.storedAt);
       draft.replace(key, undefined, createRecord({ key, schemaId: to.schemaId, storedAt, payload }, entry));
     });
-    yield* draft.atomically(edits, true, session.check?.bind(session));
+    yield* draft.atomically(edits, true);
     return { changes: yield* draft.netChanges(), removed };
   }
 
@@ -173,10 +175,10 @@ export async function migrate<Old, New>(
   const session = await toStore(store, migration).open(() => {});
   let [rewritten, removed] = [0, 0];
   try {
-    await inSlices(rewrite.absorb(await session.read()));
+    rewrite.absorb(await session.read());
     if (rewrite.due().length > 0) {
       await session.write(async (news) => {
-        await inSlices(rewrite.absorb(news));
+        rewrite.absorb(news);
         const due = rewrite.due();
         const made = await inSlices(rewrite.changes(due, session));
         [rewritten, removed] = [due.length - made.removed, made.removed];

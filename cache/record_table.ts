@@ -5,7 +5,7 @@ import type { AnyDocument } from "./document.ts";
 import { quoted } from "../internal/printable.ts";
 import { resolveSchema, type SchemaResolution } from "./resolution.ts";
 import { isSameRecord, type StoredRecord } from "./stored_record.ts";
-import { atOnce, eachInSteps, type Steps } from "../internal/slices.ts";
+import { atOnce, type Steps } from "../internal/slices.ts";
 import { type HeldRecord, resolveVariants, variantsFrom } from "./variants.ts";
 
 /** What became of one record. At least one of `previous` and `record` is set. */
@@ -62,7 +62,8 @@ export function storedTwice({ name }: AnyDocument, first: StoredRecord, { key, s
 }
 
 /** A record that is written under a new id of its type leaves the old id. That is one update. */
-function joinMoves(transitions: readonly Transition[]): readonly Transition[] {
+export function joinMoves(transitions: readonly Transition[]): readonly Transition[] {
+  if (transitions.length < 2) return transitions;
   const removals = transitions.filter(({ document, record }) => document && !record);
   const isOtherId = ({ previous, record }: Transition): boolean =>
     (previous ?? record)!.schemaId !== removals[0].previous!.schemaId;
@@ -137,6 +138,12 @@ export class RecordTable {
     return this.#lastResolved.resolution.document;
   }
 
+  /** Whether {@linkcode hashKeys} has nothing to do. */
+  get isHashed(): boolean {
+    for (const shelf of this.#shelves.values()) if (shelf.loaded.length > 0) return false;
+    return true;
+  }
+
   /** Hashes the keys, which the first read or write by key would otherwise do all at once. */
   *hashKeys(): Steps {
     for (const shelf of this.#shelves.values()) yield* shelf.hashing;
@@ -157,19 +164,13 @@ export class RecordTable {
     return [...changes.filter(({ record }) => !resolved.has(record!)), ...again];
   }
 
-  /** Works out what a commit will change, which {@linkcode apply} then does in one short step. */
-  *plan(changes: readonly StoreChange[]): Steps<readonly Transition[]> {
-    const transitions: Transition[] = [];
-    yield* eachInSteps(changes, ({ key, schemaId, record }) => {
-      const previous = this.#shelves.get(schemaId)?.byKey.get(key);
-      if (record || previous) {
-        transitions.push({ document: this.documentOf(record ?? previous!), key, previous, record });
-      }
-    });
-    return joinMoves(transitions);
+  /** What a change will do, if anything. */
+  transitionOf({ key, schemaId, record }: StoreChange): Transition | undefined {
+    const previous = this.#shelves.get(schemaId)?.byKey.get(key);
+    return (record ?? previous) && { document: this.documentOf(record ?? previous!), key, previous, record };
   }
 
-  /** Makes the changes that were planned. */
+  /** Makes the changes of one commit. */
   apply(transitions: readonly Transition[]): void {
     for (const { key, previous, record } of transitions) {
       if (previous && previous.schemaId !== record?.schemaId) {

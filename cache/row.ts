@@ -32,6 +32,12 @@ export class Row implements RawRecord {
     return this.stored.payload;
   }
 
+  /** The length of its payload, without making a view of that. */
+  get payloadLength(): number {
+    const { payloadStart, end } = this.stored;
+    return payloadStart < 0 ? this.payload.length : end - payloadStart;
+  }
+
   /** Set for a variant. */
   get delta(): StoredRecord["delta"] {
     return this.stored.delta;

@@ -51,6 +51,10 @@ export function stampOrder(text: string): number {
   return Math.min((ms - HORIZON_MS) * TICKS_PER_MS + ticks, -1);
 }
 
+function isInOwnForm(stamp: string): boolean {
+  return stamp.length === 33 && stamp.endsWith("+00:00");
+}
+
 let formatted = { ms: NaN, text: "" };
 const latest = { ms: NaN, ticks: 0 };
 
@@ -68,14 +72,14 @@ export function nextStamp(previous?: string): string {
   const now = Date.now();
   latest.ticks = now === latest.ms ? latest.ticks + 1 : 0;
   latest.ms = now;
-  const last = previous ? parseStamp(previous) : undefined;
-  const isPast = !last || last.ms === LAST_MS || (last.ms - now) * TICKS_PER_MS + last.ticks < latest.ticks;
-  return isPast ? formatStamp(now, latest.ticks) : formatStamp(last.ms, last.ticks + 1);
+  return stampAfter(previous, formatStamp(now, latest.ticks));
 }
 
 /** `stamp` if it is later than `previous`, and else the stamp just after that. */
 export function stampAfter(previous: string | undefined, stamp: string): string {
-  const [last, given] = [previous && parseStamp(previous), parseStamp(stamp)];
+  // Two stamps in C#'s own form sort as text, which saves parsing them.
+  if (!previous || isInOwnForm(previous) && isInOwnForm(stamp) && previous < stamp) return stamp;
+  const [last, given] = [parseStamp(previous), parseStamp(stamp)];
   if (!last || last.ms === LAST_MS || given && (given.ms - last.ms || given.ticks - last.ticks) > 0) return stamp;
   return formatStamp(last.ms, last.ticks + 1);
 }

@@ -7,7 +7,7 @@ import type { Row } from "./row.ts";
 import type { StoredRecord } from "./stored_record.ts";
 import { TypeIndex } from "./type_index.ts";
 import { type Change, kindOf } from "./watchers.ts";
-import { atOnce, eachInSteps, inSlices, type Steps } from "../internal/slices.ts";
+import { inSlices } from "../internal/slices.ts";
 
 /** What became of one record of a type that the cache has. Its rows can be kept, and hold no file in memory. */
 export interface RowChange extends Change {
@@ -79,41 +79,41 @@ export class StoredView {
     return false;
   }
 
-  /**
-   * Makes the rows for a commit. The function that it gives is to be called once the table shows the commit. `drafted`
-   * has the rows that were made while it was judged.
-   */
-  *plan(transitions: readonly Transition[], drafted?: ReadonlyMap<StoredRecord, Row>): Steps<() => void> {
-    const [changes, indexCount, isServed] = [[] as RowChange[], this.byType.size, this.#isServed];
-    yield* eachInSteps(indexCount > 0 ? transitions : [], (transition) => {
-      const index = this.byType.get(transition.document!);
-      if (!index) return;
-      const previous = transition.previous && index.rowOf(transition.previous);
-      const record = transition.record && index.rowOf(transition.record, drafted?.get(transition.record));
-      // A server keeps replaced rows for a while.
-      if (isServed) previous?.stored.detach();
-      changes.push({ kind: kindOf(transition), document: index.document, key: transition.key, record, previous });
-    });
-    const isOutdated = (): boolean => indexCount !== this.byType.size || isServed !== this.#isServed;
-    return () => isOutdated() ? atOnce(this.plan(transitions, drafted))() : this.#publish(changes);
+  /** Goes up when the rows that were made for a commit, by `changeOf`, may no longer be all that it needs. */
+  get revision(): number {
+    return this.byType.size + Number(this.#isServed);
+  }
+
+  /** Makes the rows for a change that is about to be applied. `drafted` has those that were made while it was judged. */
+  changeOf(transition: Transition, drafted?: ReadonlyMap<StoredRecord, Row>): RowChange | undefined {
+    const index = this.byType.get(transition.document!);
+    if (!index) return undefined;
+    const previous = transition.previous && index.rowOf(transition.previous);
+    const record = transition.record && index.rowOf(transition.record, drafted?.get(transition.record));
+    // A server keeps replaced rows for a while.
+    if (this.#isServed) previous?.stored.detach();
+    return { kind: kindOf(transition), document: index.document, key: transition.key, record, previous };
   }
 
   /** Waits until the indexes have taken in every commit. It gives a promise only if that takes more than a slice. */
   ready(): Promise<unknown> | undefined {
-    const working = this.byType.values().map((index) => index.ready()).filter(Boolean).toArray();
-    return working.length > 0 ? Promise.all(working) : undefined;
+    let working: Promise<unknown> | undefined;
+    for (const index of this.byType.values()) {
+      const own = index.ready();
+      if (own) working = Promise.all([working, own]);
+    }
+    return working;
   }
 
-  #publish(changes: readonly RowChange[]): void {
+  /** Takes in a commit that the table has just begun to show. */
+  publish(changes: readonly RowChange[]): void {
     if (changes.length === 0) return;
     for (const { record } of this.#isServed ? changes : []) {
       this.sequence++;
       if (record) record.order = this.sequence;
     }
-    const byType = changes.length === 1
-      ? [[changes[0].document, changes] as const]
-      : Map.groupBy(changes, ({ document }) => document);
-    for (const [document, own] of byType) this.index(document).replace(own);
+    if (changes.length === 1) this.index(changes[0].document).replace(changes);
+    else for (const [type, own] of Map.groupBy(changes, ({ document }) => document)) this.index(type).replace(own);
     this.#listeners.emit(changes);
   }
 }

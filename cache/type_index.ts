@@ -29,6 +29,11 @@ export class Postings implements Filing {
     return this.#rows.keys();
   }
 
+  /** Whether a key has rows. */
+  has(key: IndexKey): boolean {
+    return this.#rows.has(key);
+  }
+
   /** The rows under a key. */
   get(key: IndexKey | undefined): Row[] {
     const rows = this.#rows.get(key!);

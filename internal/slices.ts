@@ -10,7 +10,7 @@ export const STEP_ITEMS = 32;
 
 const SLICE_MS = 4;
 
-/** Work that waits takes turns, one slice for each turn of the event loop, so that much of it blocks no more than little. */
+/** Paused work takes turns, so the event loop waits for one slice however many jobs there are. */
 const waiting: (() => void)[] = [];
 
 function runNext(): void {

@@ -22,12 +22,17 @@ export class CSharpIds implements ForeignIds {
   readonly #reported = new Set<string>();
   #derived: Map<string | undefined, AnyDocument> | undefined;
 
-  constructor(readonly cache: Cache, readonly onError: (error: unknown) => void) {}
+  constructor(
+    readonly cache: Cache,
+    readonly served: readonly AnyDocument[],
+    readonly onError: (error: unknown) => void,
+  ) {}
 
   find(id: string): AnyDocument | undefined {
     if (!id.startsWith("sha256:")) return undefined;
-    this.#derived ??= new Map(this.cache.documents.map((document) => [derivedId(document), document]));
-    return this.#derived.get(id) ?? this.cache.schemas().find(({ schemaId }) => schemaId === id)?.document;
+    this.#derived ??= new Map(this.served.map((document) => [derivedId(document), document]));
+    const found = this.#derived.get(id) ?? this.cache.schemas().find(({ schemaId }) => schemaId === id)?.document;
+    return this.served.find((document) => document === found);
   }
 
   missed(id: string): void {

@@ -9,7 +9,8 @@ import type { RowChange, StoredView } from "../../cache/stored_view.ts";
 import { RecentList } from "./recent_list.ts";
 import type { Condition, Query } from "./selection_query.ts";
 import { sizeOf } from "./shard_log.ts";
-import type { TypeIndex } from "../../cache/type_index.ts";
+import type { Postings, TypeIndex } from "../../cache/type_index.ts";
+import { atOnce, eachInSteps, inSlices, type Steps } from "../../internal/slices.ts";
 
 /** The rows of a list from one rank up to another. It holds until the next commit. */
 export interface Span {
@@ -18,8 +19,8 @@ export interface Span {
   readonly end: number;
 }
 
-/** Past this many, a role's suspects are dropped, and all its keys are looked at when it is next asked about. */
-const MAX_SUSPECTS = 65_536;
+/** After this many changes a role's suspects are dropped, and all its keys are looked at when it is next asked about. */
+const MAX_UNVETTED = 65_536;
 
 /** More keys or values than this are not looked up one by one, since a pass through all the rows costs no more. */
 const MAX_LISTED = 2048;
@@ -60,7 +61,7 @@ export class SelectionIndex {
   /** The types that have been selected from. No other has a cursor that could want its replaced rows. */
   readonly #selected = new Set<AnyDocument>();
   /** For each role that has been asked about, the keys that may name a record outside its targets. */
-  readonly #suspects = new Map<Role, Set<string>>();
+  readonly #suspects = new Map<Role, { readonly keys: Set<string>; vettedAt: number }>();
 
   constructor(readonly stored: StoredView, readonly documents: readonly AnyDocument[], maxHistoryBytes: number) {
     this.#replaced = new RecentList(maxHistoryBytes);
@@ -73,12 +74,15 @@ export class SelectionIndex {
 
   /** Takes in a commit that the cache already shows. */
   apply(changes: readonly RowChange[]): void {
+    for (const [role, { vettedAt }] of this.#suspects) {
+      if (changes.length > MAX_LISTED || this.now - vettedAt > MAX_UNVETTED) this.#suspects.delete(role);
+    }
     for (const { document, key, record, previous } of changes) {
       const replaced = this.#selected.has(document) ? previous : undefined;
       this.#replaced.push(replaced, sizeOf(key, replaced));
-      for (const [role, suspects] of this.#suspects) {
-        if (record && role.document === document) { for (const target of record.targetsIn(role)) suspects.add(target); }
-        if (suspects.add(key).size > MAX_SUSPECTS) this.#suspects.delete(role);
+      for (const [role, { keys }] of this.#suspects) {
+        keys.add(key);
+        if (record && role.document === document) { for (const target of record.targetsIn(role)) keys.add(target); }
       }
     }
   }
@@ -96,13 +100,7 @@ export class SelectionIndex {
 
   /** Whether a reference in this role names a record of a type that the role does not declare. */
   hasStray(role: Role): boolean {
-    const postings = this.stored.index(role.document).postings(role, true);
-    const strays = [...this.#suspects.get(role) ?? postings.keys() as Iterable<string>].filter((key) => {
-      const holders = postings.list(key) ? this.documents.filter((document) => this.stored.find(document, key)) : [];
-      return holders.length > 0 && !holders.some((holder) => isTarget(holder, role));
-    });
-    this.#suspects.set(role, new Set(strays));
-    return strays.length > 0;
+    return atOnce(this.#vet(role));
   }
 
   /**
@@ -110,9 +108,12 @@ export class SelectionIndex {
    * query gets the same answer, but may hold the event loop meanwhile.
    */
   prepare({ documents, conditions, order, cites, cited }: Query): Promise<unknown> | undefined {
-    const { stored } = this;
-    const indexes = new Set<TypeIndex>();
-    const planned = (document: AnyDocument): TypeIndex => (indexes.add(stored.index(document)), stored.index(document));
+    const [indexes, roles] = [new Set<TypeIndex>(), [...cites?.roles ?? [], ...cited?.roles ?? []]];
+    const planned = (document: AnyDocument): TypeIndex => {
+      const index = this.stored.index(document);
+      indexes.add(index);
+      return index;
+    };
     for (const document of documents) {
       this.#selected.add(document);
       planned(document).planSorted(order);
@@ -121,9 +122,10 @@ export class SelectionIndex {
         else if (values.size <= MAX_LISTED) planned(document).planPostings(column, true);
       }
     }
-    for (const role of [...cites?.roles ?? [], ...cited?.roles ?? []]) planned(role.document).planPostings(role, true);
+    for (const role of roles) planned(role.document).planPostings(role, true);
     const working = [...indexes].flatMap((index) => index.ready() ?? []);
-    return working.length > 0 ? Promise.all(working) : undefined;
+    if (working.length + roles.length === 0) return undefined;
+    return Promise.all(working).then(() => Promise.all(roles.map((role) => inSlices(this.#vet(role)))));
   }
 
   /** The fewest rows of a type that hold all its matches. */
@@ -165,6 +167,21 @@ export class SelectionIndex {
     const isExact = (keys?.size ?? 0) <= MAX_LISTED &&
       conditions.values().every((own) => own.length + Number(keys !== undefined) <= 1 && own.every(isLookedUp));
     return isExact ? countRows(documents.flatMap((document) => this.candidates(query, document))) : undefined;
+  }
+
+  /** Clears those of a role's suspects that are no strays, and says whether any is left. */
+  *#vet(role: Role): Steps<boolean> {
+    const postings = (): Postings => this.stored.index(role.document).postings(role, true);
+    const suspects = this.#suspects.getOrInsertComputed(
+      role,
+      () => ({ keys: new Set(postings().keys() as Iterable<string>), vettedAt: 0 }),
+    );
+    suspects.vettedAt = this.now;
+    yield* eachInSteps([...suspects.keys], (key) => {
+      const holders = postings().has(key) ? this.documents.filter((document) => this.stored.find(document, key)) : [];
+      if (holders.length === 0 || holders.some((holder) => isTarget(holder, role))) suspects.keys.delete(key);
+    });
+    return suspects.keys.size > 0;
   }
 
   #passing({ column, values, isBelow, isAbove }: Condition): Span[] {

@@ -92,7 +92,10 @@ function find(context: ReadContext, query: Query, asked?: Shard, cursor?: Cursor
   }
   const matched = access.seesAll && sole && (asked ?? sole) === sole ? index.count(query) : undefined;
   if (matched === undefined) return findAmongAll(context, query, asked);
-  return { rows: new FirstRows(query, query.limit + 1).search(index).rows, matched, shard: sole! };
+  // Under one condition every candidate is a match, but a walk through all the rows in search of a range meets others.
+  const isRange = query.selection.fields?.some(({ values }) => !values);
+  const first = new FirstRows(query, query.limit + 1, undefined, isRange ? query.matches : () => true);
+  return { rows: first.search(index).rows, matched, shard: sole! };
 }
 
 function respond(

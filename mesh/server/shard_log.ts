@@ -11,8 +11,11 @@ export interface LoggedChange extends Omit<RowChange, "previous"> {
 let highest = 0;
 
 /** What keeping a record costs, with the objects around it. */
-export function sizeOf(key: string, record: Pick<RawRecord, "payload"> | undefined): number {
-  return 512 + key.length + (record?.payload.length ?? 0);
+export function sizeOf(
+  key: string,
+  record: Pick<RawRecord, "payload"> & { payloadLength?: number } | undefined,
+): number {
+  return 512 + key.length + (record?.payloadLength ?? record?.payload.length ?? 0);
 }
 
 /**

@@ -49,7 +49,7 @@ export class ServerState {
   constructor(readonly cache: Cache, readonly settings: ServerSettings) {
     const { shards = [{ shardId: "primary" }], runtimeId, maxHistoryBytes, onError } = settings;
     const documents = cache.documents.filter(isShared);
-    this.names = new DocumentNames(documents, new CSharpIds(cache, onError));
+    this.names = new DocumentNames(documents, new CSharpIds(cache, documents, onError));
     this.shards = new Shards(shards, this.names, runtimeId, maxHistoryBytes);
     this.stored = cache.stored();
     this.roster = new Roster(onError);
@@ -72,7 +72,7 @@ export class ServerState {
       this.forwarders.set(shard, new WriteRouter(primary));
     }
     this.#held.use(
-      this.stored.watch((changes) => this.#committed(changes.filter(({ document }) => isShared(document)))),
+      this.stored.watch((changes) => this.#committed(changes)),
     );
     const { closed } = this.stored;
     const endSubscriptions = (): void => this.subscribers.failAll(new Refused("The server's cache has been closed"));
@@ -90,10 +90,12 @@ export class ServerState {
     await Promise.all([...this.primaries.values()].map((keeper) => keeper.close()));
   }
 
-  #committed(changes: readonly RowChange[]): void {
+  #committed(all: readonly RowChange[]): void {
+    // The index counts every change, as the cache does.
+    this.index.apply(all);
+    const changes = all.filter(({ document }) => isShared(document));
     const now = Date.now();
     for (const change of changes) this.shards.owner(change.document, change.key)?.log.append(change, now);
-    this.index.apply(changes);
     this.snapshots.apply(changes);
     this.subscribers.publish(changes);
   }

@@ -320,3 +320,28 @@ test("an enum is selected by its number or by the name that C# files it under, f
   await assert.rejects(peer.client.select(Grant, { where: { rights: [1, 11, 4] } }), { code: "closed" });
   assert.deepEqual(peer.received[1].selection.fields[0].values, ["1", "read", "Read", "11", "Read, Write, Own", "4"]);
 });
+
+test("references are followed among thousands of records, and a long list of keys or values is honoured", {
+  timeout: 60_000,
+}, async () => {
+  await using cache = await openCache(memoryStore(), { documents });
+  const numbers = Array.from({ length: 3000 }, (_, number) => number);
+  await cache.batch((batch) => {
+    for (const mass of numbers) batch.put(Item, `i${mass}`, { sort: null, mass });
+    for (const n of numbers) batch.put(Kit, `k${n}`, kit(`i${n - n % 3}`));
+  });
+  await using server = await serve(cache, { canRead: ({ key }) => key !== "k3" && key !== "i0" });
+  await using client = await dial(server.urls[0]);
+  const cited = await client.select(Item, { cited: { role: "main" }, limit: 1 });
+  assert.deepEqual([cited.matched, keysOf(cited), cited.edges.map(({ from }) => from.recordKey)], [999, ["i3"], [
+    "k4",
+    "k5",
+  ]]);
+  await using open = await serve(cache);
+  await using other = await dial(open.urls[0]);
+  const listed = numbers.map((n) => n + 500);
+  for (const options of [{ keys: listed.map((n) => `i${n}`) }, { where: { mass: listed } }]) {
+    const { matched, records } = await other.select(Item, options);
+    assert.deepEqual([matched, records[0].key], [2500, "i500"]);
+  }
+});
