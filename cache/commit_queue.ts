@@ -31,6 +31,7 @@ export class CommitQueue {
   #waiting = new Set<Write>();
   #waitingBytes = 0;
   #hasOutrunIndexes = false;
+  #draft: Draft | undefined;
   #refresh: PromiseWithResolvers<void> | undefined;
   #draining: Promise<void> | undefined;
 
@@ -43,6 +44,12 @@ export class CommitQueue {
 
   /** Resolves once the edits are durable. The signal withdraws them until their commit begins. */
   add<Result>(edits: readonly Edit<Result>[], isOwn: boolean, signal?: AbortSignal): Promise<Result> {
+    if (this.#draft?.isEditing) {
+      throw new CacheError(
+        "nested_write",
+        "Cannot write through the cache inside update or batch: it would be a commit of its own, made even if this one fails. Use a batch's own put",
+      );
+    }
     signal?.throwIfAborted();
     const bytes = edits.reduce((sum, { bytes = 0 }) => sum + bytes, BYTES_PER_WRITE);
     if (this.#waitingBytes > 0 && this.#waitingBytes + bytes > this.maxWaitingBytes) {
@@ -150,6 +157,7 @@ export class CommitQueue {
     if (news.contents || news.commits.length > 0) yield* this.#absorb(news);
     if (!draft.table.isHashed) yield* draft.table.hashKeys();
     this.#take(writes);
+    this.#draft = draft;
     for (const write of writes) {
       try {
         ({ changes: write.changes, result: write.outcome } = yield* draft.atomically(write.edits, write.isOwn));
@@ -158,6 +166,7 @@ export class CommitQueue {
         if (draft.endsStep()) yield;
       }
     }
+    this.#draft = undefined;
     const changes = writes.length === 1 && draft.table.variantKeys.size === 0
       ? writes[0].changes ?? []
       : yield* draft.netChanges();

@@ -21,6 +21,13 @@ export interface DocumentIndex {
   readonly numeric: boolean;
 }
 
+/**
+ * Names of properties, by the path of the object that has them.
+ *
+ * @internal
+ */
+export type Unlisted = Map<string, string[]>;
+
 /** A document type whose values are of no particular type. */
 export interface AnyDocument {
   /** The schema name, which every runtime that shares the document uses. */
@@ -41,6 +48,12 @@ export interface AnyDocument {
   readonly description: SchemaDescription;
   /** Reads the payloads. */
   readonly codec: Decoder;
+  /**
+   * For a JSON Schema, the properties in a value that the schema does not list.
+   *
+   * @internal
+   */
+  readonly unlistedIn?: (value: unknown) => Unlisted;
 }
 
 /** A kind of record that can be stored and served. */

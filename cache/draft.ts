@@ -53,6 +53,8 @@ export class Draft implements Records {
   /** The rows of the records that are not committed yet. The indexes take them over, and so decode nothing again. */
   readonly rows = new Map<StoredRecord, Row>();
   readonly table: RecordTable;
+  /** Whether an edit, and so perhaps a function of the user's, is running. */
+  isEditing = false;
   #worked = 0;
 
   constructor(readonly view: StoredView, readonly store: Pick<StoreSession, "check">) {
@@ -113,7 +115,9 @@ export class Draft implements Records {
     try {
       let result: unknown;
       for (let index = 0; index < edits.length; index++) {
+        this.isEditing = true;
         result = edits[index](this);
+        this.isEditing = false;
         if (this.endsStep()) yield;
       }
       if (this.table.variantKeys.size > 0) this.#followBases();
@@ -138,6 +142,7 @@ export class Draft implements Records {
       for (const state of this.#touched) state.now = state.before!;
       throw refusal;
     } finally {
+      this.isEditing = false;
       for (const state of this.#touched) state.before = undefined;
       this.#touched = [];
     }

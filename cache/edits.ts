@@ -11,6 +11,7 @@ import {
   encodeWhole,
   type RawRecord,
   readOnlyError,
+  type Unlisted,
 } from "./document.ts";
 import type { Draft } from "./draft.ts";
 import { decodeReplacement } from "./codec/dropped_member.ts";
@@ -112,12 +113,31 @@ function findWritable(
     const facts = { key, expected, actual };
     throw new CacheError("version_conflict", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, facts);
   }
-  if (!stored) return { stored, value: undefined };
+  if (!stored) return { stored, value: undefined, unlisted: undefined };
   const decoded = decodeRecord({ name: document.name, codec }, stored);
   const refusal = readOnlyError(document, decoded);
   if (refusal) throw refusal;
   draft.learn(document, stored, cellsOf(document, decoded.value));
-  return { stored, value: decoded.value };
+  return { stored, value: decoded.value, unlisted: document.unlistedIn?.(decoded.value) };
+}
+
+function wouldDrop({ name }: AnyDocument, key: string, dropped: string): CacheError {
+  const reason = `the stored record carries ${dropped}, which this write lacks`;
+  return new CacheError("would_drop_slots", `Cannot change ${name} ${quoted(key)}: ${reason}`, { key });
+}
+
+/** Refuses a write that keeps an object, but not a property in it that this build's JSON Schema does not list. */
+function checkKept(
+  document: AnyDocument,
+  key: string,
+  before: Unlisted | undefined,
+  after: Unlisted | undefined,
+): void {
+  for (const [path, names] of before ?? []) {
+    const kept = after!.has(path) && new Set(after!.get(path));
+    const lost = kept ? names.find((name) => !kept.has(name)) : undefined;
+    if (lost !== undefined) throw wouldDrop(document, key, `the unlisted property ${quoted(path + lost)}`);
+  }
 }
 
 function store(
@@ -155,9 +175,12 @@ export function put<T>(
   checkKey(given);
   const expected = copyOf(condition);
   const payload = encodeWhole(document, given, value);
+  const after = document.unlistedIn?.(value);
   return holding(payload, (draft) => {
     const key = followsGlobal && draft.table.list(document)[0]?.key || given;
-    store(draft, document.description, key, findWritable(draft, document, key, expected).stored, payload);
+    const { stored, unlisted } = findWritable(draft, document, key, expected);
+    if (unlisted) checkKept(document, key, unlisted, after);
+    store(draft, document.description, key, stored, payload);
   });
 }
 
@@ -168,16 +191,14 @@ export function putRaw(document: AnyDocument, key: string, given: Uint8Array, op
   if (storedAt !== undefined && !isStamp(storedAt)) throw invalidStamp(key);
   const payload = copyPayload(given);
   const { value, against } = decodeReplacement(document.codec, payload);
-  const cells = cellsOf(document, value);
+  const [cells, after] = [cellsOf(document, value), document.unlistedIn?.(value)];
   return holding(payload, (draft) => {
     let dropped: string | undefined;
     const decode = (old: Uint8Array) => ({ dropped } = against(old));
-    const { stored } = findWritable(draft, document, key, expected, { shape: document.codec.shape, decode });
-    if (!dropped) {
-      return draft.learn(document, store(draft, document.description, key, stored, payload, storedAt), cells);
-    }
-    const reason = `the stored record carries ${dropped}, which this write lacks`;
-    throw new CacheError("would_drop_slots", `Cannot change ${document.name} ${quoted(key)}: ${reason}`, { key });
+    const { stored, unlisted } = findWritable(draft, document, key, expected, { shape: document.codec.shape, decode });
+    if (dropped) throw wouldDrop(document, key, dropped);
+    if (unlisted) checkKept(document, key, unlisted, after);
+    draft.learn(document, store(draft, document.description, key, stored, payload, storedAt), cells);
   });
 }
 
@@ -191,7 +212,9 @@ export function update<T>(
   const expected = copyOf(condition);
   checkKey(key);
   return (draft) => {
-    const next = checkSynchronous(change(findWritable(draft, document, key, expected).value as T), "update");
+    const { value, unlisted } = findWritable(draft, document, key, expected);
+    const next = checkSynchronous(change(value as T), "update");
+    if (unlisted) checkKept(document, key, unlisted, document.unlistedIn!(next));
     // In a batch, `change` may have written this key itself.
     store(draft, document.description, key, draft.find(document, key), encodeWhole(document, key, next));
     return next;

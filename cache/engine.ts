@@ -25,7 +25,7 @@ import * as edits from "./edits.ts";
 import type { Edit, ReplicatedChange } from "./edits.ts";
 import { quoted } from "../internal/printable.ts";
 import { RecordTable, type Transition } from "./record_table.ts";
-import type { SchemaResolution } from "./resolution.ts";
+import { incompatibility } from "./resolution.ts";
 import { Scanner } from "./scanner.ts";
 import type { StoredRecord } from "./stored_record.ts";
 import { type Commit, copyRecord, toCommit } from "./watchers.ts";
@@ -41,11 +41,6 @@ const RAW_WRITE_RULES = { ...edits.RAW_CONDITION_RULES, ...BATCH_RULES };
 
 function closedError(): CacheError {
   return new CacheError("closed", "Cannot use the cache: it is closed");
-}
-
-function incompatibility(path: string, { schemaName, differences }: SchemaResolution): CacheError {
-  const reasons = differences.map(({ message }) => message).join("; ");
-  return new CacheError("incompatible_schema", `Cannot read ${quoted(schemaName)} in ${path}: ${reasons}`, { path });
 }
 
 /** One key in place of a list would otherwise be taken letter by letter. */
@@ -82,7 +77,7 @@ export class StoreCache implements Cache {
     this.#watchers = new Listeners(report);
     this.#table = new RecordTable(documents, (schema) => {
       if (this.#isOpen && schema.kind === "incompatible") {
-        queueMicrotask(() => report(incompatibility(store.name, schema)));
+        queueMicrotask(() => report(incompatibility(schema, store.name)));
       }
     });
     this.#view = new StoredView(this.#table, this.#closed.signal, report);
@@ -100,7 +95,7 @@ export class StoreCache implements Cache {
     try {
       await this.#commits.refresh();
       const incompatible = this.#table.schemas().find(({ kind }) => kind === "incompatible");
-      if (incompatible) throw incompatibility(this.#store.name, incompatible);
+      if (incompatible) throw incompatibility(incompatible, this.#store.name);
     } catch (error) {
       await this.close();
       throw error;
@@ -292,7 +287,9 @@ export class StoreCache implements Cache {
 
   #select(document: AnyDocument, keys?: readonly string[]): readonly StoredRecord[] {
     const table = this.#tableFor(document);
-    return keys === undefined ? table.list(document) : distinct(keys).flatMap((key) => table.find(document, key) ?? []);
+    return keys === undefined
+      ? this.#view.list(document)
+      : distinct(keys).flatMap((key) => table.find(document, key) ?? []);
   }
 
   /** The records that an index has under a value, or without an alias those that have it as their name. */
@@ -305,6 +302,7 @@ export class StoreCache implements Cache {
       throw new CacheError("unknown_index", `Cannot look up ${document.name}: it declares no ${lacked}`);
     }
     if (Object(value) === value) throw invalidOption("value", "text, a number or a boolean");
+    this.#table.checkReadable(document);
     const rows = this.#view.index(document).postings(column).get(column.cellOf(value));
     return rows.map((row) => decodeRecord(document, row.stored));
   }
@@ -320,6 +318,8 @@ export class StoreCache implements Cache {
       checkOptions(options, rules === BATCH_RULES ? "run a batch" : "write", rules);
       return this.#commits.add([prepare()], true, options?.signal);
     } catch (error) {
+      // Nothing can await a write there, so this has to fail the function itself.
+      if ((error as CacheError)?.code === "nested_write") throw error;
       return Promise.reject(error);
     }
   }

@@ -23,6 +23,7 @@ export type CacheErrorCode =
   | "io"
   | "lock_timeout"
   | "overloaded"
+  | "nested_write"
   | "not_durable"
   | "closed";
 

@@ -14,6 +14,7 @@ import { toStore } from "./stores/by_path.ts";
 import { FILE_STORE_RULES, type FileStoreOptions } from "./stores/file.ts";
 import type { BackingStore, StoreChange, StoreNews, StoreSession } from "./stores/port.ts";
 import { copyRecord } from "./watchers.ts";
+import { incompatibility } from "./resolution.ts";
 
 /** What {@linkcode migrate} is to do. The options of a file store apply when it is given a path. */
 export interface Migration<Old, New> extends FileStoreOptions {
@@ -81,11 +82,10 @@ class Rewrite<Old, New> {
   due(): readonly StoredRecord[] {
     const { from, to } = this.migration;
     if (!from) return this.#table.list(to).filter((record) => readOnlyError(to, decodeRecord(to, record)));
-    for (const { schemaId, kind, differences } of this.#table.schemas()) {
-      if (kind !== "incompatible" || !this.#oldIds.includes(schemaId)) continue;
-      const reasons = differences.map(({ message }) => message).join("; ");
-      throw new CacheError("incompatible_schema", `Cannot read ${quoted(schemaId)} as the old declaration: ${reasons}`);
-    }
+    const unreadable = this.#table.schemas().find(({ schemaId, kind }) =>
+      kind === "incompatible" && this.#oldIds.includes(schemaId)
+    );
+    if (unreadable) throw incompatibility(unreadable);
     return this.#table.list(from).filter(({ schemaId }) => this.#oldIds.includes(schemaId));
   }
 

@@ -3,7 +3,7 @@ import { CacheError } from "./error.ts";
 import type { CatalogEntry } from "./catalog.ts";
 import type { AnyDocument } from "./document.ts";
 import { quoted } from "../internal/printable.ts";
-import { resolveSchema, type SchemaResolution } from "./resolution.ts";
+import { candidatesFor, incompatibility, resolveSchema, type SchemaResolution } from "./resolution.ts";
 import { isSameRecord, type StoredRecord } from "./stored_record.ts";
 import { atOnce, type Steps } from "../internal/slices.ts";
 import { type HeldRecord, resolveVariants, variantsFrom } from "./variants.ts";
@@ -83,6 +83,8 @@ export function joinMoves(transitions: readonly Transition[]): readonly Transiti
 export class RecordTable {
   #shelves = new Map<string, Shelf>();
   #byDocument = new Map<AnyDocument | undefined, Shelf[]>();
+  /** The incompatible schemas that would otherwise be read as each type. */
+  readonly #unreadable = new Map<AnyDocument, Shelf[]>();
   #lastResolved: Pick<Shelf, "entry" | "resolution"> | undefined;
   /** The keys of the variants, by the key of their base. */
   readonly variantKeys: Map<string, Set<string>> = new Map();
@@ -98,7 +100,17 @@ export class RecordTable {
       if (found && record) throw storedTwice(document, found, record);
       found ??= record;
     }
+    if (!found && this.#unreadable.size > 0) this.checkReadable(document, key);
     return found;
+  }
+
+  /**
+   * Refuses an answer that would leave out records of a type, or the one under `key`, because another build has stored
+   * them in a form that this one cannot read.
+   */
+  checkReadable(document: AnyDocument, key?: string): void {
+    const shelf = this.#unreadable.get(document)?.find((shelf) => key === undefined || shelf.byKey.has(key));
+    if (shelf) throw incompatibility(shelf.resolution);
   }
 
   /** The records under a key, of any type. There are several only in a store whose writer allowed that. */
@@ -256,5 +268,11 @@ export class RecordTable {
 
   #group(): void {
     this.#byDocument = Map.groupBy(this.#shelves.values(), (shelf) => shelf.resolution.document);
+    this.#unreadable.clear();
+    for (const shelf of this.#byDocument.get(undefined) ?? []) {
+      const { kind, schemaId } = shelf.resolution;
+      const types = kind === "incompatible" ? candidatesFor(this.documents, schemaId, shelf.entry) : [];
+      for (const document of types) this.#unreadable.getOrInsert(document, []).push(shelf);
+    }
   }
 }

@@ -4,6 +4,7 @@ import { type CatalogEntry, type CatalogMember, migratedFrom } from "./catalog.t
 import type { AnyDocument } from "./document.ts";
 import { quoted } from "../internal/printable.ts";
 import { slotMembers } from "./member_shapes.ts";
+import { CacheError } from "./error.ts";
 
 /** One way in which a stored schema differs from this build's. */
 export interface SchemaDifference {
@@ -30,7 +31,7 @@ export interface SchemaResolution {
   readonly schemaId: string;
   /** The name in their catalog entry. */
   readonly schemaName: string;
-  /** How well they match. Foreign and incompatible records are kept, and are not served. */
+  /** How well they match. Foreign and incompatible records are kept, and are not read. */
   readonly kind: "exact" | "compatible_drift" | "incompatible" | "foreign";
   /** The type that they are read as. */
   readonly document: AnyDocument | undefined;
@@ -38,7 +39,8 @@ export interface SchemaResolution {
   readonly differences: readonly SchemaDifference[];
 }
 
-function candidatesFor(documents: readonly AnyDocument[], schemaId: string, entry: CatalogEntry): AnyDocument[] {
+/** The types that the records under an id may be of, by the first rule that finds any. */
+export function candidatesFor(documents: readonly AnyDocument[], schemaId: string, entry: CatalogEntry): AnyDocument[] {
   const rules: ((document: AnyDocument) => boolean)[] = [
     (document) => document.schemaId === schemaId,
     (document) => document.compatibleSchemaIds.includes(schemaId),
@@ -130,4 +132,11 @@ export function resolveSchema(
     { code: "content_hash_drift", message: "its content hash differs" },
     ...differences,
   );
+}
+
+/** The refusal to read the records of an incompatible schema. `path` is the store's. */
+export function incompatibility({ schemaName, differences }: SchemaResolution, path?: string): CacheError {
+  const reasons = differences.map(({ message }) => message).join("; ");
+  const message = `Cannot read ${quoted(schemaName)}${path ? ` in ${path}` : ""}: ${reasons}`;
+  return new CacheError("incompatible_schema", message, { path });
 }

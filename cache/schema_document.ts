@@ -4,7 +4,7 @@ import type { ErrorObject, ValidateFunction } from "ajv";
 import { type AnyObject, Boxed, isAnyObject, readAny, writeAny } from "./codec/any.ts";
 import type { Codec } from "./codec/create.ts";
 import { badDeclaration, checkDepth, Fault, prependPath } from "./codec/error.ts";
-import { createDocument, DOCUMENT_RULES, type DocumentOptions, type DocumentType } from "./document.ts";
+import { createDocument, DOCUMENT_RULES, type DocumentOptions, type DocumentType, type Unlisted } from "./document.ts";
 import { any, bytes, float64 } from "./codec/leaves.ts";
 import { printable } from "../internal/printable.ts";
 import { type Read, readWhole } from "./codec/reader.ts";
@@ -71,6 +71,26 @@ function checkStored(validate: ValidateFunction, value: unknown): unknown {
   return check(validate, value);
 }
 
+/** With any of these, a schema may describe properties that `properties` does not list. */
+const OPEN_ENDED =
+  /^((additional|pattern|unevaluated)Properties|propertyNames|\$(dynamic|recursive)?[rR]ef|(all|any|one)Of|if|dependen.*)$/;
+
+/**
+ * Each object in a value that the schema describes in full, by its path, with the names in it that the schema does not
+ * list. An undefined property counts, so that a write can remove one on purpose.
+ */
+function unlistedIn(schema: JsonSchema, value: unknown, path = "", found: Unlisted = new Map()): Unlisted {
+  const { properties } = schema;
+  if (!properties || !isAnyObject(value)) return found;
+  const { listed = [], unlisted = [] } = Object.groupBy(
+    Object.keys(value),
+    (name) => Object.hasOwn(properties, name) ? "listed" : "unlisted",
+  );
+  if (!Object.keys(schema).some((keyword) => OPEN_ENDED.test(keyword))) found.set(path, unlisted);
+  for (const name of listed) unlistedIn(properties[name], value[name], `${path}${name}.`, found);
+  return found;
+}
+
 /** A shape that is looked up as this property is. A schema that lists no properties may have any. */
 function shapeOfProperty({ properties }: JsonSchema, member: string): Shape | undefined {
   if (properties && !Object.hasOwn(properties, member)) return undefined;
@@ -106,5 +126,6 @@ export async function defineSchemaDocument<T = AnyObject>(
     encode: (value) => writeWhole(name, write, value),
   };
   const document = createDocument(name, codec, options, (member) => shapeOfProperty(schema, member));
-  return { ...document, description: { ...document.description, canonicalSchemaJson: JSON.stringify(schema) } };
+  const description = { ...document.description, canonicalSchemaJson: JSON.stringify(schema) };
+  return { ...document, description, unlistedIn: (value) => unlistedIn(schema, value) };
 }

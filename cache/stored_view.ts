@@ -50,8 +50,14 @@ export class StoredView {
 
   /** The same for all the records that a type has now. Later commits leave the list as it is. */
   list(document: AnyDocument): readonly StoredRecord[] {
-    this.closed.throwIfAborted();
+    this.checkCurrent(document);
     return this.table.list(document);
+  }
+
+  /** Refuses to answer about all the records of a type, if those that it holds may not be all that the store has. */
+  checkCurrent(document: AnyDocument): void {
+    this.closed.throwIfAborted();
+    this.table.checkReadable(document);
   }
 
   /** The index of a type. */

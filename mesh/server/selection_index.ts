@@ -131,7 +131,7 @@ export class SelectionIndex {
   /** The fewest rows of a type that hold all its matches. */
   candidates(query: Query, document: AnyDocument): Span[] {
     const { keys, cites, conditions } = query;
-    this.stored.closed.throwIfAborted();
+    this.stored.checkCurrent(document);
     const index = this.stored.index(document);
     const offers = conditions.get(document)!.filter(isLookedUp).map((condition) => this.#passing(condition));
     if (keys && keys.size <= MAX_LISTED) {

@@ -97,6 +97,12 @@ export class ServerState {
     const now = Date.now();
     for (const change of changes) this.shards.owner(change.document, change.key)?.log.append(change, now);
     this.snapshots.apply(changes);
+    try {
+      // Records that another build has migrated leave their type, but they are not gone.
+      for (const { document, key, record } of changes) if (!record) this.stored.table.checkReadable(document, key);
+    } catch (error) {
+      return this.subscribers.failAll(new Refused((error as Error).message));
+    }
     this.subscribers.publish(changes);
   }
 }

@@ -133,7 +133,7 @@ test("a member whose type or role has changed refuses the open, as in C#", async
   }
 });
 
-test("an incompatible schema that arrives later is reported, kept and not served", async () => {
+test("an incompatible schema that arrives later is reported and kept, and no read passes it off as absent", async () => {
   const store = memoryStore();
   const Other = defineDocument("tests.named_entry", Counter.codec, { csharp: true });
   const reported = Promise.withResolvers<unknown>();
@@ -142,7 +142,16 @@ test("an incompatible schema that arrives later is reported, kept and not served
   await other.put(Other, "k", { count: 1 });
   assert.match(String(await reported.promise), /Cannot read "tests.named_entry" .* typeName "System.Int32"/);
   await assert.rejects(cache.put(NamedEntry, "k", { name: "", value: "" }), { code: "key_conflict" });
-  assert.deepEqual([cache.getAll(NamedEntry), cache.schemas()[0].kind], [[], "incompatible"]);
+  for (
+    const read of [
+      () => cache.getAll(NamedEntry),
+      () => cache.get(NamedEntry, "k"),
+      () => cache.getByName(NamedEntry, ""),
+    ]
+  ) {
+    assert.throws(read, { code: "incompatible_schema" });
+  }
+  assert.deepEqual([cache.get(NamedEntry, "other"), cache.schemas()[0].kind], [undefined, "incompatible"]);
 });
 
 test("a record goes to the type with its id, then one that lists it, one that it lists, and one of its name", async () => {
@@ -201,6 +210,23 @@ test("a JSON Schema document is a map that is checked both ways, and keeps prope
   await cache.replicate([{ document: Profile, key: "c", record: { payload: encode({}), storedAt: "then" } }]);
   assert.throws(() => cache.get(Profile, "c"), { code: "unreadable", message: /required property 'name'/ });
   await assert.rejects(cache.delete(Profile, "c"), { code: "read_only" });
+});
+
+test("a write does not drop a property that its JSON Schema does not list, unless it says so", async () => {
+  const pet = { type: "object", properties: { name: {} } };
+  const scores = { type: "object", properties: {}, additionalProperties: { type: "number" } };
+  const Older = await defineSchemaDocument("demo.owner", { type: "object", properties: { pet, scores } });
+  await using cache = await openCache(memoryStore(), { documents: [Older] });
+  await cache.putRaw(Older, "k", encode({ pet: { name: "Rex", age: 3 }, scores: { a: 1 }, title: "Dr" }));
+  for (
+    const [write, message] of [
+      [() => cache.put(Older, "k", {}), /"title"/],
+      [() => cache.putRaw(Older, "k", encode({ title: "Dr", pet: {} })), /"pet.age"/],
+      [() => cache.update(Older, "k", (owner) => (delete owner!.title, owner!)), /"title"/],
+    ] as const
+  ) await assert.rejects(write(), { code: "would_drop_slots", message });
+  await cache.update(Older, "k", () => ({ scores: {}, title: undefined as never }));
+  assert.deepEqual(cache.get(Older, "k"), { scores: {} });
 });
 
 test("each JSON Schema dialect is read by its own rules, and a bad schema is refused", async () => {

@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { test } from "node:test";
-import { c, defineDocument, memoryStore, migrate, openCache } from "../../mod.ts";
+import { c, defineDocument, dial, memoryStore, migrate, openCache, serve } from "../../mod.ts";
 import { fromHex, temporaryFolder } from "../support/files.ts";
 import { Counter } from "../support/notes.ts";
+import { until } from "../support/until.ts";
 
 const int = (slot: number) => c.slot(slot, c.int32);
 const OldPurse = c.slots("Purse", { gold: int(0), gems: int(1) });
@@ -109,4 +110,21 @@ test("a C# global whose members were renumbered opens once migrated, under its n
   await using after = await openCache(store, { documents: [New] });
   assert.deepEqual(after.get(New, `global:${New.schemaId}`), { gold: 1000, gems: 1 });
   assert.deepEqual(after.schemas().map(({ kind }) => kind), ["exact"]);
+});
+
+test("an old server whose store is migrated under it does not say that the records are gone", async () => {
+  const store = memoryStore();
+  await using cache = await openCache(store, { documents: [V1], onError() {} });
+  await cache.put(V1, "a", { gold: 1, gems: 2 });
+  await using server = await serve(cache, { onError() {} });
+  await using client = await dial(server.urls[0], { onError() {} });
+  using replica = await client.replica(V1);
+  using one = await client.replica(V1, { keys: ["a"] });
+  await migrate(store, toV2);
+  await until(() => !replica.isLive && !one.isLive);
+  assert.deepEqual([replica.records.size, one.records.size], [1, 1]);
+  for (
+    const read of [client.get(V1, "a"), client.snapshot(V1), client.select(V1)].map((read) => assert.rejects(read))
+  ) await read;
+  await assert.rejects(cache.put(V1, "a", { gold: 1, gems: 2 }), { code: "key_conflict" });
 });

@@ -238,3 +238,14 @@ test("writes past maxWaitingBytes are refused, and there is room again after a c
   assert.equal(await put("f", 9000), "stored");
   assert.deepEqual(cache.records(Note).map(({ key }) => key), ["a", "c", "f"]);
 });
+
+test("a write through the cache inside a batch fails the batch, and neither is stored", async () => {
+  await using cache = await openCache(memoryStore(), { documents });
+  const nested = cache.batch((batch) => {
+    batch.put(Counter, "a", { count: 1 });
+    void cache.put(Counter, "b", { count: 1 });
+  });
+  await assert.rejects(nested, { code: "nested_write" });
+  await cache.put(Counter, "c", { count: 1 });
+  assert.deepEqual(cache.rawRecords().map(({ key }) => key), ["c"]);
+});
