@@ -1,11 +1,11 @@
-// Times TCP and WebSocket through the public port, with default settings, beside the runtime's own sockets. Sender and
+// Times TCP, WebSocket and QUIC through the public port, with default settings, beside the runtime's own sockets. Sender and
 // receiver are two processes. Run with `deno run -A bench/streams.ts [FILTER]` or `bun bench/streams.ts [FILTER]`.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import process from "node:process";
 import { runtimeCommand } from "../tests/support/files.ts";
 import { CONTENDERS, type Round } from "./streams_contenders.ts";
-import { median } from "./timing.ts";
+import { median, ratioText } from "./timing.ts";
 
 type Name = keyof typeof CONTENDERS;
 
@@ -23,13 +23,16 @@ const CASES: (Round & { name: string; unit: "messages/s" | "MB/s" })[] = [
 /** Starts a receiver in a process of its own, and connects to it. */
 async function open(name: Name, round: Round) {
   const [runtime, args] = runtimeCommand(import.meta.filename!, "--receive", name, JSON.stringify(round));
-  const receiver = spawn(runtime, args, { stdio: ["pipe", "pipe", "inherit"] });
+  const receiver = spawn(runtime, args, {
+    stdio: ["pipe", "pipe", "inherit"],
+    env: { ...process.env, NODE_NO_WARNINGS: "1" },
+  });
   const [port] = await once(receiver.stdout, "data");
   return { receiver, play: await CONTENDERS[name].send(Number(String(port)), round), rates: [] as number[] };
 }
 
-/** The median rounds per second of each. They take turns, so that a busy moment falls on all alike. */
-async function race(names: Name[], round: Round): Promise<number[]> {
+/** The rounds per second of each, in each turn. They take turns, so that a busy moment falls on all alike. */
+async function race(names: Name[], round: Round): Promise<number[][]> {
   const links = await Promise.all(names.map((name) => open(name, round)));
   for (let turn = 0; turn <= TURNS; turn++) {
     for (const { play, rates } of links) {
@@ -40,7 +43,7 @@ async function race(names: Name[], round: Round): Promise<number[]> {
     }
   }
   for (const { receiver } of links) receiver.kill();
-  return links.map(({ rates }) => median(rates));
+  return links.map(({ rates }) => rates);
 }
 
 const [filter = "", receiving, round] = process.argv.slice(2);
@@ -49,17 +52,18 @@ if (filter === "--receive") {
   process.stdin.on("end", () => process.exit()).resume();
 } else {
   console.log(`${navigator.userAgent}: the target is ${TARGET} of the bare socket`);
-  for (const transport of ["tcp", "ws"] as const) {
+  for (const transport of ["tcp", "ws", "quic"] as const) {
     for (const test of CASES) {
       const title = `${transport}, ${test.name}`;
       if (!new RegExp(filter).test(title)) continue;
       const names: Name[] = [transport, `bare ${transport}`];
       if (transport === "tcp" && test.bytes >= 2 ** 16) names.push("bare tcp, keeping each message");
+      if (transport === "ws") names.push("ws, with channels");
       const perRound = test.count * (test.unit === "MB/s" ? test.bytes / 1e6 : 1);
-      const [ours, ...others] = (await race(names, test)).map((rate) => rate * perRound);
-      const show = (rate: number) => Math.round(rate).toLocaleString("en-US");
-      const ratios = others.map((rate, index) => `${(ours / rate).toFixed(2)} of ${names[index + 1]} (${show(rate)})`);
-      const verdict = ours >= TARGET * others[0] ? "met   " : "missed";
+      const [ours, ...others] = await race(names, test);
+      const show = (rates: number[]) => Math.round(median(rates) * perRound).toLocaleString("en-US");
+      const ratios = others.map((rate, index) => `${ratioText(ours, rate)} of ${names[index + 1]} (${show(rate)})`);
+      const verdict = median(ours) >= TARGET * median(others[0]) ? "met   " : "missed";
       console.log(
         `${title.padEnd(27)} ${show(ours).padStart(10)} ${test.unit.padEnd(10)} ${verdict} ${ratios.join("; ")}`,
       );

@@ -1,4 +1,7 @@
-// The links that bench/streams.ts compares: the port over TCP and WebSocket, and each runtime's own sockets.
+// The links that bench/streams.ts compares: the port over TCP, WebSocket and QUIC, and each runtime's own sockets.
+import { createPrivateKey } from "node:crypto";
+import process from "node:process";
+import { makeIdentity } from "../tests/support/transports.ts";
 import { connect, listen } from "../transport/mod.ts";
 
 /** One round: `count` messages of `bytes`, which the receiver then answers with one byte. */
@@ -19,10 +22,13 @@ const { Bun } = globalThis as any;
 const hostname = "127.0.0.1";
 const ANSWER = Uint8Array.of(1);
 
-function cultwire(scheme: string): Contender {
+/** The sender makes it, and its receivers inherit it. */
+const tls = JSON.parse(process.env.BENCH_TLS ??= JSON.stringify(makeIdentity()));
+
+function cultwire(scheme: string, opensChannels = false): Contender {
   return {
     async receive({ count }) {
-      const listener = await listen(`${scheme}://${hostname}:0`);
+      const listener = await listen(`${scheme}://${hostname}:0`, { tls });
       void (async () => {
         for await (const connection of listener) {
           let seen = 0;
@@ -32,8 +38,9 @@ function cultwire(scheme: string): Contender {
       return Number(new URL(listener.url).port);
     },
     async send(port, { count, bytes }) {
-      const connection = await connect(`${scheme}://${hostname}:${port}`), payload = new Uint8Array(bytes).fill(7);
-      const answers = connection[Symbol.asyncIterator]();
+      const connection = await connect(`${scheme}://${hostname}:${port}`, { trustedCerts: [tls.cert] });
+      if (opensChannels) connection.openChannels();
+      const payload = new Uint8Array(bytes).fill(7), answers = connection[Symbol.asyncIterator]();
       return async () => {
         for (let sent = 0; sent < count; sent++) await connection.send("schema", payload);
         await answers.next();
@@ -135,6 +142,64 @@ const bareWebSocket: Contender = {
   },
 };
 
+/** One stream each way, whose bytes are only counted. */
+const denoQuic: Contender = {
+  receive({ count, bytes }) {
+    const endpoint = new Deno.QuicEndpoint({ hostname, port: 0 });
+    void endpoint.listen({ alpnProtocols: ["bare"], ...tls }).accept().then(async (conn) => {
+      const { readable, writable } = (await conn.incomingBidirectionalStreams.getReader().read()).value!;
+      const writer = writable.getWriter();
+      let seen = 0;
+      for await (const chunk of readable) {
+        if ((seen += chunk.length) % (count * bytes) === 0) await writer.write(ANSWER);
+      }
+    }).catch(() => {});
+    return Promise.resolve(endpoint.addr.port);
+  },
+  async send(port, { count, bytes }) {
+    const endpoint = new Deno.QuicEndpoint({ hostname, port: 0 }), payload = new Uint8Array(bytes).fill(7);
+    const conn = await Deno.connectQuic({ endpoint, hostname, port, alpnProtocols: ["bare"], caCerts: [tls.cert] });
+    const { readable, writable } = await conn.createBidirectionalStream();
+    const reader = readable.getReader(), writer = writable.getWriter();
+    return async () => {
+      for (let sent = 0; sent < count; sent++) await writer.write(payload);
+      await reader.read();
+    };
+  },
+};
+
+// deno-lint-ignore no-explicit-any
+const nodeQuic = (): any => process.getBuiltinModule("node:quic");
+const LOOPBACK = { address: { address: hostname, port: 0 } };
+
+const bunQuic: Contender = {
+  async receive({ count, bytes }) {
+    async function onstream(stream: AsyncIterable<Uint8Array[]> & { writer: { writeSync(bytes: Uint8Array): void } }) {
+      let seen = 0;
+      for await (const chunks of stream) {
+        for (const chunk of chunks) if ((seen += chunk.length) % (count * bytes) === 0) stream.writer.writeSync(ANSWER);
+      }
+    }
+    const sni = { "*": { keys: [createPrivateKey(tls.key)], certs: [new TextEncoder().encode(tls.cert)] } };
+    const onSession = (session: object) => void Object.assign(session, { onstream });
+    return (await nodeQuic().listen(onSession, { endpoint: LOOPBACK, alpn: ["bare"], sni })).address.port;
+  },
+  async send(port, { count, bytes }) {
+    const ca = new TextEncoder().encode(tls.cert), payload = new Uint8Array(bytes).fill(7);
+    const session = await nodeQuic().connect({ address: hostname, port }, { endpoint: LOOPBACK, alpn: "bare", ca });
+    await session.opened;
+    const stream = await session.createBidirectionalStream({ highWaterMark: 2 ** 20 });
+    for (const { closed } of [session, stream]) closed.catch(() => {});
+    const { writer } = stream, answers = stream[Symbol.asyncIterator]();
+    return async () => {
+      for (let sent = 0; sent < count; sent++) {
+        while (!writer.writeSync(payload)) await writer[Symbol.for("Stream.drainableProtocol")]();
+      }
+      await answers.next();
+    };
+  },
+};
+
 const bareTcp = Bun ? bunTcp : denoTcp;
 
 export const CONTENDERS = {
@@ -143,4 +208,7 @@ export const CONTENDERS = {
   "bare tcp, keeping each message": bareTcp(true),
   "ws": cultwire("ws"),
   "bare ws": bareWebSocket,
+  "ws, with channels": cultwire("ws", true),
+  "quic": cultwire("quic"),
+  "bare quic": Bun ? bunQuic : denoQuic,
 } satisfies Record<string, Contender>;

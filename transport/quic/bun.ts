@@ -109,6 +109,8 @@ function socketAddress({ address, port }: Address): object {
 
 function settingsOf({ idleMs }: QuicAddress): object {
   return {
+    // The default takes random loss for congestion, and then lets datagrams queue.
+    cc: "bbr",
     enableEarlyData: false,
     streamIdleTimeout: 0,
     transportParams: {

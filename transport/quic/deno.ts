@@ -141,6 +141,8 @@ async function dial(
 function settingsOf({ idleMs }: QuicAddress): object {
   return {
     alpnProtocols: [ALPN],
+    // BBR. The default takes random loss for congestion, and then lets datagrams queue.
+    congestionControl: "low-latency",
     maxIdleTimeout: idleMs,
     maxConcurrentBidirectionalStreams: 0,
     maxConcurrentUnidirectionalStreams: MAX_STREAMS,
