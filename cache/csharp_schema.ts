@@ -5,7 +5,7 @@ import { badDeclaration } from "./codec/error.ts";
 import { capitalised } from "./enum_names.ts";
 import { referenceIn, slotMembers } from "./member_shapes.ts";
 import { is, type Rules } from "../internal/options.ts";
-import { sha256 } from "../internal/sha256.ts";
+import { portableSha256 } from "../internal/portable_sha256.ts";
 import { type Member, resolveShape, type Shape } from "./codec/shape.ts";
 
 /** What a member is called in C#, where that cannot be told from its codec. */
@@ -150,8 +150,8 @@ export function describeAsCSharp(
     return `{${toJsonMembers({ slot, name, type, isReference, many, targetSchemaName, indexAlias, isName })}}`;
   });
   const canonicalSchemaJson = `{${toJsonMembers({ schemaName, schemaVersion })},"members":[${described.join()}]}`;
-  const schemaId = `sha256:${sha256([schemaName, schemaVersion, ...identity].join("|"))}`;
-  const contentHash = `sha256:${sha256(canonicalSchemaJson)}`;
+  const schemaId = `sha256:${portableSha256([schemaName, schemaVersion, ...identity].join("|"))}`;
+  const contentHash = `sha256:${portableSha256(canonicalSchemaJson)}`;
   const compatibleSchemaIds = [schemaId];
   return { schemaId, schemaName, schemaVersion, contentHash, canonicalSchemaJson, compatibleSchemaIds, members };
 }

@@ -10,6 +10,7 @@ import { EXIT } from "./failure.ts";
 import { dialOptions } from "./link_options.ts";
 import { milliseconds, wholeNumber } from "./options.ts";
 import { counted } from "./text.ts";
+import { connect } from "../transport/open.ts";
 
 const DEFAULT_COUNT = 5;
 const DEFAULT_INTERVAL_MS = 200;
@@ -39,7 +40,7 @@ function spreadOf(times: readonly number[]): { min: number; median: number; max:
 export const run: Run = async ([url], options, terminal) => {
   const count = wholeNumber(options, "count", 1) ?? DEFAULT_COUNT;
   const intervalMs = milliseconds(options, "interval") ?? DEFAULT_INTERVAL_MS;
-  const settings = resolveDialOptions(await dialOptions(options));
+  const settings = resolveDialOptions(await dialOptions(options), connect);
   const keeper = new LinkKeeper([url], settings);
   const link = await keeper.connect(undefined);
   await using _closing = { [Symbol.asyncDispose]: () => keeper.close() };

@@ -5,7 +5,7 @@ import type { RawDocumentRecord } from "../contracts/messages/documents.ts";
 import { MAX_PAGE } from "../contracts/messages/selection.ts";
 import { quoted } from "../internal/printable.ts";
 import type { Client } from "../mesh/client/api.ts";
-import { dial } from "../mesh/client/dial.ts";
+import { dial } from "../mesh/dial.ts";
 import type { DialOptions } from "../mesh/client/options.ts";
 import { eachPage, EVERYTHING, isTooLarge, selectionRequest } from "../mesh/client/reads.ts";
 import { fromWire } from "../mesh/wire_documents.ts";

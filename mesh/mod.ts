@@ -23,7 +23,7 @@ export type {
   SelectOptions,
 } from "./client/selection.ts";
 export type { RequestOptions } from "./deadline.ts";
-export { dial } from "./client/dial.ts";
+export { dial } from "./dial.ts";
 export type { IdentityOptions } from "./identity.ts";
 export type { MessageService, ServiceSession } from "./message_service.ts";
 export type { Peer } from "./peer.ts";

@@ -44,6 +44,12 @@ test("the codecs load nothing from the runtime", () => {
   assert.deepEqual(outside(loaded), []);
 });
 
+test("the web client loads nothing from the runtime, and no other transport", () => {
+  const loaded = loadedBy(entryPoints["@cultwire/core/client"]);
+  assert.ok(loaded.includes("transport/stream/standard_websocket.ts"));
+  assert.deepEqual([...outside(loaded), ...loaded.filter((path) => /rudp|quic|stores|mesh\/server/.test(path))], []);
+});
+
 test("the root names each of its exports, and has fewer than 200", () => {
   const code = readText("mod.ts");
   const names = [...code.matchAll(/^export (?:type )?\{([^}]*)\}/gm)].flatMap(([, list]) => list.match(/\w[^,]*/g)!);

@@ -42,7 +42,7 @@ export interface ConnectionStats {
   /** Bytes counted against `maxUnreadBytes`: frames that have arrived and wait to be iterated. */
   readonly unreadBytes: number;
   /** Memory held for frames that have not yet arrived whole. */
-  readonly arrivingBytes?: number;
+  readonly arrivingBytes: number;
   /** The smoothed round-trip time in milliseconds; undefined until it has been measured. */
   readonly roundTripMs: number | undefined;
   /** Whether the two ends negotiated RUDP's fast mode; absent on other transports. */

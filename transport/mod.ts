@@ -40,4 +40,5 @@ export {
   type RedialOptions,
 } from "./reconnect.ts";
 export * from "./rudp/mod.ts";
+export type { BunWebSocketHandlers } from "./stream/hosted_listener.ts";
 export { stayConnected, type StayConnectedOptions } from "./stay_connected.ts";

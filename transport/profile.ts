@@ -8,12 +8,14 @@ import { checkOptions, is, type Rules } from "../internal/options.ts";
 import { type Endpoint, invalidUrl, isWildcardAddress, parseEndpoint } from "./endpoint.ts";
 import { LINK_RULES, type LinkOptions, resolveLimits } from "./options.ts";
 import { createReconnectPolicy } from "./reconnect.ts";
+import { rudpChannelLimits } from "./rudp/packet.ts";
 
 /** The protocols that a URL can name. */
 export type TransportProtocol = "rudp" | "tcp_framed" | "websocket" | "litenetlib";
 
 /** Options of `createTransportProfile`. */
-export interface TransportProfileOptions extends Pick<LinkOptions, "maxFrameBytes"> {
+export interface TransportProfileOptions
+  extends Pick<LinkOptions, "maxFrameBytes" | "maxDatagramBytes" | "maxPendingReliablePackets"> {
   /** The host that peers should dial, in place of each URL's own. Without it, `0.0.0.0` and `[::]` name no host. */
   advertiseHost?: string;
   /** Ids in place of `rudp`, `tcp-framed`, `websocket` and `litenetlib`. A repeated id gains `-2`, `-3` and so on. */
@@ -32,6 +34,8 @@ export interface ChannelNeeds extends Partial<Pick<TransportChannel, "channelId"
 
 export const PROFILE_RULES: Rules<TransportProfileOptions> = {
   maxFrameBytes: LINK_RULES.maxFrameBytes,
+  maxDatagramBytes: LINK_RULES.maxDatagramBytes,
+  maxPendingReliablePackets: LINK_RULES.maxPendingReliablePackets,
   advertiseHost: is.string,
   transportIds: is.object,
   discoveryGroup: is.string,
@@ -118,7 +122,6 @@ function describe({ url, scheme, host, port, path }: Endpoint, options: Transpor
   const protocol = PROTOCOLS.get(scheme);
   if (!protocol) throw invalidUrl(url, `a profile cannot describe ${scheme}://`);
   if (!port) throw invalidUrl(url, "it needs the listener's port");
-  const { maxFrameBytes } = resolveLimits({ maxFrameBytes: options.maxFrameBytes });
   const { advertiseHost = isWildcardAddress(host) ? undefined : host, discoveryGroup } = options;
   return {
     transportId: options.transportIds?.[protocol] ?? protocol.replace("_", "-"),
@@ -129,6 +132,19 @@ function describe({ url, scheme, host, port, path }: Endpoint, options: Transpor
     ...discoveryGroup && { discoveryGroup },
     wireContracts: ["cultnet.schema.v0"],
     ...protocol === "rudp" && { reconnectPolicy: createReconnectPolicy(options.reconnectPolicy) },
-    channels: CHANNELS[protocol].map((channel) => ({ ...channel, maxPayloadBytes: maxFrameBytes })),
+    channels: CHANNELS[protocol].map((channel) => ({ ...channel, ...limitsOf(protocol, channel, options) })),
   };
+}
+
+/** On RUDP, a frame is also bounded by how many fragments it may have. */
+function limitsOf(
+  protocol: TransportProtocol,
+  channel: TransportChannel,
+  options: LinkOptions,
+): Partial<TransportChannel> {
+  const limits = resolveLimits(options), { maxPendingReliablePackets } = options;
+  if (protocol !== "rudp") return { maxPayloadBytes: limits.maxFrameBytes };
+  const { maxPayloadBytes, maxFragmentBytes } = rudpChannelLimits(channel.channelId, limits);
+  const isBounded = channel.delivery === "reliable" && maxPendingReliablePackets !== undefined;
+  return { maxPayloadBytes, maxFragmentBytes, ...isBounded && { maxPendingReliablePackets } };
 }

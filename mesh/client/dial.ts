@@ -26,7 +26,7 @@ import type {
   SnapshotOptions,
 } from "./api.ts";
 import { type BuildRequest, expectAnswer } from "./link.ts";
-import { type DialOptions, resolveDialOptions } from "./options.ts";
+import { type Connect, type DialOptions, resolveDialOptions } from "./options.ts";
 import { recordsIn, selectionRequest, sendsParts, snapshotRequest } from "./reads.ts";
 import {
   checkOrdering,
@@ -72,34 +72,16 @@ const SCHEMA_RULES: Rules<SchemaFilter> = {
 const WRITE_RULES: Rules<ClientWriteOptions> = { ifVersion: is.either(is.text, is.oneOf(null)), ...REQUEST_RULES };
 const MESSAGE_RULES: Rules<MessageOptions> = { messageId: is.string, ...REQUEST_RULES };
 
-/**
- * Connects to a document server and says hello. Given several servers that share their documents, it takes the first
- * that accepts, and the next when that one is lost.
- *
- * @example
- * ```ts
- * import { c, defineDocument, dial, memoryStore, openCache, serve } from "@cultwire/core";
- *
- * const Score = defineDocument("demo.score", c.slots("Score", { points: c.slot(0, c.int32) }));
- * await using cache = await openCache(memoryStore(), { documents: [Score] });
- * await using server = await serve(cache, { canWrite: true });
- *
- * await using client = await dial(server.urls[0], { timeoutMs: 5000 });
- * await client.put(Score, "ada", { points: 3 });
- * console.log((await client.get(Score, "ada"))?.points); // 3
- * ```
- *
- * @throws {TransportError} If none accepts.
- */
-export async function dial(url: string | readonly string[], options: DialOptions = {}): Promise<Client> {
-  const urls = [url].flat();
-  if (urls.length === 0) throw new TransportError("invalid_url", "Cannot dial: the list of URLs is empty");
-  return await dialServers(urls, options);
-}
-
 /** Makes a client of the first of some URLs, or of the routes that a finder gives, that it can use. */
-export async function dialServers(servers: readonly string[] | RouteFinder, options: DialOptions): Promise<Client> {
-  const keeper = new LinkKeeper(servers, resolveDialOptions(options));
+export async function dialServers(
+  servers: readonly string[] | RouteFinder,
+  options: DialOptions,
+  connect: Connect,
+): Promise<Client> {
+  if (Array.isArray(servers) && servers.length === 0) {
+    throw new TransportError("invalid_url", "Cannot dial: the list of URLs is empty");
+  }
+  const keeper = new LinkKeeper(servers, resolveDialOptions(options, connect));
   const realtime = new ClientRealtime(keeper);
   await keeper.connect(options.signal);
   realtime.release();

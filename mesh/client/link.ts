@@ -165,7 +165,7 @@ export class ClientLink {
         this.#deliveredBytes += payload.length;
       }
       const { peerReason } = this.connection;
-      this.ending = new TransportError("closed", "The connection closed before the answer came", { peerReason });
+      this.ending ??= new TransportError("closed", "The connection closed before the answer came", { peerReason });
     } catch (error) {
       this.ending = error as Error;
       this.connection.abort();

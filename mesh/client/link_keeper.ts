@@ -3,10 +3,10 @@ import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
 import { Listeners } from "../../internal/listeners.ts";
 import { checkValue, invalidOption, is, pickOptions } from "../../internal/options.ts";
-import { connect } from "../../transport/open.ts";
-import { CONNECT_RULES } from "../../transport/options.ts";
+import { CONNECT_RULES, resolveLimits } from "../../transport/options.ts";
 import { redial } from "../../transport/reconnect.ts";
 import { type BuildRequest, ClientLink } from "./link.ts";
+import { LivenessProbe } from "./liveness.ts";
 import type { ClientSettings } from "./options.ts";
 import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
 import { REALTIME } from "../realtime.ts";
@@ -191,11 +191,12 @@ export class LinkKeeper {
   }
 
   async #open({ url, prove, confirm }: Route, signal: AbortSignal | undefined): Promise<ClientLink> {
-    const connection = await connect(url, { ...pickOptions(this.settings, CONNECT_RULES), signal });
+    const connection = await this.settings.connect(url, { ...pickOptions(this.settings, CONNECT_RULES), signal });
     let isProven = !prove;
     let isTokenAsked = false;
+    const liveness = new LivenessProbe();
     const link: ClientLink = new ClientLink(url, connection, (message) => {
-      if (!isProven) return;
+      if (!isProven || liveness.takes(message)) return;
       if (message.schemaVersion === "cultwire.token_request.v0") {
         if (!isTokenAsked) link.send({ schemaVersion: "cultwire.token.v0", token }).catch(() => {});
         isTokenAsked = true;
@@ -218,6 +219,7 @@ export class LinkKeeper {
       connection.abort();
       throw error;
     }
+    liveness.start(link, resolveLimits(this.settings));
     void link.receiving.then(() => this.#ended(link));
     return link;
   }

@@ -1,6 +1,7 @@
 import type { HelloMessage, ReconnectPolicy } from "../../contracts/mod.ts";
 import { encodeCultNetMessage } from "../../contracts/message.ts";
 import { checkOptions, is, type Rules } from "../../internal/options.ts";
+import type { Connection } from "../../transport/connection.ts";
 import { CONNECT_RULES, type ConnectOptions } from "../../transport/options.ts";
 import { createReconnectPolicy } from "../../transport/reconnect.ts";
 import { REALTIME } from "../realtime.ts";
@@ -52,11 +53,15 @@ export const DIAL_RULES: Rules<DialOptions> = {
   ...CONNECT_RULES,
 };
 
+/** Opens a link. It is passed in, so that a web page loads only the transport that it has. */
+export type Connect = (url: string, options: ConnectOptions) => Promise<Connection>;
+
 /** {@linkcode DialOptions}, checked and with the defaults filled in. */
 export interface ClientSettings extends DialOptions {
   readonly timeoutMs: number;
   readonly reconnect: ReconnectPolicy | false;
   readonly hello: HelloMessage;
+  readonly connect: Connect;
   readonly onError: (error: unknown) => void;
 }
 
@@ -77,7 +82,7 @@ const READ_VERSIONS = [
 ];
 
 /** Fills in the defaults, and throws for an option that cannot work. */
-export function resolveDialOptions(options: DialOptions): ClientSettings {
+export function resolveDialOptions(options: DialOptions, connect: Connect): ClientSettings {
   checkOptions(options, "dial", DIAL_RULES);
   const { timeoutMs = 30_000, onError = console.error } = options;
   const reconnect = options.reconnect !== false &&
@@ -85,5 +90,5 @@ export function resolveDialOptions(options: DialOptions): ClientSettings {
   const takesParts = (options.maxFrameBytes ?? Infinity) >= MAX_PART_BYTES;
   const hello = createHello(options, [...READ_VERSIONS, ...takesParts ? ["cultwire.snapshot_part.v0"] : []]);
   encodeCultNetMessage(hello);
-  return { ...options, timeoutMs, reconnect, hello, onError };
+  return { ...options, timeoutMs, reconnect, hello, onError, connect };
 }

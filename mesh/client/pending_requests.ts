@@ -48,6 +48,7 @@ export class PendingRequests {
   /** The latest message that nobody waits for, but that could still draw an error. */
   #unwatched = HELLO;
   #answered = 0;
+  #expired = 0;
   /** One timer serves every deadline, since setting one costs more than the rest of a request. */
   #timer: ReturnType<typeof setTimeout> | undefined;
   #timerDueAt = Infinity;
@@ -151,6 +152,7 @@ export class PendingRequests {
     this.#remove(request);
     this.#unwatched = Math.max(this.#unwatched, request.order);
     this.#unclaimed = this.#unclaimed.filter(({ candidates }) => !candidates.has(request));
+    if (reason instanceof RequestTimeoutError) this.#expired++;
     request.reject(reason);
   }
 
@@ -158,6 +160,16 @@ export class PendingRequests {
   abandonAll(reason: unknown): void {
     clearTimeout(this.#timer);
     for (const request of this.#waiting.values()) this.abandon(request, reason);
+  }
+
+  /** How many messages have been sent, and how many requests have run out of time. */
+  get counts(): { sent: number; expired: number } {
+    return { sent: this.#sent, expired: this.#expired };
+  }
+
+  /** Whether one of the first `count` messages still waits for its answer. */
+  waitsForAnyOf(count: number): boolean {
+    return this.#waiting.values().some(({ order }) => order <= count);
   }
 
   /** Whether a request still waits. */

@@ -7,6 +7,7 @@ import { type ChannelNeeds, findTransport } from "../../transport/profile.ts";
 import type { AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
 import type { Client } from "../client/api.ts";
 import { DIAL_RULES, type DialOptions } from "../client/options.ts";
+import { connect } from "../../transport/open.ts";
 import { dialServers } from "../client/dial.ts";
 import type { ClientLink } from "../client/link.ts";
 import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
@@ -104,22 +105,26 @@ export async function dialAuthorised(
     Object.assign(found, { card, url: link.url, transport });
   }
 
-  const client = await dialServers(async (open, signal) => {
-    const leased = peers.find({ verseId }).filter(holdsLease);
-    // Whoever sent a card chose its endpoints.
-    const cards = leased.filter(({ peerId }) => !(hasSecret && peers.isLearned(peerId)));
-    if (cards.length === 0) {
-      const why = leased.length > 0
-        ? "a key, token or header is not sent where a pulled card says; put the card yourself if you trust it"
-        : "no known peer holds a lease for it";
-      throw new DirectoryError("no_authorised_peer", `Cannot dial ${wanted}: ${why}`);
-    }
-    // A lease can end while earlier attempts take their time.
-    const attempts = cards.values().flatMap((card) =>
-      card.endpoints.values().take(MAX_ENDPOINTS).filter(() => holdsLease(card))
-        .map((url) => () => open({ url, confirm: (link) => confirm(link, card, signal) }))
-    );
-    return await firstUsable(wanted, attempts, signal);
-  }, pickOptions<DialOptions>(options, DIAL_RULES));
+  const client = await dialServers(
+    async (open, signal) => {
+      const leased = peers.find({ verseId }).filter(holdsLease);
+      // Whoever sent a card chose its endpoints.
+      const cards = leased.filter(({ peerId }) => !(hasSecret && peers.isLearned(peerId)));
+      if (cards.length === 0) {
+        const why = leased.length > 0
+          ? "a key, token or header is not sent where a pulled card says; put the card yourself if you trust it"
+          : "no known peer holds a lease for it";
+        throw new DirectoryError("no_authorised_peer", `Cannot dial ${wanted}: ${why}`);
+      }
+      // A lease can end while earlier attempts take their time.
+      const attempts = cards.values().flatMap((card) =>
+        card.endpoints.values().take(MAX_ENDPOINTS).filter(() => holdsLease(card))
+          .map((url) => () => open({ url, confirm: (link) => confirm(link, card, signal) }))
+      );
+      return await firstUsable(wanted, attempts, signal);
+    },
+    pickOptions<DialOptions>(options, DIAL_RULES),
+    connect,
+  );
   return Object.assign(found, { client, [Symbol.asyncDispose]: () => client.close() });
 }

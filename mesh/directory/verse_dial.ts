@@ -138,24 +138,28 @@ export async function dialVerse(rendezvous: string | readonly string[], options:
   const urls = checkValue("rendezvous", [rendezvous].flat(), is.list(is.text));
   const verseId = checkValue("verseId", options?.verseId, is.text), wanted = `the Verse ${quoted(verseId)}`;
   const { runtimeId = randomRuntimeId(), answerTimeoutMs = 5000 } = options;
-  return await dialServers((open, signal) => {
-    const search = { ...options, runtimeId, answerTimeoutMs, signal };
-    return firstUsable(
-      wanted,
-      urls.map((url) => async () => {
-        let dialled = 0;
-        const routes = (await lookUp(url, search)).values().filter(() => dialled < MAX_ENDPOINTS);
-        return await firstUsable(
-          wanted,
-          routes.map((route) => async () => {
-            await verifyRoute(verseId, route, options);
-            dialled++;
-            return await open(toProve(route, search));
-          }),
-          signal,
-        );
-      }),
-      signal,
-    );
-  }, { ...pickOptions<DialOptions>(options, DIAL_RULES), runtimeId });
+  return await dialServers(
+    (open, signal) => {
+      const search = { ...options, runtimeId, answerTimeoutMs, signal };
+      return firstUsable(
+        wanted,
+        urls.map((url) => async () => {
+          let dialled = 0;
+          const routes = (await lookUp(url, search)).values().filter(() => dialled < MAX_ENDPOINTS);
+          return await firstUsable(
+            wanted,
+            routes.map((route) => async () => {
+              await verifyRoute(verseId, route, options);
+              dialled++;
+              return await open(toProve(route, search));
+            }),
+            signal,
+          );
+        }),
+        signal,
+      );
+    },
+    { ...pickOptions<DialOptions>(options, DIAL_RULES), runtimeId },
+    connect,
+  );
 }

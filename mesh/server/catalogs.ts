@@ -31,8 +31,9 @@ const SERVED_VERSIONS: CultNetMessage["schemaVersion"][] = [
 ];
 
 function serverHello({ settings, names }: ServerState, urls: readonly string[]): HelloMessage {
-  const { runtimeId, canWrite, services, maxFrameBytes } = settings;
-  const profile = createTransportProfile(runtimeId, urls, { maxFrameBytes, ...settings.profile });
+  const { runtimeId, canWrite, services, maxFrameBytes, maxDatagramBytes, maxPendingReliablePackets } = settings;
+  const limits = { maxFrameBytes, maxDatagramBytes, maxPendingReliablePackets };
+  const profile = createTransportProfile(runtimeId, urls, { ...limits, ...settings.profile });
   const allowed: Pick<MutationContract, "operations" | "authority"> = canWrite
     ? { operations: ["snapshot", "documentPut", "documentDelete"], authority: "runtime" }
     : { operations: ["snapshot"], authority: "readOnly" };

@@ -74,6 +74,7 @@ export interface ServeOptions<User = unknown> extends ListenOptions, IdentityOpt
   /**
    * The addresses to serve on. One that is not loopback needs `authenticate`, a `canRead` hook, `public`, or a gate that
    * its transport has: `connectionKey` for RUDP, `canUpgrade` for WebSocket.
+   * With none, peers come through {@linkcode Server.upgrade} alone.
    *
    * @default {["rudp://127.0.0.1:0"]}
    */
@@ -194,7 +195,7 @@ export interface ServeOptions<User = unknown> extends ListenOptions, IdentityOpt
 const HOOK = is.either(is.boolean, is.function);
 
 const SERVE_RULES: Rules<ServeOptions> = {
-  listen: rule("an array of one or more URLs", (urls) => is.list(is.string).accepts(urls) && (urls as []).length > 0),
+  listen: is.list(is.string),
   authenticate: is.function,
   loginTimeoutMs: is.count,
   maxFailedLogins: is.count,

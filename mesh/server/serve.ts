@@ -3,6 +3,7 @@ import { parseEndpoint } from "../../transport/endpoint.ts";
 import { OptionError, pickOptions } from "../../internal/options.ts";
 import { listen, type Listener } from "../../transport/mod.ts";
 import { LISTEN_RULES, resolveLimits } from "../../transport/options.ts";
+import { type BunWebSocketHandlers, HostedListener } from "../../transport/stream/hosted_listener.ts";
 import { beforeDeadline, startDeadline } from "../deadline.ts";
 import type { Peer } from "../peer.ts";
 import type { MessageType } from "../realtime.ts";
@@ -25,27 +26,47 @@ export interface Server<User = unknown> extends AsyncDisposable {
   on<T>(message: MessageType<T>, listener: (value: T, peer: Peer<User>) => unknown): Disposable;
   /** Encodes a realtime message once, and sends it to these peers or to all. Only Cultwire clients are sent it. */
   broadcast<T>(message: MessageType<T>, value: NoInfer<T>, to?: Iterable<Peer<User>>): void;
+  /**
+   * Takes a WebSocket from your own `Deno.serve`, `Bun.serve` or Hono app, so that one port serves both. `context` is
+   * the handler's second argument, or Hono's `c.env`. Return the response, which is the upgrade or a refusal. The
+   * options of `serve` apply as to its own listeners.
+   */
+  upgrade(request: Request, context: unknown): Promise<Response>;
+  /** What `Bun.serve` needs as its `websocket` option, for `upgrade` to work there. */
+  readonly websocket: BunWebSocketHandlers;
   /** Finishes the writes under way, and for `closeTimeoutMs` the calls, then closes every connection. The cache stays open. */
   close(): Promise<void>;
 }
 
 /** The guard that a listener lacks if strangers can reach it. */
-function missingGuard(url: string, settings: ServerSettings): string | undefined {
-  const { scheme } = parseEndpoint(url);
+function missingGuard(scheme: string, settings: ServerSettings): string | undefined {
   const gate = scheme === "rudp" ? settings.connectionKey : scheme.startsWith("ws") ? settings.canUpgrade : undefined;
   if (settings.public === true || settings.authenticate || gate !== undefined) return undefined;
   if ((settings.canRead ?? true) === true) return "a canRead hook";
   return settings.services.every(({ guarded }) => guarded) ? undefined : "an authorisation hook on each service";
 }
 
+function unguarded(what: string, missing: string): OptionError {
+  const remedy = `set authenticate, ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;
+  return new OptionError("invalid_option", "listen", `Cannot serve ${what}, so ${remedy}`);
+}
+
 async function listenSafely(url: string, settings: ServerSettings): Promise<Listener> {
   const listener = await listen(url, pickOptions(settings, LISTEN_RULES));
-  const missing = listener.isLoopback ? undefined : missingGuard(url, settings);
+  const missing = listener.isLoopback ? undefined : missingGuard(parseEndpoint(url).scheme, settings);
   if (!missing) return listener;
   await listener.close();
-  const remedy = `set authenticate, ${missing}, connectionKey (for rudp://), canUpgrade (for WebSocket) or public`;
-  const message = `Cannot serve on ${url}: other machines can reach it, so ${remedy}`;
-  throw new OptionError("invalid_option", "listen", message);
+  throw unguarded(`on ${url}: other machines can reach it`, missing);
+}
+
+/** Where the user's HTTP server is bound is not known, so without a guard each request from elsewhere is refused. */
+function hostSafely(settings: ServerSettings): HostedListener {
+  const missing = missingGuard("ws", settings);
+  if (!missing) return new HostedListener(settings);
+  return new HostedListener(
+    settings,
+    () => settings.onError(unguarded("a WebSocket: it is from another machine", missing)),
+  );
 }
 
 /**
@@ -69,8 +90,8 @@ export async function serve<User = unknown>(cache: Cache, options: ServeOptions<
   const settings = resolveServeOptions(options as ServeOptions);
   const { closeTimeoutMs } = resolveLimits(settings);
   const state = new ServerState(cache, settings);
-  const listeners: Listener[] = [];
-  const release = (): Promise<unknown> => Promise.all([state, ...listeners].map((held) => held.close()));
+  const listeners: Listener[] = [], hosted = hostSafely(settings);
+  const release = (): Promise<unknown> => Promise.all([state, hosted, ...listeners].map((held) => held.close()));
   let catalogs: ServerCatalogs;
   try {
     for (const url of settings.listen) listeners.push(await listenSafely(url, settings));
@@ -83,7 +104,7 @@ export async function serve<User = unknown>(cache: Cache, options: ServeOptions<
 
   const stopping = new AbortController();
   const sessions = new Map<ServerSession, Promise<void>>();
-  const accepting = listeners.map(async (listener) => {
+  const accepting = [hosted, ...listeners].map(async (listener) => {
     for await (const connection of listener) {
       if (stopping.signal.aborted) continue;
       const session = new ServerSession(connection, state, catalogs);
@@ -123,6 +144,8 @@ export async function serve<User = unknown>(cache: Cache, options: ServeOptions<
     },
     on: (message, listener) => roster.listeners.add(message, listener),
     broadcast: (message, value, to) => roster.broadcast(message, value, to),
+    upgrade: (request, context) => hosted.upgrade(request, context),
+    websocket: hosted.websocket,
     close,
     [Symbol.asyncDispose]: close,
   };

@@ -20,6 +20,7 @@ import { type Shard, Shards } from "./shards.ts";
 import { DocumentNames } from "../wire_documents.ts";
 import type { RowChange, StoredView } from "../../cache/stored_view.ts";
 import { CSharpIds } from "./csharp_ids.ts";
+import { connect } from "../../transport/open.ts";
 
 /** The answers of durable commands are for their callers alone. */
 function isShared({ name }: AnyDocument): boolean {
@@ -66,7 +67,7 @@ export class ServerState {
       const options = { runtimeId, onError, reconnect, ...dial, hello: { ...dial?.hello, role: FORWARDER_ROLE } };
       const primary = new LinkKeeper(
         shard.descriptor.primaryEndpoints,
-        resolveDialOptions({ ...options, followHints: false }),
+        resolveDialOptions({ ...options, followHints: false }, connect),
       );
       this.primaries.set(shard, primary);
       this.forwarders.set(shard, new WriteRouter(primary));

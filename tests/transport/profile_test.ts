@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { encodeCultNetMessage, parseCultNetMessage } from "../../contracts/mod.ts";
+import { pairOn } from "../support/transports.ts";
 import { createReconnectPolicy, createTransportProfile, findTransport } from "../../transport/mod.ts";
 
 const schema = { channelId: "schema", delivery: "reliable", ordering: "ordered", maxPayloadBytes: 1000 };
@@ -23,10 +24,10 @@ test("a profile describes each listener that another runtime can reach, and cros
         ...{ transportId: "rudp", protocol: "rudp", host: "::1", port: 1, wireContracts },
         reconnectPolicy: createReconnectPolicy(),
         channels: [
-          schema,
-          { ...schema, channelId: "latest", delivery: "unreliable", ordering: "sequenced" },
-          { ...schema, channelId: "realtime", delivery: "unreliable", ordering: "unordered" },
-          { ...schema, channelId: "media", ordering: "unordered" },
+          { ...schema, maxFragmentBytes: 1190 },
+          { ...schema, channelId: "latest", delivery: "unreliable", ordering: "sequenced", maxFragmentBytes: 1190 },
+          { ...schema, channelId: "realtime", delivery: "unreliable", ordering: "unordered", maxFragmentBytes: 1188 },
+          { ...schema, channelId: "media", ordering: "unordered", maxFragmentBytes: 1191 },
         ],
       },
       { transportId: "tcp-framed", protocol: "tcp_framed", port: 2, wireContracts, channels: [schema] },
@@ -84,4 +85,17 @@ test("findTransport gives the first transport with one channel that meets every 
   assert.equal(portOf({ channelId: "schema", protocol: "rudp" }), 2);
   assert.equal(portOf({ delivery: "unreliable", ordering: "sequenced" }), 2);
   assert.equal(portOf({ delivery: "reliable", ordering: "sequenced" }), undefined);
+});
+
+test("an RUDP profile states the largest frame that each channel really takes", async () => {
+  const limits = { maxPendingReliablePackets: 30, maxDatagramBytes: 600 };
+  await using pair = await pairOn("rudp", limits);
+  const { channels } = createTransportProfile("me", [pair.listener.url], limits).transports[0];
+  assert.deepEqual(channels.map((channel) => channel.maxPendingReliablePackets), [30, undefined, undefined, 30]);
+  for (const { channelId, delivery, maxPayloadBytes } of channels) {
+    await assert.rejects(pair.server.send(channelId, new Uint8Array(maxPayloadBytes! + 1)), {
+      code: "frame_too_large",
+    });
+    if (delivery === "reliable") await pair.server.send(channelId, new Uint8Array(maxPayloadBytes!));
+  }
 });

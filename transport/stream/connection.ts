@@ -162,7 +162,8 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     sink.release(true);
     this.#readers.length = 0;
     clearInterval(this.#timer);
-    this.#timer = setTimeout(() => this.abandon(), this.limits.closeTimeoutMs);
+    // A peer that has gone silent will not answer the goodbye either.
+    this.#timer = setTimeout(() => this.abandon(), ending.error?.code === "timeout" ? 0 : this.limits.closeTimeoutMs);
     this.#pipe.finish(ending, isCut ? undefined : joined(farewell));
   }
 
