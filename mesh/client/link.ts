@@ -46,11 +46,7 @@ export interface SubscriptionListener {
 
 /** The client's end of one connection: it hands each answer to its request, and each change to its subscription. */
 export class ClientLink {
-  readonly requests = new PendingRequests(() => {
-    const { bytesReceived, framesReceived } = this.connection.stats;
-    // The rest is more than any transport adds to the frames that have come whole.
-    return bytesReceived - 1.1 * this.#deliveredBytes - 64 * framesReceived;
-  });
+  readonly requests = new PendingRequests(() => this.connection.stats);
   /** By subscription id, which is also the id of the request that made it. */
   readonly subscriptions = new Map<string, SubscriptionListener>();
   readonly #hello = Promise.withResolvers<HelloMessage>();
@@ -59,7 +55,6 @@ export class ClientLink {
   /** Resolves once the connection has ended. */
   readonly receiving: Promise<void>;
   readonly openedAt: number = performance.now();
-  #deliveredBytes = 0;
   subscriptionCount = 0;
   /** The peer's hello, once it has come. */
   peerHello: HelloMessage | undefined;
@@ -162,7 +157,6 @@ export class ClientLink {
       for await (const { channel, payload } of this.connection) {
         if (isRealtimeFrame(payload)) this.onRealtime(payload, this);
         else if (channel === "schema") this.#dispatch(payload);
-        this.#deliveredBytes += payload.length;
       }
       const { peerReason } = this.connection;
       this.ending ??= new TransportError("closed", "The connection closed before the answer came", { peerReason });

@@ -5,6 +5,7 @@ import type { CultNetErrorMessage, CultNetMessage } from "../../contracts/mod.ts
 import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
 import { timerDelay } from "../../internal/timers.ts";
 import type { SnapshotPartMessage } from "../../contracts/messages/snapshot_part.ts";
+import type { ConnectionStats } from "../../transport/connection.ts";
 import { SnapshotParts } from "./snapshot_parts.ts";
 import type { Deadline } from "../deadline.ts";
 
@@ -53,10 +54,9 @@ export class PendingRequests {
   #timer: ReturnType<typeof setTimeout> | undefined;
   #timerDueAt = Infinity;
   #lastProgressAt = -Infinity;
-  #arrivingBefore = 0;
+  #receivedBefore = 0;
 
-  /** `arrivingBytes` grows while a large frame is coming in. */
-  constructor(readonly arrivingBytes: () => number) {}
+  constructor(readonly stats: () => ConnectionStats) {}
 
   /** Starts a request. It ends in `settle`, in `abandon` or at its deadline. */
   open(deadline: Deadline, givenId?: string): Request {
@@ -79,7 +79,6 @@ export class PendingRequests {
       onAbort: undefined,
       parts: undefined,
     };
-    if (deadline.isSliding) this.#arrivingBefore = this.arrivingBytes();
     signal?.addEventListener("abort", request.onAbort = () => this.abandon(request, signal.reason));
     this.#waiting.set(id, request);
     if (dueAt < this.#timerDueAt) this.#wakeAt(dueAt);
@@ -197,10 +196,10 @@ export class PendingRequests {
 
   #expire(): void {
     const now = performance.now();
-    const arriving = this.arrivingBytes();
-    if (arriving > this.#arrivingBefore + PROGRESS_BYTES) {
-      [this.#lastProgressAt, this.#arrivingBefore] = [now, arriving];
-    }
+    // Other servers send a snapshot as one frame, which shows its progress only in the connection's counters.
+    const { arrivingBytes = 0, bytesReceived } = this.stats();
+    if (Math.min(arrivingBytes, bytesReceived - this.#receivedBefore) > PROGRESS_BYTES) this.#lastProgressAt = now;
+    this.#receivedBefore = bytesReceived;
     let next = Infinity;
     for (const request of this.#waiting.values()) {
       const { deadline: { timeoutMs, isSliding }, suspect } = request;

@@ -147,10 +147,14 @@ export class PeerSender implements Holder {
   }
 
   measure(): Holding {
-    const { queuedBytes, unreadBytes, framesSent } = this.connection.stats;
+    const { queuedBytes, unreadBytes, arrivingBytes = 0, framesSent } = this.connection.stats;
     const unsent = this.waitingBytes + queuedBytes;
     const progress = unsent > 0 ? framesSent + this.#takenBytes - queuedBytes : undefined;
-    return { ownBytes: unsent + unreadBytes + this.#workBytes, sharedBytes: this.sharedBytes, progress };
+    return {
+      ownBytes: unsent + unreadBytes + arrivingBytes + this.#workBytes,
+      sharedBytes: this.sharedBytes,
+      progress,
+    };
   }
 
   drop(limit: LimitReport["limit"] = "maxBufferedBytes"): void {
