@@ -36,6 +36,8 @@ export function expectAnswer<Version extends CultNetMessage["schemaVersion"]>(
   throw new CultNetMessageError(text, messageInvalid({ field: "schemaVersion" }));
 }
 
+const MAX_SPARES = 256;
+
 /** What hears about one subscription. */
 export interface SubscriptionListener {
   /** A change has come, in a frame of this size. */
@@ -55,6 +57,8 @@ export class ClientLink {
   /** Resolves once the connection has ended. */
   readonly receiving: Promise<void>;
   readonly openedAt: number = performance.now();
+  /** Making one costs more than the rest of a write, and few are ever aborted. */
+  readonly #spareControllers: AbortController[] = [];
   subscriptionCount = 0;
   /** The peer's hello, once it has come. */
   peerHello: HelloMessage | undefined;
@@ -87,7 +91,7 @@ export class ClientLink {
   /** Sends a request that changes nothing, and gives its answer. */
   read(build: BuildRequest, deadline: Deadline, messageId?: string): Promise<CultNetMessage> {
     const request = this.requests.open(deadline, messageId);
-    this.#transmit(request, this.isUpstreamAuthority ? () => this.#bySubscribing(request, build) : build, undefined);
+    this.#transmit(request, this.isUpstreamAuthority ? () => this.#bySubscribing(request, build) : build);
     return request.answer;
   }
 
@@ -95,17 +99,17 @@ export class ClientLink {
    * Sends a request that is withdrawn if its wait ends while it is still queued. `onSent` runs once it has left the
    * queue; if it has not run, nothing was sent.
    */
-  async write(
+  write(
     build: BuildRequest,
     deadline: Deadline,
     messageId?: string,
     onSent?: (request: Request) => void,
   ): Promise<CultNetMessage> {
     const request = this.requests.open(deadline, messageId);
-    const unsent = new AbortController();
-    request.answer.catch((reason) => unsent.abort(reason));
-    if (await this.#transmit(request, build, unsent)) onSent?.(request);
-    return await request.answer;
+    request.unsent = this.#spareControllers.pop() ?? new AbortController();
+    // A failure is held back until it is known whether the frame left.
+    const sending = this.#transmit(request, build, onSent);
+    return request.answer.catch((reason) => sending.then(() => Promise.reject(reason)));
   }
 
   /** Sends a message that needs no answer. */
@@ -140,16 +144,21 @@ export class ClientLink {
     return { schemaVersion: "cultnet.database_subscribe.v0", ...subscription };
   }
 
-  async #transmit(request: Request, build: BuildRequest, unsent: AbortController | undefined): Promise<boolean> {
+  async #transmit(request: Request, build: BuildRequest, onSent?: (request: Request) => void): Promise<void> {
+    const { unsent } = request;
     try {
       request.deadline.signal?.throwIfAborted();
       await this.connection.send("schema", encodeCultNetMessage(build(request.id, this)), unsent);
-      return true;
     } catch (error) {
       if (this.ending) this.requests.abandonAll(this.ending);
       else this.requests.abandon(request, error);
-      return false;
+      return;
     }
+    request.unsent = undefined;
+    if (unsent?.signal.aborted === false && this.#spareControllers.length < MAX_SPARES) {
+      this.#spareControllers.push(unsent);
+    }
+    onSent?.(request);
   }
 
   async #receive(): Promise<void> {

@@ -17,6 +17,8 @@ export interface Request {
   readonly answer: Promise<CultNetMessage>;
   /** An error without an id that may have been meant for it. */
   suspect: CultNetPeerError | undefined;
+  /** Set while its frame may still be withdrawn from the connection's queue, as it is if the wait ends. */
+  unsent: AbortController | undefined;
 }
 
 interface Waiting extends Request {
@@ -76,6 +78,7 @@ export class PendingRequests {
       resolve,
       reject,
       suspect: undefined,
+      unsent: undefined,
       onAbort: undefined,
       parts: undefined,
     };
@@ -101,6 +104,7 @@ export class PendingRequests {
     if (!request) return false;
     this.#remove(request);
     this.#answered = Math.max(this.#answered, request.order);
+    if (outcome instanceof Error) request.unsent?.abort(outcome);
     if (outcome instanceof Error) request.reject(outcome);
     else if (outcome.schemaVersion !== "cultnet.snapshot_response_raw.v0") request.resolve(outcome);
     else request.resolve(request.parts?.join(outcome) ?? outcome);
@@ -152,6 +156,7 @@ export class PendingRequests {
     this.#unwatched = Math.max(this.#unwatched, request.order);
     this.#unclaimed = this.#unclaimed.filter(({ candidates }) => !candidates.has(request));
     if (reason instanceof RequestTimeoutError) this.#expired++;
+    request.unsent?.abort(reason);
     request.reject(reason);
   }
 

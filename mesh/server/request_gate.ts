@@ -6,6 +6,8 @@ import type { Share } from "./turns.ts";
 /** How much of one peer's asking may be under way before it is read no further. */
 const MAX_UNSETTLED_BYTES = 16 * 2 ** 20;
 const BYTES_PER_REQUEST = 1024;
+/** A commit or a handler runs outside the request's turn, where it cannot be timed. It takes at least about this. */
+const MS_PER_OVERLAP = 0.015;
 /** How many large snapshots may be on their way to one peer before it is read no further. */
 const MAX_STREAMS = 4;
 /** A peer that stays past its rate is reported this often. */
@@ -46,6 +48,7 @@ export class RequestGate {
       this.#settled.notify();
     });
     underWay.add(tracked);
+    this.share.turns.charge(this.share, MS_PER_OVERLAP);
     this.#unsettledBytes += bytes;
     this.sender.count(bytes);
   }

@@ -32,6 +32,8 @@ import { fromInline } from "../wire_documents.ts";
 const MAX_SUBJECTS = 1024;
 /** A peer that keeps emitting what the server cannot take is told so this many times. */
 const MAX_REALTIME_REFUSALS = 8;
+/** Small answers are made in runs of about this size, between which the peer must have taken them. */
+const MAX_WAITING_BYTES = 16 * 1024;
 
 /**
  * One peer's connection to the server. Requests are taken in order. Writes overlap so that they share commits, and a
@@ -113,7 +115,7 @@ export class ServerSession {
         this.#handling = share.timed(() => this.#handle(payload));
         if (this.#handling) await this.#handling;
         // A peer that does not read its answers gets no more made for it.
-        await this.sender.queued;
+        if (this.sender.waitingBytes > MAX_WAITING_BYTES) await this.sender.queued;
       }
     } catch (error) {
       if (!(error instanceof TransportError)) throw error;

@@ -50,11 +50,17 @@ export class PeerWrites {
     this.terms = new PeerTerms(context.sender);
   }
 
-  /** Resolves once the next request may begin. It throws `Refused` to refuse. */
-  async take(write: WriteMessage, frameBytes: number): Promise<void> {
-    const { state: { settings }, sender, gate } = this.context;
-    const { messageId } = write, subject = subjectOf(write), key = subject.recordKey;
+  /** It gives a promise only if the next request has to wait, so that writes with no hook gather for one commit. */
+  take(write: WriteMessage, frameBytes: number): Promise<void> | void {
     const document = this.#check(write);
+    const isOpen = this.context.state.settings.canWrite === true && write.terms?.ifVersion === undefined;
+    return isOpen
+      ? void this.#begin(write, document, undefined, frameBytes)
+      : this.#takeIfAllowed(write, document, frameBytes);
+  }
+
+  async #takeIfAllowed(write: WriteMessage, document: AnyDocument, frameBytes: number): Promise<void> {
+    const { settings } = this.context.state, key = subjectOf(write).recordKey;
     const hasHook = settings.canWrite !== true;
     if (write.terms?.ifVersion !== undefined) await this.#checkReadable(document, key);
     if (this.#hookSeesPrevious) await this.#latest.get(key);
@@ -63,19 +69,32 @@ export class PeerWrites {
       await this.#latest.get(key);
       seen = await this.#judge(write, document);
     }
-    const admitted = { write, document, key, shard: this.#shardFor(write, document), seen };
-    if (this.isStopped) return;
-    const receipt = { schemaVersion: "cultnet.write_admitted.v0", messageId, ...subject } as const;
+    const answered = this.#begin(write, document, seen, frameBytes);
+    if (!hasHook || !answered) return;
+    this.#latest.set(key, answered);
+    answered.then(() => this.#latest.get(key) === answered && this.#latest.delete(key));
+  }
+
+  #begin(
+    write: WriteMessage,
+    document: AnyDocument,
+    seen: Admitted["seen"],
+    frameBytes: number,
+  ): Promise<void> | undefined {
+    const { state: { settings }, sender, gate } = this.context;
+    const { messageId } = write, { operation, schemaId, recordKey } = subjectOf(write);
+    const admitted = { write, document, key: recordKey, shard: this.#shardFor(write, document), seen };
+    if (this.isStopped) return undefined;
     const answered = this.#make(admitted).then(
-      () => this.wantsReceipts ? sender.send(receipt) : undefined,
+      () => {
+        if (!this.wantsReceipts) return;
+        sender.send({ schemaVersion: "cultnet.write_admitted.v0", messageId, operation, schemaId, recordKey });
+      },
       // Silence leaves such a write unconfirmed, which is all that is known.
       (error) => isUnconfirmed(error) ? settings.onError(error) : sender.refuse(error, messageId),
     ).catch(settings.onError);
-    if (hasHook) {
-      this.#latest.set(key, answered);
-      answered.then(() => this.#latest.get(key) === answered && this.#latest.delete(key));
-    }
     gate.overlap(this.underWay, answered, frameBytes);
+    return answered;
   }
 
   /** Sends a record with its version, for a write that is to depend on it. */

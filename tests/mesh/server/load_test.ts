@@ -1,6 +1,8 @@
 /** Peers that ask too much, or read too little. Work is counted, never timed. */
 
 import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
+import { createConnection } from "node:net";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { encode } from "@msgpack/msgpack";
@@ -162,4 +164,18 @@ test("closing the cache ends the subscriptions, and its log is no longer served"
   const log = { schemaVersion: "cultnet.shard_log_request.v0", shardId: "primary", afterSequence: 0 } as const;
   await refusalOf(client.request((messageId) => ({ ...log, messageId })));
   await refusalOf(client.snapshot(Entry));
+});
+
+test("frames that never arrive whole count against the budget", PATIENT, async () => {
+  await using mesh = await startCrowded(1, 0, { listen: ["cultnet+tcp://127.0.0.1:0"], maxBufferedBytes: 4 * MIB });
+  const start = Buffer.alloc(2 * MIB);
+  start.writeUInt32BE(3 * MIB);
+  using sockets = new DisposableStack();
+  for (let count = 0; count < 4; count++) {
+    const socket = createConnection(Number(new URL(mesh.url).port), "127.0.0.1").on("error", () => {});
+    sockets.adopt(socket, () => socket.destroy()).write(start);
+  }
+  await eventually(() => mesh.limits.length >= 2);
+  await using client = await dial(mesh.url);
+  assert.ok(await client.get(Entry, "k0"));
 });
