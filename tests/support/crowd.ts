@@ -1,7 +1,5 @@
 /** A server on a memory store that holds many records, for tests of load. */
 
-import assert from "node:assert/strict";
-import { setTimeout as sleep } from "node:timers/promises";
 import { c, type Cache, defineDocument, memoryStore, openCache, serve, type ServeOptions } from "../../mod.ts";
 
 /** A record whose size a test can choose. */
@@ -38,14 +36,7 @@ export async function startCrowded(count: number, bytes: number, options: ServeO
   };
 }
 
-/** Waits until something is so, for as long as a busy machine may need. */
-export async function eventually(isMet: () => boolean): Promise<void> {
-  for (const deadline = performance.now() + 25_000; !isMet(); await sleep(2)) {
-    assert.ok(performance.now() < deadline, `Never true: ${isMet}`);
-  }
-}
-
-/** The test option that goes with `eventually`. */
+/** The test option that goes with `until`. */
 export const PATIENT = { timeout: 30_000 };
 
 /** The records of a cache or a replica, in a form that can be compared. */

@@ -5,7 +5,8 @@ import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { dial, memoryStore, type MessageService, openCache, type Peer, serve } from "../../../mod.ts";
 import { seededRandom } from "../../../transport/rudp/seeded_random.ts";
-import { contents, Entry, eventually, fill, PATIENT, startCrowded } from "../../support/crowd.ts";
+import { contents, Entry, fill, PATIENT, startCrowded } from "../../support/crowd.ts";
+import { until } from "../../support/until.ts";
 import { openLossyLink } from "../../support/lossy_link.ts";
 import { openSlowLink } from "../../support/slow_link.ts";
 
@@ -42,9 +43,9 @@ for (
     using replica = await client.replica(Entry, { where });
     const wanted = () =>
       mesh.cache.records(Entry).filter(({ key, value }) => !where || (isEven(key) && value.n >= 500));
-    await eventually(() => contents(replica.records.values()) === contents(wanted()));
+    await until(() => contents(replica.records.values()) === contents(wanted()));
     await mesh.cache.put(Entry, "k4000", { n: 4000, text: "" });
-    await eventually(() => replica.records.has("k4000"));
+    await until(() => replica.records.has("k4000"));
     assert.deepEqual(refusals, []);
   });
 }
@@ -56,7 +57,7 @@ test("a follower whose snapshot outlasts the primary's log needs no second one",
   await using copy = await openCache(memoryStore(), { documents: [Entry] });
   const shards = [{ shardId: "primary", isPrimary: false, primaryEndpoints: [link.url], follow: true, pollMs: 5 }];
   await using _follower = await serve(copy, { listen: ["memory://follower"], shards });
-  await eventually(() =>
+  await until(() =>
     copy.records(Entry).length > 0 && contents(copy.records(Entry)) === contents(mesh.cache.records(Entry))
   );
   assert.ok(reads < 3000, `${reads} records were read`);
@@ -70,9 +71,9 @@ test("a commit that takes several pages of the log appears on a follower at once
   copy.watch(({ changes }) => sizes.push(changes.length));
   const shards = [{ shardId: "primary", isPrimary: false, primaryEndpoints: [mesh.url], follow: true, pollMs: 5 }];
   await using _follower = await serve(copy, { listen: ["memory://whole"], shards });
-  await eventually(() => sizes.length === 1);
+  await until(() => sizes.length === 1);
   await fill(mesh.cache, 200, "y");
-  await eventually(() => sizes.length === 2);
+  await until(() => sizes.length === 2);
   assert.deepEqual(sizes, [1, 200]);
 });
 
@@ -107,11 +108,11 @@ test("a replica whose new subscription times out says so, and tries again", PATI
   using replica = await client.replica(Entry, { timeoutMs: 300 });
   isFrozen = true;
   link.cut();
-  await eventually(() => (replica.error as Error)?.name === "RequestTimeoutError");
+  await until(() => (replica.error as Error)?.name === "RequestTimeoutError");
   assert.deepEqual([replica.isLive, replica.get("k1")?.n], [false, 1]);
   await mesh.cache.delete(Entry, "k1");
   isFrozen = false;
-  await eventually(() => replica.isLive);
+  await until(() => replica.isLive);
   assert.deepEqual([replica.error, replica.records.size], [undefined, 2]);
 });
 
@@ -153,16 +154,16 @@ for (const publicKey of [undefined, "k0"]) {
       await using mesh = await startWithLogin(publicKey);
       using replica = await mesh.client.replica(Entry);
       mesh.link.cut();
-      await eventually(() => mesh.errors.length > 0);
+      await until(() => mesh.errors.length > 0);
       assert.deepEqual([replica.isLive, (replica.error as { code: string }).code], [false, "read_not_authorized"]);
       assert.throws(() => replica.get(publicKey ? "k1" : "new"), { code: "read_not_authorized" });
       assert.equal(replica.get("k0")?.n, 0);
       mesh.link.cut();
-      await eventually(() => mesh.errors.length > 1);
+      await until(() => mesh.errors.length > 1);
       assert.equal(replica.isLive, false);
       await mesh.cache.put(Entry, "new", { n: 9, text: "" });
       await mesh.logIn();
-      await eventually(() => replica.isLive);
+      await until(() => replica.isLive);
       assert.deepEqual([contents(replica.records.values()), replica.error], ["k0=0,k1=1,k2=2,new=9", undefined]);
     },
   );
@@ -180,7 +181,7 @@ test(
     await mesh.cache.delete(Entry, "k0");
     assert.deepEqual((await open.next()).value, { kind: "snapshot", reason: "reconnected", records: [] });
     const next = secret.next();
-    await eventually(() => (secret.error as { code?: string })?.code === "read_not_authorized");
+    await until(() => (secret.error as { code?: string })?.code === "read_not_authorized");
     await mesh.logIn();
     assert.equal(((await next).value as { records: unknown[] }).records.length, 2);
     assert.deepEqual([open.isLive, secret.isLive], [true, true]);

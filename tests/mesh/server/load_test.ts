@@ -7,7 +7,8 @@ import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { encode } from "@msgpack/msgpack";
 import { connect, dial, memoryStore, openCache, serve, type ServiceSession } from "../../../mod.ts";
-import { Entry, eventually, fill, PATIENT, startCrowded } from "../../support/crowd.ts";
+import { Entry, fill, PATIENT, startCrowded } from "../../support/crowd.ts";
+import { until } from "../../support/until.ts";
 import { dialRaw, refusalOf } from "../../support/mesh.ts";
 
 const SNAPSHOT = { schemaVersion: "cultnet.snapshot_request.v0", messageId: "s" } as const;
@@ -53,7 +54,7 @@ test("a quiet peer is answered while greedy ones have most of their work still t
   await using quiet = await dial(mesh.url);
   await using stack = new AsyncDisposableStack();
   for (let count = 0; count < 10; count++) stack.use(await dialDeaf(mesh.url, ...Array(20).fill(SNAPSHOT)));
-  await eventually(() => asked > 0);
+  await until(() => asked > 0);
   const before = asked;
   assert.equal((await quiet.get(Entry, "k7"))?.n, 7);
   assert.ok(asked - before < 5000, `${asked - before} records went first`);
@@ -72,7 +73,7 @@ test("a peer past its rate is slowed and reported once, and loses nothing", PATI
   assert.ok(mesh.limits.length <= 1);
   await using strict = await startCrowded(1, 0, { maxRequestsPerSecond: 1 });
   await using _hasty = await dialDeaf(strict.url, SNAPSHOT, SNAPSHOT, SNAPSHOT, SNAPSHOT);
-  await eventually(() => strict.limits.length > 0);
+  await until(() => strict.limits.length > 0);
   assert.deepEqual(strict.limits, ["slowed maxRequestsPerSecond"]);
 });
 
@@ -82,7 +83,7 @@ test("peers that read nothing are given no more than the budget, and then make w
   for (let count = 0; count < 20; count++) stack.use(await dialDeaf(mesh.url, SNAPSHOT, SNAPSHOT, SNAPSHOT));
   await using client = await dial(mesh.url);
   assert.equal((await client.snapshot(Entry)).length, 100);
-  await eventually(() => mesh.limits.length > 0);
+  await until(() => mesh.limits.length > 0);
   assert.deepEqual(new Set(mesh.limits), new Set(["disconnected maxBufferedBytes"]));
   assert.ok(mesh.limits.length <= 8, `${mesh.limits.length} peers held a megabyte`);
 });
@@ -93,7 +94,7 @@ test("peers that read are only slowed by a small budget", PATIENT, async () => {
   const clients = await Promise.all(Array.from({ length: 12 }, async () => stack.use(await dial(mesh.url))));
   const replicas = await Promise.all(clients.map((client) => client.replica(Entry)));
   await fill(mesh.cache, 100, "y".repeat(5000));
-  await eventually(() => replicas.every((replica) => replica.get("k99")?.text[0] === "y"));
+  await until(() => replicas.every((replica) => replica.get("k99")?.text[0] === "y"));
   assert.deepEqual([replicas.map(({ records }) => records.size), mesh.limits], [Array(12).fill(300), []]);
 });
 
@@ -106,7 +107,7 @@ test("a large commit is kept once for all its subscribers, and each gets it whol
     (await stack.use(await dial(mesh.url)).replica(Entry)).watch((events) => sizes.push(events.length));
   }
   await fill(mesh.cache, 2000, "x".repeat(700));
-  await eventually(() => sizes.length === 20);
+  await until(() => sizes.length === 20);
   assert.deepEqual([sizes, mesh.limits], [Array(20).fill(2000), []]);
 });
 
@@ -122,7 +123,7 @@ test(
     await using mesh = await startCrowded(0, 0, { services, maxSubscriberBytes: 2 * MIB });
     const message = { ...SNAPSHOT, messageId: "x".repeat(100_000) };
     await using first = await dialDeaf(mesh.url, SNAPSHOT);
-    await eventually(() => sessions.length === 1);
+    await until(() => sessions.length === 1);
     let sent = 0;
     const streaming = (async () => {
       while (await sessions[0].send(message)) sent++;
@@ -133,10 +134,10 @@ test(
     await streaming;
 
     await using _second = await dialDeaf(mesh.url, SNAPSHOT);
-    await eventually(() => sessions.length === 2);
+    await until(() => sessions.length === 2);
     const outcomes = await Promise.all(Array.from({ length: 100 }, () => sessions[1].send(message)));
     assert.ok(outcomes.filter(Boolean).length < 15);
-    await eventually(() => sessions[1].signal.aborted);
+    await until(() => sessions[1].signal.aborted);
     assert.deepEqual(mesh.limits, ["disconnected maxSubscriberBytes"]);
   },
 );
@@ -160,7 +161,7 @@ test("closing the cache ends the subscriptions, and its log is no longer served"
   await using client = await dial(mesh.url);
   using replica = await client.replica(Entry);
   await mesh.cache.close();
-  await eventually(() => !replica.isLive);
+  await until(() => !replica.isLive);
   const log = { schemaVersion: "cultnet.shard_log_request.v0", shardId: "primary", afterSequence: 0 } as const;
   await refusalOf(client.request((messageId) => ({ ...log, messageId })));
   await refusalOf(client.snapshot(Entry));
@@ -175,7 +176,7 @@ test("frames that never arrive whole count against the budget", PATIENT, async (
     const socket = createConnection(Number(new URL(mesh.url).port), "127.0.0.1").on("error", () => {});
     sockets.adopt(socket, () => socket.destroy()).write(start);
   }
-  await eventually(() => mesh.limits.length >= 2);
+  await until(() => mesh.limits.length >= 2);
   await using client = await dial(mesh.url);
   assert.ok(await client.get(Entry, "k0"));
 });
