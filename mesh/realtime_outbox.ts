@@ -33,8 +33,8 @@ class Parcel {
 
 /** What is on its way to one peer. */
 export class Outbox {
-  /** The values of this turn. */
-  fresh: Emitted[] = [];
+  /** The values of this turn, if they are not just those that all are sent. */
+  fresh: Emitted[] | undefined;
   /** The parcels that were sent since the last settling, and in the period before that. */
   recent: Parcel[] = [];
   older: Parcel[] = [];
@@ -48,6 +48,9 @@ export class Outbox {
 
 /** Fills and empties the outboxes of one server or client. */
 export class RealtimeSender {
+  readonly #outboxes = new Set<Outbox>();
+  /** This turn's values for every outbox, and the outboxes that have others too. */
+  #forAll: Emitted[] = [];
   readonly #filled: Outbox[] = [];
   readonly #unsettled = new Set<Outbox>();
   #round = 1;
@@ -58,20 +61,43 @@ export class RealtimeSender {
     return encodeEmitted(type, value, this.#round);
   }
 
-  /** Sends a value at the end of this turn. */
-  add(outbox: Outbox, value: Emitted): void {
-    if (outbox.fresh.push(value) === 1 && this.#filled.push(outbox) === 1) queueMicrotask(() => this.flush());
+  /** Makes an outbox, which is sent nothing that was added before. */
+  open(connection?: Connection): Outbox {
+    const outbox = new Outbox(connection);
+    this.#flush();
+    this.#outboxes.add(outbox);
+    return outbox;
   }
 
-  /** Sends what this turn has added. */
-  flush(): void {
+  /** Sends an outbox nothing more. */
+  close(outbox: Outbox): void {
+    this.#outboxes.delete(outbox);
+    this.attach(outbox, undefined);
+  }
+
+  /** Sends a value to one outbox, or to all, at the end of this turn. */
+  add(value: Emitted, outbox?: Outbox): void {
+    if (this.#forAll.length + this.#filled.length === 0) queueMicrotask(() => this.#flush());
+    if (!outbox) {
+      this.#forAll.push(value);
+      for (const { fresh } of this.#filled) fresh!.push(value);
+    } else if (outbox.fresh) outbox.fresh.push(value);
+    else {
+      outbox.fresh = [...this.#forAll, value];
+      this.#filled.push(outbox);
+    }
+  }
+
+  #flush(): void {
+    const forAll = this.#forAll, filled = this.#filled.splice(0), common = new Parcel(forAll);
+    this.#forAll = [];
     this.#round++;
-    let parcel: Parcel | undefined;
-    for (const outbox of this.#filled.splice(0)) {
-      const values = outbox.fresh;
-      outbox.fresh = [];
-      if (!parcel || !isSameList(parcel.values, values)) parcel = new Parcel(values);
-      this.#send(outbox, parcel);
+    let parcel = common;
+    for (const outbox of forAll.length > 0 ? this.#outboxes : filled) {
+      const { fresh } = outbox;
+      outbox.fresh = undefined;
+      if (fresh && !isSameList(parcel.values, fresh)) parcel = new Parcel(fresh);
+      this.#send(outbox, fresh ? parcel : common);
     }
   }
 

@@ -4,7 +4,7 @@ import { CultNetPeerError } from "../../error/request.ts";
 import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
 import { type MessageType, packFrames, REALTIME } from "../realtime.ts";
 import { RealtimeListeners } from "../realtime_inbox.ts";
-import { Outbox, RealtimeSender } from "../realtime_outbox.ts";
+import { RealtimeSender } from "../realtime_outbox.ts";
 import type { ClientLink } from "./link.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
 import { helloOf } from "./write_router.ts";
@@ -13,7 +13,7 @@ import { helloOf } from "./write_router.ts";
 export class ClientRealtime {
   readonly #listeners: RealtimeListeners<undefined>;
   readonly #sender = new RealtimeSender();
-  readonly #outbox = new Outbox();
+  readonly #outbox = this.#sender.open();
   /** What came before the caller of `dial` could listen, such as a greeting from `onConnect`. */
   #early: (() => void)[] | undefined = [];
   #isKeeping = false;
@@ -56,7 +56,7 @@ export class ClientRealtime {
       return await keeper.use(deadline, send, (link) => helloOf(link, true));
     }
     if (keeper.current?.peerHello && !takesRealtime(keeper.current)) throw unsupported();
-    this.#sender.add(this.#outbox, emitted);
+    this.#sender.add(emitted);
   }
 
   #receive(frame: Uint8Array, link: ClientLink): void {

@@ -2,7 +2,7 @@ import type { Connection } from "../../transport/connection.ts";
 import type { Peer } from "../peer.ts";
 import { type MessageType, packFrames } from "../realtime.ts";
 import { RealtimeListeners } from "../realtime_inbox.ts";
-import { Outbox, RealtimeSender } from "../realtime_outbox.ts";
+import { type Outbox, RealtimeSender } from "../realtime_outbox.ts";
 import type { PeerSender } from "./peer_sender.ts";
 
 /** How to reach a peer that takes realtime messages. */
@@ -25,13 +25,13 @@ export class Roster {
   /** Admits a peer. It is sent realtime messages only if `connection` is given. */
   add(sender: PeerSender, connection: Connection | undefined): void {
     this.peers.add(sender.peer);
-    if (connection) this.#listening.set(sender.peer, { outbox: new Outbox(connection), sender });
+    if (connection) this.#listening.set(sender.peer, { outbox: this.#realtime.open(connection), sender });
   }
 
   /** Sends a peer nothing more. */
   remove(peer: Peer): void {
     const listener = this.#listening.get(peer);
-    if (listener) this.#realtime.attach(listener.outbox, undefined);
+    if (listener) this.#realtime.close(listener.outbox);
     this.#listening.delete(peer);
     this.peers.delete(peer);
   }
@@ -40,12 +40,11 @@ export class Roster {
   broadcast<T>(type: MessageType<T>, value: T, to?: Iterable<Peer>): void {
     const emitted = this.#realtime.encode(type, value);
     const frame = type.delivery === "reliable" ? packFrames([emitted])[0] : undefined;
-    const send = (listener: Listener | undefined): void => {
-      if (!listener) return;
-      if (frame) listener.sender.sendUnasked(frame);
-      else this.#realtime.add(listener.outbox, emitted);
-    };
-    if (to) { for (const peer of to) send(this.#listening.get(peer)); }
-    else this.#listening.forEach(send);
+    if (!to && !frame) return this.#realtime.add(emitted);
+    for (const peer of to ?? this.peers) {
+      const listener = this.#listening.get(peer);
+      if (listener && frame) listener.sender.sendUnasked(frame);
+      else if (listener) this.#realtime.add(emitted, listener.outbox);
+    }
   }
 }
