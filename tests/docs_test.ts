@@ -10,7 +10,7 @@ import { projectPath, runtimeCommand, temporaryFolder } from "./support/files.ts
 import { entryPoints, readText, sourceFiles } from "./support/source.ts";
 
 const samplesIn = (text: string) => [...text.matchAll(/^```ts\n([^]*?)^```$/gm)].map((match) => match[1]);
-const { ajv } = JSON.parse(readText("deno.json")).imports;
+const { ajv, postgres } = JSON.parse(readText("deno.json")).imports;
 
 /** Runs a program outside the project, with only the permissions that the README names. */
 async function run(source: string) {
@@ -24,7 +24,7 @@ async function run(source: string) {
   const flags = ["--allow-read", "--allow-write", "--allow-net", "--no-lock", "--import-map=imports.json"];
   writeFileSync(
     folder.file("imports.json"),
-    JSON.stringify({ imports: { ajv, "ajv/": ajv.replace("npm:", "npm:/") + "/" } }),
+    JSON.stringify({ imports: { postgres, ajv, "ajv/": ajv.replace("npm:", "npm:/") + "/" } }),
   );
   const limited = args.flatMap((arg) => arg === "-A" ? flags : [arg]);
   return (await promisify(execFile)(runtime, limited, { cwd: folder.path, timeout: 25_000 })).stdout;

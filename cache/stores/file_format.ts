@@ -72,8 +72,8 @@ class StoreParser {
       return decodeCatalogEntry(this.file.subarray(start, reader.offset));
     });
     this.#entries = entriesById(catalog);
-    const records = yield* this.#list("records", reader.arrayHeader(2), () => this.#record());
-    return { format, catalog, records: yield* this.#inOrder(records) };
+    const records = yield* this.#records(reader.arrayHeader(2), () => this.#record());
+    return { format, catalog, records };
   }
 
   #checkFormat(header: string | undefined): StoreContents["format"] {
@@ -143,7 +143,7 @@ class StoreParser {
     const { reader } = this;
     const read = readerFor(LEGACY_LAYOUTS[layout].shape);
     const entries = new Map<string, CatalogEntry>();
-    const records = yield* this.#list("records", count, () => {
+    const records = yield* this.#records(count, () => {
       const { key, type, payload, storedAt } = read(reader, 2) as RawRecord & { type: string };
       if (reader.readOnly) {
         throw cannotOpen("unsupported_format", this.path, `its record ${quoted(key)} has parts that v1 cannot hold`);
@@ -151,22 +151,24 @@ class StoreParser {
       const entry = entries.getOrInsertComputed(type, () => createEntry(describeByName(type)));
       return createRecord({ key, schemaId: type, storedAt, payload }, entry);
     });
-    return { format: "legacy", catalog: [...entries.values()], records: yield* this.#inOrder(records) };
+    return { format: "legacy", catalog: [...entries.values()], records };
   }
 
-  *#inOrder(records: StoredRecord[]): Steps<StoredRecord[]> {
-    if (!(yield* firstMisplaced(records))) return records;
-    const repeat = yield* firstMisplaced(records.sort(compareRecords));
+  /** Reads the records, and sorts them if their writer did not. */
+  *#records(count: number, read: () => StoredRecord): Steps<StoredRecord[]> {
+    let last: StoredRecord | undefined;
+    let isSorted = true;
+    const records = yield* this.#list("records", count, () => {
+      const record = read();
+      isSorted &&= !last || compareRecords(last, record) < 0;
+      return last = record;
+    });
+    if (isSorted) return records;
+    records.sort(compareRecords);
+    const repeat = records.find((record, at) => at > 0 && compareRecords(records[at - 1], record) === 0);
     if (!repeat) return records;
     const reason = `it holds ${quoted(repeat.key)} twice under the schema ${quoted(repeat.schemaId)}`;
     throw cannotOpen("damaged", this.path, reason);
-  }
-}
-
-function* firstMisplaced(records: readonly StoredRecord[]): Steps<StoredRecord | undefined> {
-  for (let at = 1; at < records.length; at++) {
-    if (compareRecords(records[at - 1], records[at]) >= 0) return records[at];
-    if (at % STEP_ITEMS === 0) yield;
   }
 }
 
