@@ -67,7 +67,9 @@ if (isWanted("greedy")) {
       await host.write(0, 0);
       const figures = [0.5, 0.99, 1].map((share) => round(latencies[Math.ceil(share * latencies.length) - 1]));
       rows[kind][`${transport}: p50, p99, max, ms`] = figures.join(", ");
-      rows[kind][`${transport}: greedy records/s`] = round(await greedy.rate()).toLocaleString("en");
+      rows[kind][`${transport}: greedy records/s`] = round(kind === "nothing" ? 0 : await greedy.rate()).toLocaleString(
+        "en",
+      );
       await greedy.leave();
     }
   }

@@ -83,7 +83,11 @@ const commands = {
     startedAt = performance.now();
   },
 
-  rate: (): number => done / (performance.now() - startedAt) * 1000,
+  /** The records a second that the greedy clients have had. A large snapshot may take a while to count. */
+  async rate(): Promise<number> {
+    while (done === 0) await sleep(20);
+    return done / (performance.now() - startedAt) * 1000;
+  },
 
   async leave(): Promise<void> {
     await Promise.all(clients.splice(0).map((client) => client.close()));

@@ -25,6 +25,8 @@ export class PeerSender implements Holder {
   waitingBytes = 0;
   /** The size of the shared things that this peer keeps in memory, which the budget counts once. */
   sharedBytes = 0;
+  /** Whether a send has failed, so that no answer is worth making. */
+  isGone = false;
   /** Whether the peer has said that it reads snapshots in parts. */
   readsParts = false;
   /** Whether the peer reads codes from outside the registry. */
@@ -57,7 +59,7 @@ export class PeerSender implements Holder {
     const settle = (error?: unknown): boolean => {
       this.waitingBytes -= size + BYTES_PER_FRAME;
       this.#takenBytes += size;
-      return error === undefined;
+      return !(this.isGone ||= error !== undefined);
     };
     this.queued = this.connection.send("schema", frame).then(settle, settle);
   }

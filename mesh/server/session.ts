@@ -151,6 +151,8 @@ export class ServerSession {
   async finish(graceMs: number): Promise<void> {
     await beforeDeadline(startDeadline(graceMs || 1), this.#subscriptions.sent()).catch(() => {});
     this.#finished.abort();
+    // A hook that never answers would keep `run` from doing so, and the budget's timer would keep the process alive.
+    this.state.budget.close(this.sender);
   }
 
   /** It gives a promise only if the next request has to wait for this one. */
@@ -221,6 +223,7 @@ export class ServerSession {
   }
 
   #read(message: CultNetMessage): Promise<void> | void {
+    if (this.sender.isGone) return;
     switch (message.schemaVersion) {
       case "cultnet.snapshot_request.v0":
         return answerSnapshot(this.#reading, message);

@@ -13,7 +13,7 @@ export const PART_BYTES = 60 * 1024;
 /** More than a record takes in a part besides its key and payload. */
 const HEADER_BYTES = 64;
 /** What a place in a list of records costs. */
-const BYTES_PER_LISTED = 16;
+export const BYTES_PER_LISTED = 16;
 
 /** How many snapshots are being sent from each list. */
 const readers = new WeakMap<readonly RawRecord[], number>();

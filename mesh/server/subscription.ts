@@ -7,14 +7,16 @@ import { Excerpt, type Filter, OutgoingChange, type OutgoingCommit } from "./out
 import { DeliveredKeys, judge, MAX_AMENDMENTS, MissedChanges } from "./peer_copy.ts";
 import type { PeerSubscriptions } from "./peer_subscriptions.ts";
 import { emptyResponse } from "./reads.ts";
-import { PART_BYTES, sendParts, sendSmall } from "./snapshot_sender.ts";
-import type { Section } from "./snapshot_source.ts";
+import { BYTES_PER_LISTED, PART_BYTES, sendParts, sendSmall } from "./snapshot_sender.ts";
+import { countRecords, type Section } from "./snapshot_source.ts";
 import { namingSubscription } from "../wire_documents.ts";
 
 /** A wish of the host's to have every record judged again. */
 interface Review {
   /** The records that matched when it took its place among the commits. */
-  readonly sections: readonly Section[];
+  sections: readonly Section[];
+  /** What keeping those costs. */
+  readonly bytes: number;
   readonly done: () => void;
 }
 
@@ -65,6 +67,10 @@ export class ServerSubscription implements Subscriber {
     for (let round = 0; round < MAX_AMENDMENTS && this.#is("overtaken"); round++) {
       this.#phase = "loading";
       context.state.subscribers.add(this);
+      // Only reviews still wait, and their place is now after the amendments.
+      for (let index = 0; index < this.#waiting.length; index++) {
+        (this.#waiting.at(index) as Review).sections = this.capture();
+      }
       await sendParts(context, messageId, await delivered.amend(missed.take(), test), isWanted);
     }
     if (isWanted()) sendSmall(context, emptyResponse(messageId), []);
@@ -91,7 +97,12 @@ export class ServerSubscription implements Subscriber {
   /** Asks the hook again about every record, and resolves once the peer has been sent what it gains and loses. */
   review(): Promise<void> {
     return new Promise((done) => {
-      this.#waiting.push({ sections: this.capture(), done });
+      const { owner } = this, sections = this.capture(), bytes = BYTES_PER_LISTED * countRecords(sections);
+      const isBehind = owner.backlogBytes > owner.context.state.settings.maxSubscriberBytes;
+      owner.backlogBytes += bytes;
+      owner.context.sender.count(bytes);
+      this.#waiting.push({ sections, bytes, done });
+      if (isBehind) this.#fallBehind();
       if (this.#is("idle")) this.sending = this.#send();
     });
   }
@@ -140,8 +151,10 @@ export class ServerSubscription implements Subscriber {
   }
 
   #release(item: Excerpt | Review): void {
-    if (item instanceof Excerpt) this.#count(item, -1);
-    else item.done();
+    if (item instanceof Excerpt) return this.#count(item, -1);
+    this.owner.backlogBytes -= item.bytes;
+    this.owner.context.sender.count(-item.bytes);
+    item.done();
   }
 
   #fallBehind(): void {

@@ -187,3 +187,26 @@ test(
     assert.deepEqual([open.isLive, secret.isLive], [true, true]);
   },
 );
+
+test("a recheck during a load that writes overtake brings back no deleted record", PATIENT, async () => {
+  let isOpen = false, parts = 0;
+  await using mesh = await startCrowded(2000, 200, {
+    ...TIGHT,
+    maxSubscriberBytes: 100_000,
+    canRead: ({ key }) => isOpen || isEven(key),
+  });
+  let rechecked: unknown;
+  await using link = await openSlowLink(mesh.url, async ({ schemaVersion }) => {
+    if (schemaVersion !== PART || ++parts !== 2) return;
+    isOpen = true;
+    rechecked = [...mesh.server.peers][0].recheck();
+    await mesh.cache.batch((batch) => {
+      for (let n = 0; n < 100; n++) batch.delete(Entry, `k${n}`);
+    });
+  });
+  await using client = await dial(link.url);
+  using replica = await client.replica(Entry);
+  await rechecked;
+  await until(() => replica.records.size >= 1900);
+  assert.equal(contents(replica.records.values()), contents(mesh.cache.records(Entry)));
+});
