@@ -47,7 +47,7 @@ type Target = HandledOperation | "batch" | undefined;
 const PROBLEM_TYPE = "application/problem+json";
 const MAX_KNOWN_URLS = 256;
 const ENTITY_TAG = /^"(?!\*")([^"]*)"$|^(?!W\/)([^",*]+|\*)$/;
-const utf8 = new TextDecoder("utf-8", { fatal: true });
+const [utf8, strictUtf8] = [false, true].map((fatal) => new TextDecoder("utf-8", { fatal }));
 
 const RULES: Rules<HttpHandlerOptions> = {
   public: is.boolean,
@@ -83,7 +83,9 @@ async function readUpTo(body: ReadableStream<Uint8Array> | null, limit: number):
 
 function textOf(body: Uint8Array | ArrayBuffer): string {
   try {
-    return utf8.decode(body);
+    // Deno's strict decoder is much the slower, and any fault leaves a U+FFFD.
+    const text = utf8.decode(body);
+    return text.includes("\ufffd") ? strictUtf8.decode(body) : text;
   } catch {
     throw invalid("body", "expected UTF-8");
   }

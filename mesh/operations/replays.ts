@@ -85,7 +85,9 @@ export class Replays {
   }
 
   #keep(viewer: string | undefined, key: string, command: string, answer: AnswerFrame): void {
-    const ok = answer.ok instanceof Uint8Array ? answer.ok.slice() : undefined;
+    let ok = answer.ok instanceof Uint8Array ? answer.ok : undefined;
+    // A small result is cut from a shared buffer, all of which it would keep alive.
+    if (ok && ok.length < ok.buffer.byteLength) ok = ok.slice();
     const frame = JSON.stringify(ok ? { ...answer, ok: undefined } : answer);
     const bytes = BYTES_PER_ENTRY + 2 * (key.length + command.length + frame.length) + (ok?.length ?? 0);
     const holding = this.#holdings.getOrInsertComputed(viewer, () => ({ viewer, answers: new Fifo(), bytes: 0 }));
