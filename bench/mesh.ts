@@ -151,6 +151,12 @@ for (const [name, where] of Object.entries(SELECTIONS)) {
   );
   await report(`page of 200 in 100,000 by ${name}, µs`, many, "in 10,000", few, microseconds);
 }
+const [fewRanked, manyRanked] = RANKINGS.map(({ document }) =>
+  clients.map((client) =>
+    calls(1, 10, () => client.select(document, { orderBy: "level", descending: true, limit: 10 }))
+  )
+);
+await report("page of the top 10 in 100,000, µs", manyRanked, "in 10,000", fewRanked, microseconds);
 
 /** Subscribes a crowd, and gives the job of writing and waiting until all of them have heard. */
 async function fanOut(

@@ -34,16 +34,18 @@ class Shelf {
 
   /** The making of `byKey`. Whoever needs that first takes the steps that are left. */
   get hashing(): Steps {
-    return this.#hashing ??= this.#hash();
+    return this.#byKey ? this.#hash() : this.#hashing ??= this.#hash();
   }
 
   *#hash(): Steps {
+    if (this.#byKey) return;
     const [byKey, { loaded }] = [new Map<string, StoredRecord>(), this];
     for (let index = 0; index < loaded.length; index++) {
       byKey.set(loaded[index].key, loaded[index]);
       if (index % 1024 === 1023) yield;
     }
-    [this.#byKey, this.loaded] = [byKey, []];
+    // On Bun a generator that has finished still holds its variables, and so every record that was loaded.
+    [this.#byKey, this.loaded, this.#hashing] = [byKey, [], undefined];
   }
 
   get size(): number {

@@ -13,6 +13,7 @@ import {
   type ServeOptions,
 } from "../../../mod.ts";
 import { dialScripted, refusalOf, startChecked } from "../../support/mesh.ts";
+import { until } from "../../support/until.ts";
 
 const Player = defineDocument(
   "demo.player",
@@ -28,10 +29,6 @@ async function start(options: ServeOptions = {}) {
   const server = stack.use(await serve(cache, { listen: [`memory://${crypto.randomUUID()}`], ...options }));
   const client = stack.use(await dial(server.urls[0], { onError() {} }));
   return Object.assign(stack, { cache, server, client });
-}
-
-async function until(isDone: () => boolean) {
-  for (const giveUpAt = Date.now() + 20_000; !isDone(); await sleep(1)) assert.ok(Date.now() < giveUpAt, `${isDone}`);
 }
 
 const shown = ({ records }: Replica<Value>) =>
