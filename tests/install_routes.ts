@@ -2,11 +2,12 @@
 
 import assert from "node:assert/strict";
 import { execFileSync, spawnSync } from "node:child_process";
-import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import process from "node:process";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { PARSER_PACKAGES } from "../cli/generate/grammar.ts";
 import { projectPath, temporaryFolder } from "./support/files.ts";
 
 const DENO = [process.execPath];
@@ -44,6 +45,23 @@ await main(["--version"]);
 await main(["inspect", "notes.cc", "--json"]);
 `;
 
+const GENERATE = `
+import process from "node:process";
+import { main } from "@cultwire/core/cli";
+process.exitCode = await main(["generate", ${
+  JSON.stringify(projectPath("vectors/generator/src"))
+}, "--out", "model.ts"]);
+`;
+const USE_GENERATED = `
+import process from "node:process";
+import { main } from "@cultwire/core/cli";
+import { TilePos } from "./model.ts";
+console.log(TilePos.encode({ x: 1, y: 2 }).toHex());
+process.exitCode = await main(["verify", ${
+  JSON.stringify(projectPath("vectors/generator/store.cc"))
+}, "--codecs", "model.ts"]);
+`;
+
 function tryRoute(name: string, manifest: string, install: string[], runner: string[]) {
   const project = folder.file(name);
   mkdirSync(project);
@@ -55,7 +73,30 @@ function tryRoute(name: string, manifest: string, install: string[], runner: str
   const [extras, printedVersion, ...store] = run(project, [...runner, "extras.ts"]).split("\n");
   assert.deepEqual([extras, printedVersion.includes(version)], ["demo.any 0 function", true]);
   assert.deepEqual(JSON.parse(store.join("\n")).records[0].value, ["Hello", ["first"]]);
+  tryGenerator(
+    project,
+    manifest === "package.json" ? install.filter((word) => word !== tarball && !word.startsWith("git+")) : undefined,
+    runner,
+  );
   return project;
+}
+
+/** The library comes without the grammar. `add` installs that, and without `add` the runtime must fetch it itself. */
+function tryGenerator(project: string, add: string[] | undefined, runner: string[]) {
+  const packages = Object.entries(PARSER_PACKAGES).map((entry) => entry.join("@"));
+  assert.deepEqual(readdirSync(project, { recursive: true }).filter((path) => path.includes("tree-sitter")), []);
+  writeFileSync(join(project, "generate.ts"), GENERATE);
+  writeFileSync(join(project, "use.ts"), USE_GENERATED);
+  if (add) {
+    const { status, stderr } = spawnSync(runner[0], [...runner.slice(1), "generate.ts"], {
+      cwd: project,
+      encoding: "utf8",
+    });
+    assert.ok(status === 0 || stderr.includes(packages.join(" ")), stderr);
+    run(project, [...add, "-D", ...packages]);
+  }
+  assert.match(run(project, [...runner, "generate.ts"]), /types and 3 documents|up to date/);
+  assert.equal(run(project, [...runner, "use.ts"]).split("\n")[0], "920102");
 }
 
 test("Bun installs it from a git URL, with its command", () => {
@@ -69,19 +110,42 @@ test("Bun installs the tarball", () => {
 
 test("Deno installs the tarball, and checks a program against its types", () => {
   const project = tryRoute("deno-tarball", "package.json", ["npm", "install", tarball], DENO_RUN);
-  run(project, [...DENO, "check", "notes.ts"]);
+  run(project, [...DENO, "check", "notes.ts", "model.ts"]);
 });
 
 test("Deno links a clone, and checks a program against its types", () => {
   const project = tryRoute("deno-link", "deno.json", [...DENO, "link", clone], DENO_RUN);
-  run(project, [...DENO, "check", "notes.ts"]);
+  run(project, [...DENO, "check", "notes.ts", "model.ts"]);
+});
+
+test("generated modules pass the type check, the linter and JSR's check for slow types", () => {
+  const project = folder.file("generated");
+  mkdirSync(project);
+  const exports = { ".": "./generator.ts", "./rules": "./generator-rules.ts" };
+  const imports = { "@cultwire/core": "jsr:@cultwire/core" };
+  const manifest = { name: "@demo/model", version: "1.0.0", license: "MIT", exports, imports, links: [clone] };
+  writeFileSync(join(project, "deno.json"), JSON.stringify(manifest));
+  for (const name of ["generator", "generator-rules"]) {
+    run(project, [
+      ...DENO_RUN,
+      join(clone, "cli/mod.ts"),
+      "generate",
+      projectPath(`vectors/${name}/src`),
+      "-o",
+      `${name}.ts`,
+    ]);
+  }
+  // The linter looks for slow types in a package's exports.
+  for (const check of [["check", "."], ["lint"], ["fmt", "--check", ...Object.values(exports)]]) {
+    run(project, [...DENO, ...check]);
+  }
 });
 
 test("the package can be published, and holds no tests, benchmarks or corpora", () => {
   const { stderr } = spawnSync(DENO[0], ["publish", "--dry-run", "--allow-dirty"], { cwd: clone, encoding: "utf8" });
   assert.match(stderr, /Dry run complete/);
   const published = [...stderr.matchAll(/\/cultwire\/([^/\s]+)\S* \(/g)].map(([, top]) => top);
-  const shipped = ["cache", "cli", "contracts", "docs", "error", "mesh", "transport"];
+  const shipped = ["cache", "cli", "contracts", "docs", "error", "internal", "mesh", "transport"];
   const files = ["CHANGELOG.md", "LICENSE", "README.md", "deno.json", "mod.ts"];
   assert.deepEqual([...new Set(published)].sort(), [...shipped, ...files].sort());
   const packed = run(clone, ["tar", "-tzf", tarball]).trim().split("\n").map((path) => path.split("/"));

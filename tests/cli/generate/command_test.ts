@@ -1,10 +1,12 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { changesBetween } from "../../../cli/generate/changes.ts";
-import { cli, fails, outputOf, SLOW } from "../../support/cli.ts";
-import { temporaryFolder } from "../../support/files.ts";
+import { PARSER_PACKAGES } from "../../../cli/generate/grammar.ts";
+import { cli, cliCommand, fails, outputOf, SLOW } from "../../support/cli.ts";
+import { fromHex, projectPath, runtimeCommand, temporaryFolder } from "../../support/files.ts";
 import { fromText, linked, writeFiles } from "./support.ts";
 
 const record = (members: string, name = "A") => `[MessagePackObject] public class ${name} { ${members} }`;
@@ -51,6 +53,31 @@ test("an error writes nothing, and the config supplies the user's own codecs", S
   writeFileSync(out, linked(readFileSync(out, "utf8")));
   const { A } = await import(pathToFileURL(out).href);
   assert.equal(A.encode({ n: [1, 2], s: "HEY" }).toHex(), "92920102a3484559");
+});
+
+test("the manual's walk-through edits a save file", SLOW, async () => {
+  using folder = temporaryFolder();
+  const manual = readFileSync(projectPath("docs/generate.md"), "utf8");
+  const block = (language: string) => new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``).exec(manual)![1];
+  const save = fromHex("93 a3416461 14 91 9201 91ca3e99999a");
+  writeFiles(folder, { "Scripts/Save.cs": block("csharp"), "edit.ts": block("js"), "save.bin": save });
+  const cwd = folder.file(".");
+  for (const [, command, output] of block("console").matchAll(/^\$ cultwire (.*)\n([^$]*)/gm)) {
+    assert.equal(execFileSync(...cliCommand(command.split(" ")), { cwd, encoding: "utf8" }), output);
+    writeFileSync(folder.file("model.ts"), linked(readFileSync(folder.file("model.ts"), "utf8")));
+  }
+  execFileSync(...runtimeCommand(folder.file("edit.ts")), { cwd });
+  assert.equal(readFileSync(folder.file("save.bin")).toHex(), "93a34164617892920191ca3e99999a9200910a");
+});
+
+test("the manifest offers the grammar at the versions that the generator reads", () => {
+  const { dependencies, peerDependencies, devDependencies } = JSON.parse(
+    readFileSync(projectPath("package.json"), "utf8"),
+  );
+  assert.deepEqual(peerDependencies, PARSER_PACKAGES);
+  for (const [name, version] of Object.entries(PARSER_PACKAGES)) {
+    assert.deepEqual([dependencies[name], devDependencies[name]], [undefined, version]);
+  }
 });
 
 test("each kind of change is judged by what it does to stored data", () => {

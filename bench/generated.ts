@@ -1,0 +1,25 @@
+/** Times the codec that is generated from GameItem.cs beside the same type declared by hand. */
+
+import assert from "node:assert/strict";
+import type { Codec } from "../mod.ts";
+import { fromFolder, load } from "../tests/cli/generate/support.ts";
+import { projectPath } from "../tests/support/files.ts";
+import { GameItem, readCorpus } from "../tests/support/game_item.ts";
+import { interleave, ratioText } from "./timing.ts";
+
+const payloads = readCorpus("game-items");
+const generated = (await load(fromFolder(projectPath("bench/GameItem.cs")))).GameItem;
+const jobs = ([GameItem, generated] as Codec<unknown>[]).map((codec) => {
+  const values = payloads.map((payload) => codec.decode(payload).value);
+  values.forEach((value, at) => assert.equal(codec.encode(value).toHex(), payloads[at].toHex()));
+  return {
+    decode: () => payloads.forEach((payload) => codec.decode(payload)),
+    encode: () => values.forEach((value) => codec.encode(value)),
+  };
+});
+for (const direction of ["decode", "encode"] as const) {
+  const [byHand, fromCSharp] = interleave(jobs.map((job) => job[direction]), 31, 40);
+  console.log(
+    `${navigator.userAgent}, ${direction}: generated is ${ratioText(byHand, fromCSharp)} times as fast as by hand`,
+  );
+}
