@@ -9,17 +9,20 @@ import { interleave, ratioText } from "./timing.ts";
 
 const payloads = readCorpus("game-items");
 const generated = (await load(fromFolder(projectPath("bench/GameItem.cs")))).GameItem;
-const jobs = ([GameItem, generated] as Codec<unknown>[]).map((codec) => {
-  const values = payloads.map((payload) => codec.decode(payload).value);
-  values.forEach((value, at) => assert.equal(codec.encode(value).toHex(), payloads[at].toHex()));
-  return {
-    decode: () => payloads.forEach((payload) => codec.decode(payload)),
-    encode: () => values.forEach((value) => codec.encode(value)),
-  };
-});
-for (const direction of ["decode", "encode"] as const) {
-  const [byHand, fromCSharp] = interleave(jobs.map((job) => job[direction]), 31, 40);
-  console.log(
-    `${navigator.userAgent}, ${direction}: generated is ${ratioText(byHand, fromCSharp)} times as fast as by hand`,
-  );
+const codecs: Codec<unknown>[] = [GameItem, generated];
+
+function compare(direction: string, jobs: (() => void)[]): void {
+  const [byHand, fromCSharp] = interleave(jobs, 31, 40);
+  console.log(`${navigator.userAgent}, ${direction}: generated is ${ratioText(byHand, fromCSharp)} times as fast`);
 }
+
+// Decoding goes first. Once many values of one reader have been kept, V8 allocates its later ones in the old space.
+compare("decode", codecs.map((codec) => () => payloads.forEach((payload) => codec.decode(payload))));
+compare(
+  "encode",
+  codecs.map((codec) => {
+    const values = payloads.map((payload) => codec.decode(payload).value);
+    values.forEach((value, at) => assert.equal(codec.encode(value).toHex(), payloads[at].toHex()));
+    return () => values.forEach((value) => codec.encode(value));
+  }),
+);
