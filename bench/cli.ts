@@ -44,7 +44,9 @@ for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys
   await timeCommand("inspect --json", "inspect", path, "--json");
   await timeCommand("verify", "verify", path);
   await timeCommand("copy", "copy", path, copy);
+  await timeCommand("export", "export", path);
   await timeCommand("diff", "diff", path, copy);
+  await timeCommand("put, to a store", "put", copy, Item.name, "new", "[1]");
   await using server = await time("serve, to ready", () => startServing([path, "--write"]));
   const record = [server.url, Item.name, keyOf(0)];
   await timeCommand("ping, once", "ping", server.url, "--count", "1");

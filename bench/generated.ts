@@ -21,7 +21,8 @@ compare("decode", codecs.map((codec) => () => payloads.forEach((payload) => code
 compare(
   "encode",
   codecs.map((codec) => {
-    const values = payloads.map((payload) => codec.decode(payload).value);
+    // A copy lies in memory in the same way for both.
+    const values = structuredClone(payloads.map((payload) => codec.decode(payload).value));
     values.forEach((value, at) => assert.equal(codec.encode(value).toHex(), payloads[at].toHex()));
     return () => values.forEach((value) => codec.encode(value));
   }),

@@ -11,6 +11,7 @@ export const run: Run = async ([url, service, operation, json = "{}"], options, 
   const isHttp = /^https?:/i.test(url);
   if (isHttp && !URL.canParse(url)) throw new Failure("usage", "Cannot use this URL: it must look like http://host/");
   if (isHttp && options.ca) throw new Failure("usage", "Cannot use --ca with HTTP, which trusts what the runtime does");
+  if (isHttp && options["token-file"]) throw new Failure("usage", "Cannot use --token-file with HTTP; give a --header");
   const settings = await dialOptions(options);
   await using mesh = isHttp ? undefined : await (await import("../mesh/dial.ts")).dial(url, settings);
   const outcomes = operationClient(mesh ?? url, isHttp ? { headers: settings.headers } : {}).callByName(

@@ -12,7 +12,7 @@ export interface Command {
   readonly load: () => Promise<{ run: Run }>;
 }
 
-const DIALLING = ["key-file", "connection-id", "header", "ca", "timeout"] as const;
+const DIALLING = ["key-file", "token-file", "connection-id", "header", "ca", "timeout"] as const;
 
 /** The commands by name. */
 export const COMMANDS: Readonly<Record<string, Command>> = {

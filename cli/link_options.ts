@@ -43,6 +43,7 @@ export async function dialOptions(options: Options): Promise<DialOptions & { tim
   const timeoutMs = milliseconds(options, "timeout") ?? DEFAULT_TIMEOUT_MS;
   return {
     ...await rudpOptions(options),
+    token: options["token-file"] === undefined ? undefined : (await readText(options["token-file"])).trim(),
     headers: options.header && await headersOf(options),
     trustedCerts: options.ca === undefined ? undefined : [await readText(options.ca)],
     timeoutMs,

@@ -33,6 +33,7 @@ export const OPTIONS = {
   "days": { type: "string", value: "N", help: "How long the certificate lasts (default: 90)" },
   "priority": { type: "string", value: "N", help: "Clients try the route with the lowest first (default: 0)" },
   "key-file": { type: "string", value: "FILE", help: "Read the RUDP connection key here (default: $CULTWIRE_KEY)" },
+  "token-file": { type: "string", value: "FILE", help: "Log in with the token in this file" },
   "connection-id": { type: "string", value: "ID", help: "The service's RUDP id (default: 0x43554c54)" },
   "header": { type: "string", multiple: true, value: "LINE", help: "Send 'Name: value', or each line of @FILE" },
   "ca": { type: "string", value: "FILE", help: "Trust this PEM certificate for wss:// and quic://" },

@@ -13,7 +13,8 @@ export const HEADER =
   "// Generated from C# by `cultwire generate`. Do not edit it: change the C#, and generate it again.";
 
 const CODECS = "@cultwire/core/codec";
-const DOCUMENTS = "@cultwire/core/cache";
+/** Both entry points load in a web page too. */
+const DOCUMENTS = "@cultwire/core/client";
 const GLOBALS = ["Map", "Set", "Uint8Array", "ReturnType", "TypeError"];
 /** The leaves whose values have no text that an index could hold. */
 const NOT_INDEXABLE = /^(bytes|dateTime|nativeDateTime|dateTimeOffset)$/;

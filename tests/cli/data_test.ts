@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { createEntry, describeByName } from "../../cache/catalog.ts";
 import { misfitIn } from "../../cli/catalogued.ts";
-import { c, opaqueDocuments, openCache, readStore } from "../../mod.ts";
+import { c, opaqueDocuments, openCache, readStore, serve } from "../../mod.ts";
 import { cli, fails, jsonOf, outputOf, SLOW, startServing } from "../support/cli.ts";
 import { fromHex, projectPath, temporaryFolder } from "../support/files.ts";
 import { fromFolder, linked } from "./generate/support.ts";
@@ -117,4 +117,13 @@ test("inspect and decode show any MessagePack: several values, odd keys, extensi
   assert.deepEqual(await jsonOf(["decode", readFileSync(file).toHex()]), { kind: "sequence", value: values });
   writeFileSync(file, c.lz4(Crop).encode(crop));
   assert.match(await outputOf(["inspect", file, "Crop", ...at.codecs]), /^One MessagePack value[^]*"health": 0\.1,/);
+});
+
+test("--token-file logs in to a server that asks", SLOW, async () => {
+  using folder = temporaryFolder();
+  await using cache = await openCache(folder.file(), { documents: [] });
+  await using server = await serve(cache, { authenticate: ({ token }) => token === "open" ? "ada" : undefined });
+  writeFileSync(folder.file("token"), "open\r\n");
+  assert.deepEqual(await jsonOf(["get", server.urls[0], "--token-file", folder.file("token")]), { records: [] });
+  await fails(["get", server.urls[0]], 5, /token|authenticat/);
 });
