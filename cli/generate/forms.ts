@@ -2,6 +2,7 @@
 
 import { argument, type Attribute, ofType } from "./attributes.ts";
 import { type Config, entryFor, isExcluded } from "./config.ts";
+import { placeOf } from "./declarations.ts";
 import { field } from "./grammar.ts";
 import { CONTAINERS, FORMATTERS, isKnown, LEAVES } from "./known_types.ts";
 import { Excluded, ifKnown, Unresolved } from "./problems.ts";
@@ -139,6 +140,7 @@ export class Forms {
     throw new Unresolved(
       `The project has the formatter ${simpleName(formatter)} for ${displayName(type)}; ${GIVE_CODEC}, or if the ` +
         'program does not use it, list it under "exclude"',
+      placeOf(formatter.declaration!.parts[0], formatter.declaration!.parts[0].node),
     );
   }
 

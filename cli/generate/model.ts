@@ -157,7 +157,8 @@ class Builder implements Declarer, Context {
       return work();
     } catch (error) {
       if (!(error instanceof Unresolved || error instanceof NotConstant)) throw error;
-      const message = subject + (error.message || "Cannot work out this declaration; simplify it, or exclude the type");
+      const message = ((error as Unresolved).place ? "" : subject) +
+        (error.message || "Cannot work out this declaration; simplify it, or exclude the type");
       const severity = error instanceof Excluded ? "warning" : "error";
       const problem = { severity, message, ...(error as Unresolved).place ?? place } as const;
       if (error instanceof Excluded) this.#exclusions.add(problem);

@@ -55,7 +55,7 @@ test("an error writes nothing, and the config supplies the user's own codecs", S
   assert.equal(A.encode({ n: [1, 2], s: "HEY" }).toHex(), "92920102a3484559");
 });
 
-test("the manual's walk-through edits a save file", SLOW, async () => {
+test("the manual's walk-through edits a save file", SLOW, () => {
   using folder = temporaryFolder();
   const manual = readFileSync(projectPath("docs/generate.md"), "utf8");
   const block = (language: string) => new RegExp(`\`\`\`${language}\\n([^]*?)\`\`\``).exec(manual)![1];
