@@ -11,6 +11,8 @@ const LOSSY = { share: 0.95, minWindow: INITIAL_WINDOW };
 const MAX_RANDOM_LOSS = 0.4, LOSS_SPAN = 128;
 /** Delay up to this is put down to the two ends' event loops, not to a queue on the path. */
 const NOISE_MS = 2;
+/** How much of the peer's socket buffer one sender may fill. */
+const SHARE_OF_ROOM = 0.5;
 const MIN_BURST = 16;
 /** Timers tick about this often, so a burst has to cover it. */
 const TICK_MS = 2;
@@ -19,6 +21,8 @@ const TICK_MS = 2;
 export class Congestion {
   /** The most weight that may be unacknowledged. */
   window = INITIAL_WINDOW;
+  /** How many datagrams the peer's socket holds, if it has said. */
+  peerRoom = 0;
   /** Spreads the window over the round trip. */
   readonly pacer: Pacer = new Pacer(INITIAL_WINDOW, MIN_BURST);
 
@@ -40,7 +44,7 @@ export class Congestion {
     const step = 1 + Math.max(0, now - this.#cutAt - 1000) / 100;
     const growth = this.window < this.#threshold ? weight : step * weight / this.window;
     // On a short path the only queue is the receiver's socket, and a larger window could only overflow it.
-    const ceiling = MAX_BURST * Math.max(1, this.roundTrip.leastMs);
+    const ceiling = Math.max(MAX_BURST * Math.max(1, this.roundTrip.leastMs), this.peerRoom * SHARE_OF_ROOM);
     this.#resize(2 * inFlight < this.window ? this.window : Math.min(this.window + growth, ceiling));
   }
 

@@ -2,12 +2,14 @@ import { TransportError } from "../../error/transport.ts";
 import type { Limits } from "../options.ts";
 import { initialSequenceFrom } from "./handshake.ts";
 import type { Host } from "./host.ts";
+import { MAX_BURST } from "./pacer.ts";
 import type { RudpPacket } from "./packet.ts";
 import type { RudpSession, RudpSessionOptions } from "./session.ts";
 import type { UdpAddress, UdpSocket } from "./udp_socket.ts";
 
 /** A call that is later than this was held up by the process, and not by the grain of its timers. */
 const PAUSE_MS = 20;
+const DONE = Promise.resolve();
 
 /** The options of a new session on `host`. */
 export function sessionOptions(limits: Limits, host: Host): RudpSessionOptions {
@@ -28,6 +30,8 @@ export class RudpDriver {
   #timerAt = Infinity;
   /** When the session last asked to be called. */
   #dueAt = Infinity;
+  /** When the packets that are being read arrived. */
+  #batchAt: number | undefined;
   #isScheduled = false;
   #isFinished = false;
 
@@ -38,16 +42,28 @@ export class RudpDriver {
     readonly socket: UdpSocket,
     public peer: UdpAddress,
     readonly onFinished: () => unknown,
-  ) {}
+  ) {
+ session.socketRoom = socket.room ?? 0;
+}
 
   /** Takes a packet that came in a datagram of `datagramBytes`. */
   receive(packet: RudpPacket, datagramBytes: number): void {
     this.bytesReceived += datagramBytes;
-    this.session.receive(packet, this.host.now());
-    if (this.session.ending || this.session.isAckUrgent) return void this.transmit();
-    this.schedule();
-    this.onChange?.();
+    if (this.#batchAt === undefined) {
+      this.#batchAt = this.host.now();
+      DONE.then(this.#endBatch);
+    }
+    this.session.receive(packet, this.#batchAt);
+    if (this.session.ending) this.transmit();
+    else this.onChange?.();
   }
+
+  /** Packets that were read in one call share one look at the clock, and one Ack. */
+  readonly #endBatch = (): void => {
+    this.#batchAt = undefined;
+    if (this.session.isAckUrgent) this.transmit();
+    else this.schedule();
+  };
 
   /** Transmits at the end of this turn of the event loop, so that frames share datagrams, and a reply carries the Ack. */
   schedule(): void {
@@ -73,6 +89,8 @@ export class RudpDriver {
     const { wakeAt } = this.session;
     this.#dueAt = Math.max(wakeAt ?? Infinity, now);
     if (wakeAt === undefined) this.#finish();
+    // Sending a burst can take long enough to earn the next, which a timer would hold back for a millisecond.
+    else if (datagrams.length >= MAX_BURST / 2 && wakeAt <= this.host.now()) this.schedule();
     else if (wakeAt < this.#timerAt) this.#setTimer(wakeAt, now);
     this.onChange?.();
     return datagrams.length;

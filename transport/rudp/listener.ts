@@ -53,6 +53,8 @@ class RudpListener extends BacklogListener {
   /** Addresses that have sent a Connect, which anyone can forge, and nothing else yet. Oldest first. */
   readonly #halfOpen = new Map<string, RudpDriver>();
   readonly #peers = new Map<string, { driver: RudpDriver; connection: Connection }>();
+  /** Packets that were read in one call often share their sender. */
+  #last: { from?: UdpAddress; id: string } = { id: "" };
   #isClosing = false;
 
   constructor(host: Host, socket: UdpSocket, limits: Limits, key: Uint8Array | undefined) {
@@ -68,7 +70,8 @@ class RudpListener extends BacklogListener {
   route(datagram: Uint8Array, from: UdpAddress): void {
     const packet = decodeRudpPacket(datagram);
     if (packet?.connectionId !== this.#limits.connectionId) return;
-    const id = udpKey(from);
+    if (from !== this.#last.from) this.#last = { from, id: udpKey(from) };
+    const { id } = this.#last;
     const halfOpen = this.#halfOpen.get(id), open = this.#peers.get(id)?.driver;
     if (packet.type === "connect") {
       if (!this.#hasKey(packet)) return this.#reject(packet, from);

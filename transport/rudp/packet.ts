@@ -25,7 +25,7 @@ export interface RudpPacket {
   ackMask: number;
   /** The fragmented frame that it belongs to; 0 if it is a whole frame. */
   fragmentId: number;
-  /** Its place in that frame, from 0. */
+  /** Its place in that frame, from 0. On an Ack of the fast mode, how many datagrams the sender's socket holds. */
   fragmentIndex: number;
   /** The number of fragments in that frame; 0 if it is a whole frame. */
   fragmentCount: number;

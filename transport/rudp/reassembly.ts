@@ -34,8 +34,8 @@ export class FragmentSet {
   /** Fragments that came before their turn. */
   #early: { pieces: Map<number, Uint8Array>; arena: Arena } | undefined;
 
-  /** Opens the set that `fragment` belongs to, after `serial` others. */
-  constructor(fragment: RudpPacket, readonly serial: number) {
+  /** Opens the set that `fragment` belongs to, after `serial` others. It may take `trustedBytes` at once. */
+  constructor(fragment: RudpPacket, readonly serial: number, readonly trustedBytes: number) {
     this.channel = fragment.channel;
     this.id = fragment.fragmentId;
     this.count = fragment.fragmentCount;
@@ -77,7 +77,7 @@ export class FragmentSet {
   #grow(pieceBytes: number): void {
     const needed = this.#placedBytes + pieceBytes;
     let capacity = this.#placedBytes + pieceBytes * (this.count - this.#placed);
-    while (capacity > needed * GROWTH) capacity = Math.ceil(capacity / GROWTH);
+    while (capacity > Math.max(needed * GROWTH, this.trustedBytes)) capacity = Math.ceil(capacity / GROWTH);
     const larger = new Uint8Array(Math.max(capacity, Math.ceil(this.#buffer.length * 1.25)));
     larger.set(this.payload);
     this.#buffer = larger;
@@ -94,6 +94,8 @@ export class Reassembly {
   /** The set that the last fragment was for, as the next nearly always is. */
   #recent: FragmentSet | undefined;
   #setsOpened = 0;
+  /** A peer that has just sent this much is believed when its next frame claims about as much. */
+  #lastFrameBytes = 0;
 
   constructor(readonly maxFrameBytes: number) {}
 
@@ -118,6 +120,7 @@ export class Reassembly {
     this.storedBytes += payload.length + ENTRY_OVERHEAD_BYTES;
     if (set.arrived < set.count) return undefined;
     this.#remove(set);
+    this.#lastFrameBytes = set.payloadBytes;
     return set;
   }
 
@@ -153,7 +156,7 @@ export class Reassembly {
     if (this.#recent?.id === fragmentId && this.#recent.channel === channel) return this.#recent;
     return this.#sets.getOrInsertComputed(
       keyOf(fragmentId, channel),
-      () => new FragmentSet(packet, this.#setsOpened++),
+      () => new FragmentSet(packet, this.#setsOpened++, this.#sets.size === 0 ? this.#lastFrameBytes * 1.25 : 0),
     );
   }
 

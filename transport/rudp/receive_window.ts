@@ -11,7 +11,7 @@ const MAX_AHEAD_SEQUENCES = 65536;
 const MAX_OWED = 1024;
 const MAX_ABANDONED = 4096;
 /** Half of plain v0's window, so that the peer refills one half while the other is read, and half of the mask. */
-const PACKETS_PER_ACK = 16;
+export const PACKETS_PER_ACK = 16;
 
 /** Which reliable sequences have arrived, and which of them the peer has yet to be told about. */
 export class ReceiveWindow {
@@ -44,9 +44,9 @@ export class ReceiveWindow {
     return this.#highestOrdered > this.watermark;
   }
 
-  /** Whether so many arrivals await acknowledgement that the Ack should not wait for more. */
-  get isAckUrgent(): boolean {
-    return this.#owed.length >= PACKETS_PER_ACK;
+  /** How many arrivals await acknowledgement. */
+  get owedCount(): number {
+    return this.#owed.length;
   }
 
   /** Starts from the sequence of the peer's Connect or Accept. */
@@ -89,7 +89,7 @@ export class ReceiveWindow {
   /** Notes that the peer has to be told about `sequence`, by `deadline` at the latest. */
   owe(sequence: number, deadline: number): void {
     if (this.#owed.length < MAX_OWED) this.#owed.push(sequence);
-    this.ackAt = Math.min(this.ackAt, this.isAckUrgent ? -Infinity : deadline);
+    this.ackAt = Math.min(this.ackAt, this.#owed.length >= PACKETS_PER_ACK ? -Infinity : deadline);
   }
 
   /** Writes the newest acknowledgements into an outgoing packet, which saves an Ack for those that it names. */

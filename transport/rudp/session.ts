@@ -14,7 +14,7 @@ import { type ConnectionEnd, silent, stalled } from "../connection_end.ts";
 import { type Limits, LINK_RULES, type LinkOptions, resolveLimits } from "../options.ts";
 import { endingOfDisconnect, endingOfFailure } from "./disconnect.ts";
 import { ATTEMPT_STEP, createOpening, initialSequenceFrom, randomUint32, RudpHandshake } from "./handshake.ts";
-import type { ReceiveWindow } from "./receive_window.ts";
+import { PACKETS_PER_ACK, type ReceiveWindow } from "./receive_window.ts";
 import { Parcel } from "./lane.ts";
 import { Liveness } from "./liveness.ts";
 import {
@@ -91,6 +91,8 @@ const GRACE_MS = 1000;
  * ```
  */
 export class RudpSession {
+  /** How many datagrams this end's socket holds, which a fast peer is told so that it can send more at once; 0 if unknown. */
+  socketRoom = 0;
   /** Called with each Pong's payload, which is valid only during the call. */
   onPong: RudpSessionOptions["onPong"];
   readonly #limits: Limits;
@@ -183,7 +185,9 @@ export class RudpSession {
 
   /** Whether `takeDatagram` should be called now, and not after the rest of a burst, because the peer needs an Ack. */
   get isAckUrgent(): boolean {
-    return this.#receiver.received.isAckUrgent;
+    // A peer that knows of a large socket keeps half of it in flight, and needs only a few Acks for that.
+    const roomy = this.#sender.rules.isFast ? this.socketRoom / 8 : 0;
+    return this.#receiver.received.owedCount >= Math.max(PACKETS_PER_ACK, roomy);
   }
 
   /** The counters as they are now. */
@@ -229,6 +233,7 @@ export class RudpSession {
     if (!rules.isFast && (packet.bundled || packet.cumulative || packet.moreFollows)) {
       packet = { ...packet, bundled: false, cumulative: false, moreFollows: false };
     }
+    if (packet.type === "ack" && flight.congestion) flight.congestion.peerRoom = packet.fragmentIndex;
     this.#sender.acknowledge(packet, now);
     if (packet.type === "disconnect") return this.#end(endingOfDisconnect(packet, false));
     if (packet.type === "pong" && !this.#pathCheck.receive(packet)) this.onPong?.(packet.payload);
@@ -425,7 +430,9 @@ export class RudpSession {
     if (data instanceof Parcel && (data.transmissions > 0 || !data.reliable)) this.#watch(data);
     if (data) return received.stamp(data);
     if (this.#handshake) return undefined;
-    if (now >= received.ackAt) return received.takeAck();
+    const ack = now >= received.ackAt ? received.takeAck() : undefined;
+    if (ack && this.#sender.rules.isFast) ack.fragmentIndex = Math.min(this.socketRoom, 0xffff);
+    if (ack) return ack;
     const control = this.#control.shift();
     return control && received.stamp(control);
   }

@@ -21,6 +21,8 @@ const MAX_UDP_BYTES = 65536;
 const MESSAGES_PER_CALL = 32;
 /** The kernel cuts this to `net.core.rmem_max`, and uses it only while datagrams wait. */
 const RECEIVE_BUFFER_BYTES = 2 ** 20;
+/** What the kernel charges that buffer for one datagram of the default size. */
+const BYTES_PER_STORED_DATAGRAM = 2304;
 /** A receive of this size has paid for the runtime's call. */
 const WORTHWHILE_BYTES = 8192;
 
@@ -91,6 +93,7 @@ interface Route {
  */
 export class OffloadedSocket implements UdpSocket {
   readonly local: UdpAddress;
+  readonly room: number;
 
   readonly #routes = new WeakMap<UdpAddress, Route>();
   readonly #canSegment: boolean;
@@ -113,6 +116,7 @@ export class OffloadedSocket implements UdpSocket {
     if (getOption(libc, descriptor, SOL_SOCKET, SO_RCVBUF)! < 2 * RECEIVE_BUFFER_BYTES) {
       setOption(libc, descriptor, SOL_SOCKET, SO_RCVBUF, RECEIVE_BUFFER_BYTES);
     }
+    this.room = Math.floor(getOption(libc, descriptor, SOL_SOCKET, SO_RCVBUF)! / BYTES_PER_STORED_DATAGRAM);
   }
 
   offloads(to: UdpAddress): boolean {

@@ -23,6 +23,8 @@ export interface UdpHandlers {
 /** A bound UDP socket, the same on every runtime. */
 export interface UdpSocket {
   readonly local: UdpAddress;
+  /** How many datagrams of the default size its receive buffer holds, where that is known. */
+  readonly room?: number;
   /** Sends datagrams, whose bytes must not change afterwards. It never throws: one that cannot go is lost. */
   send(datagrams: Uint8Array[], to: UdpAddress): void;
   /** Whether the kernel cuts up what is sent to this peer, so that one call sends many datagrams. */

@@ -17,6 +17,7 @@ const RESCAN_MS = 1000;
  */
 export class WildcardSocket implements UdpSocket {
   readonly local: UdpAddress;
+  readonly room: number;
 
   readonly #byAddress = new Map<string, UdpSocket>();
   readonly #byPeer = new WeakMap<UdpAddress, UdpSocket>();
@@ -25,6 +26,7 @@ export class WildcardSocket implements UdpSocket {
 
   constructor(readonly wildcard: OffloadedSocket, readonly handlers: UdpHandlers) {
     this.local = wildcard.local;
+    this.room = wildcard.room;
   }
 
   /** Catches up with the host's addresses, at most once a second. */
