@@ -43,8 +43,8 @@ export class RudpDriver {
     public peer: UdpAddress,
     readonly onFinished: () => unknown,
   ) {
- session.socketRoom = socket.room ?? 0;
-}
+    session.socketRoom = socket.room ?? 0;
+  }
 
   /** Takes a packet that came in a datagram of `datagramBytes`. */
   receive(packet: RudpPacket, datagramBytes: number): void {

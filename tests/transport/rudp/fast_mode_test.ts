@@ -162,6 +162,30 @@ test("an acknowledgement is cumulative only while nothing is missing below its m
   assert.deepEqual([32, 33, 0].map((step) => cumulativeAfter(FIRST_IN + step)), [true, false, true]);
 });
 
+test("only a fast peer is told the socket's room, and on a short path only that lifts the window past 64", () => {
+  const roomInAck = (fastMode: boolean) => {
+    const session = Object.assign(openServer({ fastMode }), { socketRoom: 400 });
+    session.receive(data(FIRST_IN), 1);
+    return takePackets(session, 1)[0].fragmentIndex;
+  };
+  assert.deepEqual([true, false].map(roomInAck), [400, 0]);
+  const mostInFlight = (fragmentIndex: number) => {
+    const session = openServer(FAST);
+    session.send("schema", new Uint8Array(3_000_000));
+    let most = 0;
+    for (let round = 0; round < 8; round++) {
+      const sent = [0, 1, 2, 3, 4, 5, 6, 7].flatMap((step) => takePackets(session, round * 0.8 + step / 10));
+      session.receive(
+        packet("ack", { ack: sent.at(-1)!.sequence, ackMask: 0xffffffff, cumulative: true, fragmentIndex }),
+        round * 0.8 + 0.8,
+      );
+      most = Math.max(most, sent.length);
+    }
+    return most;
+  };
+  assert.deepEqual([0, 400].map(mostInFlight), [64, 200]);
+});
+
 test("frames sent in one turn share datagrams, and a lone frame waits for no timer", () =>
   simulate({}, async ({ network, client, server }) => {
     const sent = watch(network), start = network.now;
