@@ -33,6 +33,8 @@ export {
   copyStore,
   defineDocument,
   defineSchemaDocument,
+  directoryStore,
+  type DirectoryStoreOptions,
   type DocumentOptions,
   type DocumentRecord,
   type DocumentType,

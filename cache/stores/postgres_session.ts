@@ -125,8 +125,9 @@ export class PostgresSession implements StoreSession {
         for (const change of write.changes) this.check(change);
         this.#unreplicated = undefined;
         for (const piece of stage(this.#head!, write.changes, maxLogBytes)) {
+          const statements = await tables.storing(piece, write.format);
           if (piece.isLast) step = "committing";
-          await tables.store(piece, write.format);
+          await tables.run(statements);
           if (this.#unreplicated) throw this.#unreplicated;
           if (piece.isLast) this.#head = piece.head;
         }

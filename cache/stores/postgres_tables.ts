@@ -2,8 +2,9 @@
  * A store's tables in PostgreSQL, and every statement that touches them.
  *
  * Under the lock each round trip is one message of plain SQL. PostgreSQL times a silent client only between such
- * messages, so one that stopped half-way through a prepared statement would keep the lock for ever. Nothing outlasts
- * a transaction, either, which lets a pooler share the connection. Values enter the text only as numbers or base64.
+ * messages, so one that stopped half-way through the several that carry parameters would keep the lock for ever.
+ * Settings last only for a transaction, so that a pooler can share the connection. Values enter the text only as
+ * numbers or base64.
  */
 
 import { Buffer } from "node:buffer";
@@ -40,6 +41,8 @@ export interface Link {
   readonly isPooled: boolean;
   /** Whether the database can give up on a client that has stopped reading. It can over TCP, on Linux. */
   readonly timesOutSends: boolean;
+  /** The names of the statements that have been prepared on it. */
+  readonly prepared: Set<string>;
 }
 
 /** The advisory lock under which tables are created: "cultwire" in ASCII. */
@@ -49,8 +52,6 @@ const MIGRATION_WAIT_MS = 1000;
 
 /** An index refuses long values, so a longer id is filed under its hash, behind a byte that MessagePack never uses. */
 const MAX_ID_BYTES = 256;
-/** Past this, sending a piece's records a second time costs more than planning the statement that cuts them out. */
-const SMALL_PIECE_BYTES = 4096;
 
 // deno-lint-ignore no-explicit-any
 type Rows = any[];
@@ -64,14 +65,14 @@ export async function probe(sql: ReservedSql): Promise<Link> {
   const rows = await sql.unsafe(
     "select pg_backend_pid() as pid, inet_client_addr() is not null and version() like '%linux%' as timed",
   );
-  return { isPooled: rows[0].pid !== rows.state.pid, timesOutSends: rows[0].timed };
+  return { isPooled: rows[0].pid !== rows.state.pid, timesOutSends: rows[0].timed, prepared: new Set() };
 }
 
 /** The tables in one schema, as one connection reaches them. */
 export class Tables {
   readonly #in: string;
   readonly #name: string;
-  /** Statistics lag behind a growing log, so the planner is told to use the indexes. */
+  /** Plans are made once, so they must use the indexes however small the tables are yet. */
   readonly #settings: string;
   readonly #begin: string;
 
@@ -82,7 +83,8 @@ export class Tables {
   ) {
     this.#in = `"${schema.replaceAll('"', '""')}"`;
     this.#name = textOf(schema);
-    this.#settings = `set local lock_timeout = ${lockTimeoutMs}; set local enable_seqscan = off; set local jit = off;`;
+    this.#settings = `set local lock_timeout = ${lockTimeoutMs}; set local enable_seqscan = off; set local jit = off;
+      set local plan_cache_mode = force_generic_plan;`;
     this.#begin = `${this.#settings} set local idle_in_transaction_session_timeout = ${stallTimeoutMs};
       ${link.timesOutSends ? `set local tcp_user_timeout = ${stallTimeoutMs};` : ""}`;
   }
@@ -124,14 +126,15 @@ export class Tables {
    * reader, and sees every commit from before it won. Undefined if the log cannot say, or has grown past `maxBytes`.
    */
   async follow(head: Head, lock = false, maxBytes = Infinity): Promise<Progress | undefined> {
-    const { position } = head;
-    const locking =
-      `begin isolation level read committed; ${this.#begin} lock table ${this.#in}.store in exclusive mode;`;
-    const isNear = `and not exists (select from ${this.#in}.log where position > ${position + maxBytes})`;
-    const results = await this.run(`${lock ? locking : this.#settings}
-      select position, commit, case when position > ${position} then changes end as changes from ${this.#in}.log
-      where position >= ${position} and ${isUsable(`${this.#in}.store`)} ${maxBytes < Infinity ? isNear : ""}
+    const locking = `
+      begin isolation level read committed; ${this.#begin} lock table ${this.#in}.store in exclusive mode;`;
+    const limit = Math.min(head.position + maxBytes, Number.MAX_SAFE_INTEGER);
+    const reading = await this.#call("follow", "bigint, bigint", [head.position, limit], (from, limit) => `
+      select position, commit, case when position > ${from} then changes end as changes from ${this.#in}.log
+      where position >= ${from} and ${isUsable(`${this.#in}.store`)}
+        and (select max(position) from ${this.#in}.log) <= ${limit}
       order by position`);
+    const results = await this.run(`${lock ? locking : this.#settings} ${reading}`);
     return await inSlices(replay(head, results.at(-1)!));
   }
 
@@ -159,15 +162,13 @@ export class Tables {
     return loaded(head, format, records);
   }
 
-  /** Stores one piece of a commit. With the last it commits, and waits for the flush whatever the role's defaults. */
-  async store(piece: StagedPiece, format: StoreFormat | undefined): Promise<void> {
+  /** What stores one piece of a commit. With the last it commits, and waits for the flush whatever the role's defaults. */
+  async storing(piece: StagedPiece, format: StoreFormat | undefined): Promise<string> {
     const statements = piece.schemas.map(({ schemaId, entry }) => `
       insert into ${this.#in}.catalog (schema_id, entry)
       values (${bytesOf(Buffer.from(schemaId))}, ${bytesOf(entry.encoded)})
       on conflict (id) do update set entry = excluded.entry`);
-    const isSmall = piece.bytes.length <= SMALL_PIECE_BYTES &&
-      piece.changes.every(({ id }) => id.length <= MAX_ID_BYTES);
-    statements.push(...isSmall ? this.#spellOut(piece) : [this.#cutOut(piece)]);
+    statements.push(await this.#apply(piece));
     if (piece.trimBefore !== undefined) {
       statements.push(`delete from ${this.#in}.log where position < ${piece.trimBefore}`);
     }
@@ -179,25 +180,33 @@ export class Tables {
           set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`);
       statements.push("commit");
     }
-    await this.run(statements.join(";"));
+    return statements.join(";");
   }
 
-  *#spellOut({ bytes, changes, head }: StagedPiece): Generator<string> {
-    const stored = changes.flatMap(({ id, record }) => record ? `(${bytesOf(id)}, ${bytesOf(record)})` : []);
-    const removed = changes.flatMap(({ id, record }) => record ? [] : bytesOf(id));
-    if (stored.length > 0) {
-      yield `insert into ${this.#in}.records values ${stored} on conflict (id) do update set record = excluded.record`;
+  /** The text that runs a frequent statement: by name, so that it is planned only once, except behind a pooler. */
+  async #call(name: string, types: string, values: unknown[], text: (...values: unknown[]) => string): Promise<string> {
+    const { isPooled, prepared } = this.link;
+    if (isPooled) return text(...values);
+    if (!prepared.has(name)) {
+      await this.run(`prepare ${name} (${types}) as ${text(...values.map((_, at) => `$${at + 1}`))}`);
     }
-    if (removed.length > 0) yield `delete from ${this.#in}.records where id in (${removed})`;
-    yield `insert into ${this.#in}.log values (${head.position}, '${head.commit}', ${bytesOf(bytes)})`;
+    prepared.add(name);
+    return `execute ${name} (${values})`;
   }
 
-  #cutOut({ bytes, changes, head }: StagedPiece): string {
-    const starts = listOf(changes.map(({ id }) => id.byteOffset - bytes.byteOffset + 1));
-    const idSizes = listOf(changes.map(({ id }) => id.length));
-    const sizes = listOf(changes.map(({ record }) => record?.length ?? 0));
-    return `
-      with piece as materialized (select ${bytesOf(bytes)} as bytes),
+  /** The database cuts each change out of the piece, so that it is sent only once. */
+  #apply({ bytes, changes, head }: StagedPiece): Promise<string> {
+    const values = [
+      bytesOf(bytes),
+      listOf(changes.map(({ id }) => id.byteOffset - bytes.byteOffset + 1)),
+      listOf(changes.map(({ id }) => id.length)),
+      listOf(changes.map(({ record }) => record?.length ?? 0)),
+      head.position,
+      `'${head.commit}'`,
+    ];
+    const types = "bytea, integer[], integer[], integer[], bigint, uuid";
+    return this.#call("apply", types, values, (bytes, starts, idSizes, sizes, position, commit) => `
+      with piece as materialized (select ${bytes} as bytes),
       change as (
         select case when id_size <= ${MAX_ID_BYTES} then id else decode('c1', 'hex') || sha256(id) end as id,
           substr(bytes, start + id_size, size) as record, size
@@ -209,7 +218,7 @@ export class Tables {
         on conflict (id) do update set record = excluded.record
       ),
       removed as (delete from ${this.#in}.records where id = any (array(select id from change where size = 0)))
-      insert into ${this.#in}.log select ${head.position}, '${head.commit}', bytes from piece`;
+      insert into ${this.#in}.log select ${position}, ${commit}, bytes from piece`);
   }
 
   async #create(hasSchema: boolean): Promise<void> {

@@ -178,6 +178,10 @@ for (const [lost, landed] of [["dropsAnswers", ["k"]], ["dropsRequests", []]] as
   scenario(`a commit whose link ${lost} is not_durable, and the cache learns what became of it`, async (scene) => {
     const { open, relay } = scene;
     const [cache, witness] = [await open({}, relay.url), await open()];
+    // A statement's first use takes a round trip of its own.
+    await cache.put(Counter, "first", one);
+    await cache.delete(Counter, "first");
+    await witness.refresh();
     const write = cache.batch((batch) => {
       batch.put(Counter, "k", one);
       relay[lost] = true;

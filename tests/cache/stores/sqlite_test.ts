@@ -7,6 +7,7 @@ import { type Cache, copyStore, openCache, readStore } from "../../../cache/mod.
 import { sqliteStore } from "../../../cache/stores/sqlite.ts";
 import { projectPath, runtimeCommand, temporaryFolder } from "../../support/files.ts";
 import { Counter, Note, note } from "../../support/notes.ts";
+import { until } from "../../support/until.ts";
 
 const documents = [Counter, Note];
 const one = { count: 1 };
@@ -18,12 +19,6 @@ const writeElsewhere = (path: string, prefix: string, count: number) =>
 function query(path: string, text: string) {
   using database = new DatabaseSync(path);
   return database.prepare(text).all();
-}
-
-/** Resolves with the next commit. The store's own timer would not keep the test running. */
-async function nextCommit(cache: Cache) {
-  const timer = setInterval(() => {}, 1000);
-  await new Promise((resolve) => cache.watch(resolve)).finally(() => clearInterval(timer));
 }
 
 test("reading creates nothing, and closing leaves one file that its path opens", async () => {
@@ -44,11 +39,12 @@ test("a cache hears unasked of another's first commit, and of another process's"
   const path = folder.file("game.db");
   await using follower = await openCache(sqliteStore(path), { documents });
   await using writer = await openCache(sqliteStore(path), { documents });
-  await Promise.all([nextCommit(follower), writer.put(Counter, "a", one)]);
+  await writer.put(Counter, "a", one);
+  await until(() => keysOf(follower).length > 0);
   const heard: number[] = [];
   follower.watch(({ changes }) => heard.push(changes.length));
   writeElsewhere(path, "b", 3);
-  await nextCommit(follower);
+  await until(() => heard.length === 3);
   assert.deepEqual([heard, keysOf(follower)], [[2, 2, 2], ["a", "b-0", "b-1", "b-2", "total"]]);
 });
 
