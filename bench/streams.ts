@@ -10,7 +10,7 @@ import { median, ratioText } from "./timing.ts";
 type Name = keyof typeof CONTENDERS;
 
 const TARGET = 0.8;
-const TURNS = 5;
+const TURNS = 9;
 const TURN_MS = 150;
 const CASES: (Round & { name: string; unit: "messages/s" | "MB/s" })[] = [
   { name: "100-byte messages", count: 10_000, bytes: 100, unit: "messages/s" },
@@ -59,6 +59,7 @@ if (filter === "--receive") {
       const names: Name[] = [transport, `bare ${transport}`];
       if (transport === "tcp" && test.bytes >= 2 ** 16) names.push("bare tcp, keeping each message");
       if (transport === "ws") names.push("ws, with channels");
+      if (transport === "quic") names.push("bare quic, with BBR as ours");
       const perRound = test.count * (test.unit === "MB/s" ? test.bytes / 1e6 : 1);
       const [ours, ...others] = await race(names, test);
       const show = (rates: number[]) => Math.round(median(rates) * perRound).toLocaleString("en-US");

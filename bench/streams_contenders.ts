@@ -143,7 +143,7 @@ const bareWebSocket: Contender = {
 };
 
 /** One stream each way, whose bytes are only counted. */
-const denoQuic: Contender = {
+const denoQuic = (usesBbr: boolean): Contender => ({
   receive({ count, bytes }) {
     const endpoint = new Deno.QuicEndpoint({ hostname, port: 0 });
     void endpoint.listen({ alpnProtocols: ["bare"], ...tls }).accept().then(async (conn) => {
@@ -158,7 +158,14 @@ const denoQuic: Contender = {
   },
   async send(port, { count, bytes }) {
     const endpoint = new Deno.QuicEndpoint({ hostname, port: 0 }), payload = new Uint8Array(bytes).fill(7);
-    const conn = await Deno.connectQuic({ endpoint, hostname, port, alpnProtocols: ["bare"], caCerts: [tls.cert] });
+    const conn = await Deno.connectQuic({
+      endpoint,
+      hostname,
+      port,
+      alpnProtocols: ["bare"],
+      caCerts: [tls.cert],
+      congestionControl: usesBbr ? "low-latency" : "default",
+    });
     const { readable, writable } = await conn.createBidirectionalStream();
     const reader = readable.getReader(), writer = writable.getWriter();
     return async () => {
@@ -166,13 +173,13 @@ const denoQuic: Contender = {
       await reader.read();
     };
   },
-};
+});
 
 // deno-lint-ignore no-explicit-any
 const nodeQuic = (): any => process.getBuiltinModule("node:quic");
 const LOOPBACK = { address: { address: hostname, port: 0 } };
 
-const bunQuic: Contender = {
+const bunQuic = (usesBbr: boolean): Contender => ({
   async receive({ count, bytes }) {
     async function onstream(stream: AsyncIterable<Uint8Array[]> & { writer: { writeSync(bytes: Uint8Array): void } }) {
       let seen = 0;
@@ -186,7 +193,12 @@ const bunQuic: Contender = {
   },
   async send(port, { count, bytes }) {
     const ca = new TextEncoder().encode(tls.cert), payload = new Uint8Array(bytes).fill(7);
-    const session = await nodeQuic().connect({ address: hostname, port }, { endpoint: LOOPBACK, alpn: "bare", ca });
+    const session = await nodeQuic().connect({ address: hostname, port }, {
+      endpoint: LOOPBACK,
+      alpn: "bare",
+      ca,
+      cc: usesBbr ? "bbr" : undefined,
+    });
     await session.opened;
     const stream = await session.createBidirectionalStream({ highWaterMark: 2 ** 20 });
     for (const { closed } of [session, stream]) closed.catch(() => {});
@@ -198,9 +210,10 @@ const bunQuic: Contender = {
       await answers.next();
     };
   },
-};
+});
 
 const bareTcp = Bun ? bunTcp : denoTcp;
+const bareQuic = Bun ? bunQuic : denoQuic;
 
 export const CONTENDERS = {
   "tcp": cultwire("cultnet+tcp"),
@@ -210,5 +223,6 @@ export const CONTENDERS = {
   "bare ws": bareWebSocket,
   "ws, with channels": cultwire("ws", true),
   "quic": cultwire("quic"),
-  "bare quic": Bun ? bunQuic : denoQuic,
+  "bare quic": bareQuic(false),
+  "bare quic, with BBR as ours": bareQuic(true),
 } satisfies Record<string, Contender>;

@@ -73,7 +73,7 @@ class QuicListener extends BacklogListener {
   readonly isLoopback: boolean;
   readonly #port: QuicPort;
   readonly #limits: Limits;
-  readonly #peers = new Set<Connection>();
+  readonly #peers = new Set<QuicConnection>();
   #isClosed = false;
 
   constructor(port: QuicPort, limits: Limits) {
@@ -86,13 +86,25 @@ class QuicListener extends BacklogListener {
 
   accept(link: QuicLink): void {
     if (this.#isClosed) return link.abort(REFUSED, "the listener is closing");
-    if (Math.max(this.#peers.size, this.unclaimed.size) >= this.#limits.maxPeers) {
-      return link.abort(REFUSED, "the listener is full");
-    }
+    if (!this.#makeRoom()) return link.abort(REFUSED, "the listener is full");
     const connection = new QuicConnection(link, this.#limits), forget = (): boolean => this.#peers.delete(connection);
     this.#peers.add(connection);
     link.closed.then(forget, forget);
     this.offer(connection);
+  }
+
+  /** As on TCP, the oldest connection that has carried no frame makes way. */
+  #makeRoom(): boolean {
+    const hasRoom = (): boolean => Math.max(this.#peers.size, this.unclaimed.size) < this.#limits.maxPeers;
+    for (const connection of this.#peers) {
+      if (hasRoom()) break;
+      const { framesSent, framesReceived } = connection.stats;
+      if (framesSent + framesReceived > 0) continue;
+      this.#peers.delete(connection);
+      this.unclaimed.delete(connection);
+      connection.evict();
+    }
+    return hasRoom();
   }
 
   protected async closeAll(): Promise<void> {

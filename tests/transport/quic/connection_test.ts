@@ -51,11 +51,15 @@ test("a pin alone decides, whatever the certificate's name, and a wrong one is s
   for (const accepted of await drain(trusted)) assert.equal(accepted.stats.bytesReceived, 0);
 });
 
-test("a listener needs a certificate, and a full one says so", async () => {
+test("a listener needs a certificate, and a full one drops an idle peer or else says so", async () => {
   await assert.rejects(listen("quic://127.0.0.1:0"), { code: "invalid_option", option: "tls" });
   await using listener = await listen("quic://127.0.0.1:0", { ...TLS, maxPeers: 1 });
-  await using _first = await connect(listener.url, TRUST);
+  await using idle = await connect(listener.url, TRUST);
   await next(listener);
+  await using active = await connect(listener.url, TRUST);
+  await active.send("schema", new Uint8Array(1));
+  await next(await next(listener));
+  await assert.rejects(drain(idle), { code: "rejected" });
   await assert.rejects(connect(listener.url, TRUST).then(drain), { code: /^(rejected|connect_failed)$/ });
 });
 
