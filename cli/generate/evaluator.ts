@@ -301,6 +301,9 @@ export abstract class Evaluator {
     if (!form || form === "ref" || form === "bits") {
       return values.libraryCall(type, "new", args.map((arg) => this.#positional(arg, frame)));
     }
+    const items = args.length === 1 && form === "list" && !REORDERING.test(type.name) &&
+      ifKnown(() => this.#positional(args[0], frame, system("Collections.Generic.IEnumerable", ...type.args)));
+    if (items && Array.isArray(items.data)) return { type, data: items.data };
     // A capacity or a comparer leaves a collection empty.
     const givesNoItems = (arg: Syntax): boolean =>
       /Comparer\b/.test(arg.text) || isNumeric(this.evaluate(argumentValue(arg), frame).type);

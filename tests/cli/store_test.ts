@@ -32,7 +32,7 @@ test("the help names every command, and the manual every command and option", SL
   const commands = [...(await outputOf(["--help"])).matchAll(/^ {2}([a-z]+) /gm)].map(([, name]) => name);
   assert.equal(
     commands.join(" "),
-    "inspect verify diff copy export import serve get put delete watch call ping generate decode interop",
+    "inspect verify diff copy export import serve get put delete watch call ping generate keygen certify decode interop",
   );
   for (const name of commands) assert.ok(manual.includes(`\`${name} `), name);
   for (const name of Object.keys(OPTIONS)) assert.ok(manual.includes(`\`--${name}`), name);

@@ -101,5 +101,6 @@ namespace Harbour.Values
         [Key(15)] public ArrayList Objects = new();
         [Key(16)] public Collection<int> Plain = new() { 1 };
         [Key(17)] public int?[] Holes = { 1, null };
+        [Key(18)] public Queue<int> Copied = new Queue<int>(new[] { 4, 5 });
     }
 }
