@@ -1,4 +1,4 @@
-/** The shop has its own test, with the operations. */
+/** The shop has its own test, with the operations, and the arena with the browser's. */
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -42,7 +42,3 @@ test(
     assert.deepEqual(others(), before);
   },
 );
-
-test("the room example tells of members in order, and of the newest position", { timeout: 30_000 }, () => {
-  assert.equal(run("room.ts"), "player 1 joined\nplayer 2 joined\nplayer 2 reached x = 10\nplayer 2 left\n");
-});
