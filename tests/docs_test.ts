@@ -9,17 +9,27 @@ import { promisify } from "node:util";
 import { projectPath, runtimeCommand, temporaryFolder } from "./support/files.ts";
 import { entryPoints, readText, sourceFiles } from "./support/source.ts";
 
-const samplesIn = (text: string) => [...text.matchAll(/^```ts\n([^]*?)^```$/gm)].map((match) => match[1]);
+/** A block marked `ts continued` is more of the sample before it. */
+function samplesIn(text: string) {
+  const samples: string[] = [];
+  for (const [, continued, code] of text.matchAll(/^```ts( continued)?\n([^]*?)^```$/gm)) {
+    samples.push(continued ? samples.pop() + code : code);
+  }
+  return samples;
+}
+
 const { ajv, postgres } = JSON.parse(readText("deno.json")).imports;
 
 /** Runs a program outside the project, with only the permissions that the README names. */
 async function run(source: string) {
   using folder = temporaryFolder();
-  const located = source.replace(
-    /"(@cultwire\/core[^"]*)"/g,
-    (_, name) => JSON.stringify(pathToFileURL(projectPath(entryPoints[name]))),
-  );
-  writeFileSync(folder.file("sample.ts"), located);
+  const locate = (code: string) =>
+    code.replace(
+      /"(@cultwire\/core[^"]*)"/g,
+      (_, name) => JSON.stringify(pathToFileURL(projectPath(entryPoints[name]))),
+    );
+  writeFileSync(folder.file("sample.ts"), locate(source));
+  writeFileSync(folder.file("model.ts"), locate(readText("examples/notes/model.ts")));
   const [runtime, args] = runtimeCommand("sample.ts");
   const flags = ["--allow-read", "--allow-write", "--allow-net", "--no-lock", "--import-map=imports.json"];
   writeFileSync(
@@ -31,7 +41,7 @@ async function run(source: string) {
 }
 
 test("the README's program is the example", () => {
-  assert.deepEqual(samplesIn(readText("README.md")), [readText("examples/notes.ts")]);
+  assert.deepEqual(samplesIn(readText("README.md")), [readText("examples/notes/main.ts")]);
 });
 
 const pages = readdirSync(projectPath("docs")).filter((name) => name.endsWith(".md")).map((name) => `docs/${name}`);

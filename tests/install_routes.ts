@@ -67,12 +67,13 @@ function tryRoute(name: string, manifest: string, install: string[], runner: str
   mkdirSync(project);
   writeFileSync(join(project, manifest), manifest === "package.json" ? '{ "type": "module" }' : "{}");
   run(project, install);
-  cpSync(projectPath("examples/notes.ts"), join(project, "notes.ts"));
+  cpSync(projectPath("examples/notes/main.ts"), join(project, "notes.ts"));
+  cpSync(projectPath("examples/notes/model.ts"), join(project, "model.ts"));
   writeFileSync(join(project, "extras.ts"), EXTRAS);
-  assert.equal(run(project, [...runner, "notes.ts"]), "Hello\ndocument_unservable\n");
+  assert.equal(run(project, [...runner, "notes.ts"]), "Hello\nwrite_not_authorized\n");
   const [extras, printedVersion, ...store] = run(project, [...runner, "extras.ts"]).split("\n");
   assert.deepEqual([extras, printedVersion.includes(version)], ["demo.any 0 function", true]);
-  assert.deepEqual(JSON.parse(store.join("\n")).records[0].value, ["Hello", ["first"]]);
+  assert.deepEqual(JSON.parse(store.join("\n")).records[0].value, ["Hello", 1]);
   tryGenerator(
     project,
     manifest === "package.json" ? install.filter((word) => word !== tarball && !word.startsWith("git+")) : undefined,

@@ -5,6 +5,7 @@ import type { ServerSettings } from "./options.ts";
 
 const WINDOW_MS = 60_000;
 const MAX_ADDRESSES = 65_536;
+const MAX_ADDRESS_CHARS = 64;
 
 /** One address's attempts in the current minute. */
 interface Attempts {
@@ -24,7 +25,9 @@ export class Logins {
   /** Gives the user of a connection, or throws `Refused`. */
   async authenticate(connection: Connection, token: string | undefined, signal: AbortSignal): Promise<unknown> {
     const { authenticate, maxFailedLogins } = this.settings, { remoteAddress: address, request } = connection;
-    const network = networkOf(address);
+    // Behind a proxy on this machine, one guesser would otherwise lock everyone out.
+    const forwarded = connection.isLoopback && request?.headers.get("x-forwarded-for")?.split(",").at(-1)!.trim();
+    const network = networkOf(forwarded ? forwarded.slice(0, MAX_ADDRESS_CHARS) : address);
     let attempts: Attempts;
     // Attempts under way count until they succeed, or a crowd of guesses would all be let in at once.
     while ((attempts = this.#attemptsOf(network)).failures + attempts.underWay >= maxFailedLogins) {

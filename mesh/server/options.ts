@@ -96,7 +96,7 @@ export interface ServeOptions<User = unknown> extends ListenOptions, IdentityOpt
   readonly loginTimeoutMs?: number;
   /**
    * The logins of one IPv4 address or IPv6 /64 that may be refused in a minute. Past this, `authenticate` is not asked
-   * until the minute is over. Behind a proxy all peers share an address, so raise it and limit them there.
+   * until the minute is over. A proxy on this machine gives the address last in `X-Forwarded-For`.
    *
    * @default {30}
    */

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
@@ -14,6 +15,7 @@ import {
   type ServeOptions,
 } from "../../../mod.ts";
 import { encodeEmitted, packFrames } from "../../../mesh/realtime.ts";
+import { projectPath, runtimeCommand } from "../../support/files.ts";
 import { openLossyLink } from "../../support/lossy_link.ts";
 import { dialRaw, dialScripted } from "../../support/mesh.ts";
 import { Counter } from "../../support/notes.ts";
@@ -166,6 +168,13 @@ test("a crowd of guesses from one address is cut short, and a crowd of players i
   const refusals = Map.groupBy(await crowd("guess", 10), ({ code }) => code);
   assert.deepEqual([asked, refusals.get("login_limit_reached")!.length], [23, 7]);
   assert.equal(refusals.get("unauthenticated")![0].message, "No such player");
+
+  const from = (address: string, token: string) =>
+    dial(host.url, { token, headers: { "x-forwarded-for": `192.0.2.9, ${address}` } })
+      .then((client) => client.close(), ({ code }) => code);
+  for (const last of [1, 2, 3]) assert.equal(await from(`2001:db8::${last}`, "guess"), "unauthenticated");
+  assert.equal(await from("2001:db8:0:0:5::1", "good"), "login_limit_reached");
+  assert.equal(await from("2001:db8:0:1::1", "good"), undefined);
 });
 
 test("a silent connection loses its place, and a hook's fault is the host's to hear of", async () => {
@@ -210,4 +219,17 @@ test("the hooks hear of each peer once, with why it left, and close waits for th
   await host.server.close();
   assert.deepEqual(left, [["cy", "closed"], ["di", "shutdown"]]);
   assert.equal((await second.closed)!.name, "TransportError");
+});
+
+const ADDRESS = "ip link set lo up && ip address add 192.0.2.1/32 dev lo";
+const skip = spawnSync("unshare", ["-rn", "sh", "-c", ADDRESS]).status !== 0 && "cannot make a network namespace";
+test("a token goes beyond loopback in clear only if the caller insists", { ...SLOW, skip }, () => {
+  const command = runtimeCommand(projectPath("tests/support/token_in_clear.ts")).flat();
+  const { stdout, stderr } = spawnSync("unshare", ["-rn", "sh", "-c", `${ADDRESS} && exec "$@"`, "sh", ...command], {
+    encoding: "utf8",
+  });
+  assert.deepEqual(JSON.parse(stdout || JSON.stringify(stderr)), [["invalid_option", "served", "served"], [
+    "insisted",
+    "encrypted",
+  ]]);
 });
