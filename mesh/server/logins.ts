@@ -26,7 +26,7 @@ export class Logins {
   async authenticate(connection: Connection, token: string | undefined, signal: AbortSignal): Promise<unknown> {
     const { authenticate, maxFailedLogins } = this.settings, { remoteAddress: address, request } = connection;
     // Behind a proxy on this machine, one guesser would otherwise lock everyone out.
-    const forwarded = connection.isLoopback && request?.headers.get("x-forwarded-for")?.split(",").at(-1)!.trim();
+    const forwarded = connection.isLoopback && request?.headers.get("x-forwarded-for")?.split(",").at(-1)?.trim();
     const network = networkOf(forwarded ? forwarded.slice(0, MAX_ADDRESS_CHARS) : address);
     let attempts: Attempts;
     // Attempts under way count until they succeed, or a crowd of guesses would all be let in at once.
