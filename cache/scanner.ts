@@ -2,6 +2,7 @@ import { type Decoder, isCompiled } from "./codec/create.ts";
 import { Fault } from "./codec/error.ts";
 import { readerFor } from "./codec/compile_reader.ts";
 import { decodeRecord, type DocumentRecord } from "./document.ts";
+import { rememberReadOnly } from "./codec/read_only.ts";
 import { type Read, Reader, SCRATCH_BYTES } from "./codec/reader.ts";
 import { SPELLED_OUT, type StoredRecord } from "./stored_record.ts";
 
@@ -40,6 +41,7 @@ export class Scanner<T> {
     reader.readOnly = undefined;
     try {
       const value = this.#read(reader, 1);
+      if (reader.readOnly) rememberReadOnly(value, reader.readOnly);
       return reader.pos === end ? value : undefined;
     } catch (thrown) {
       if (thrown instanceof Fault) return undefined;

@@ -99,6 +99,50 @@ function transformed(
   }
 }
 
+// What is undeclared is handled out of line, so that a record's reader stays small enough to be inlined.
+
+function hasExtraSlots({ length, retired }: SlotsShape, count: number): boolean {
+  return count > length && count > (retired.at(-1) ?? -1) + 1;
+}
+
+/** Reads a record's header in any form. An extra slot marks it at once, before anything inside it can. */
+function slotsHeader(reader: Reader, depth: number, shape: SlotsShape): number {
+  const count = reader.arrayHeader(depth, `${shape.name} (an array)`);
+  if (hasExtraSlots(shape, count)) reader.markReadOnly(shape.name, count, shape.length);
+  return count;
+}
+
+/** Passes a slot that has no member, and returns whether the record is marked by now. */
+function passSlot(
+  reader: Reader,
+  depth: number,
+  shape: SlotsShape,
+  count: number,
+  slot: number,
+  marked: boolean,
+): boolean {
+  marked ||= hasExtraSlots(shape, count);
+  if (!marked && reader.family() !== "nil" && !shape.retired.includes(slot)) {
+    reader.markReadOnly(shape.name, count, shape.length, slot);
+    marked = true;
+  }
+  reader.skip(depth + 1);
+  return marked;
+}
+
+/** Passes the slots after a record's last member. */
+function endSlots(
+  reader: Reader,
+  depth: number,
+  shape: SlotsShape,
+  count: number,
+  marked: boolean,
+  record: object,
+): void {
+  for (let slot = shape.length; slot < count; slot++) marked = passSlot(reader, depth, shape, count, slot, marked);
+  if (marked) rememberReadOnly(record, reader.readOnly!);
+}
+
 const LEAVES: Partial<Record<Shape["kind"], Read>> = {
   any: readAny,
   bytes: readBytes,
@@ -252,38 +296,26 @@ class ReaderSource extends FunctionSource {
       switch(key){${cases.join("")}default:throw ${this.constant(unknownArm)}(r,key,start)}`;
   }
 
-  /** In a record's reader `marked` says that it has been marked, and `marks` is the reader's count before it. */
-  #record(header: string, reads: string, shape: RecordShape): string {
-    const remember = `if(r.marks!==marks)${this.constant(rememberReadOnly)}(x,r.readOnly);`;
-    return `const marks=r.marks;let at,marked=false;${header}
-      ${this.withPath(reads + this.#object(shape), "at")}${this.options.unguarded ? "" : remember}`;
-  }
-
-  #mark({ name }: Shape, declared: number, gap = "undefined"): string {
-    return this.options.unguarded ? "" : `if(!marked)r.markReadOnly(${quote(name)},n,${declared},${gap});marked=true;`;
-  }
-
   #slots(shape: SlotsShape & RecordShape): string {
-    const { name, length, members, retired } = shape;
-    const known = retired.reduce((count, slot) => Math.max(count, slot + 1), length);
+    const { length, members } = shape;
+    const { unguarded } = this.options;
+    const self = this.constant(shape);
     const usual = length < 16 ? [0x90 + length] : [0xdc, length >> 8, length & 0xff];
-    const header = `let n=${length};if(${usual.map((byte, index) => `b[p+${index}]===${byte}`).join("&&")}
-      &&d<=${MAX_DEPTH})p+=${usual.length};
-      else ${call(`n=r.arrayHeader(d,${quote(`${name} (an array)`)});if(n>${known}){${this.#mark(shape, length)}}`)}`;
-    const content = `if(!${this.constant(new Set(retired))}.has(i)){${this.#mark(shape, length, "i")}}r.skip(d+1)`;
-    const gap = (from: number, to: string | number): string =>
-      `{at=undefined;for(let i=${from};i<${to}&&i<n;i++)if(b[p]===0xc0)p++;else ${call(content)}}`;
+    const header = `let n=${length},marked=false;if(${usual.map((byte, index) => `b[p+${index}]===${byte}`).join("&&")}
+      &&d<=${MAX_DEPTH})p+=${usual.length};else ${call(`n=${this.constant(slotsHeader)}(r,d,${self})`)}`;
+    const pass = unguarded ? "r.skip(d+1)" : `marked=${this.constant(passSlot)}(r,d,${self},n,i,marked)`;
     const reads = members.map((member, index) => {
       const gapStart = index === 0 ? 0 : members[index - 1].key + 1;
-      return `${gapStart === member.key ? "" : gap(gapStart, member.key)}
-        at=${quote(member.name)};let x${index};${this.#observe(member, `n>${member.key}`)}
+      const gap = gapStart === member.key ? "" : `at=undefined;
+        for(let i=${gapStart};i<${member.key}&&i<n;i++)if(b[p]===0xc0)p++;else ${call(pass)}`;
+      return `${gap}at=${quote(member.name)};let x${index};${this.#observe(member, `n>${member.key}`)}
         if(n>${member.key}){${this.#value(member.shape, `x${index}`)}}else x${index}=${this.#absent(member)};`;
     });
-    return this.#record(
-      header,
-      reads.join("") + (this.options.unguarded ? "" : `if(n>${length})${gap(length, "n")}`),
-      shape,
-    );
+    const hasGaps = members.length < length;
+    const extras = `if(n>${length}${hasGaps ? "||marked" : ""})${
+      call(`${this.constant(endSlots)}(r,d,${self},n,marked,x)`)
+    }`;
+    return `${header}let at;${this.withPath(reads.join("") + this.#object(shape), "at")}${unguarded ? "" : extras}`;
   }
 
   #keyed(shape: KeyedShape & RecordShape): string {
@@ -299,7 +331,8 @@ class ReaderSource extends FunctionSource {
       if(((t=b[p])&0xe0)===0xa0&&p+(t&31)<e){p++;size=t&31}else ${call(`size=r.stringHeader("a string key")`)}
       const q=p;p+=size;
       ${matches.join("")}
-      if(!(${retired.map(keyMatch).join("||") || false})){${this.#mark(shape, members.length)}}
+      if(!(${retired.map(keyMatch).join("||") || false})){
+        if(!marked)r.markReadOnly(${quote(name)},n,${members.length});marked=true}
       ${call("r.skip(d+1)")}}`;
     const fills = members.map((member, index) =>
       this.#observe(member, `x${index}!==undefined`) +
@@ -307,8 +340,10 @@ class ReaderSource extends FunctionSource {
         ? ""
         : `if(x${index}===undefined){at=${quote(member.name)};x${index}=${this.#absent(member)}}`)
     );
-    const header = this.#header(0x80, `n=r.mapHeader(d,${quote(`${name} (a map)`)})`);
-    return this.#record(header + members.map((_, index) => `let x${index};`).join(""), loop + fills.join(""), shape);
+    return `${this.#header(0x80, `n=r.mapHeader(d,${quote(`${name} (a map)`)})`)}
+      let at,marked=false${members.map((_, index) => `,x${index}`).join("")};
+      ${this.withPath(loop + fills.join("") + this.#object(shape), "at")}
+      if(marked)${this.constant(rememberReadOnly)}(x,r.readOnly);`;
   }
 
   #observe(member: Member, carried: string): string {

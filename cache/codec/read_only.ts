@@ -24,7 +24,7 @@ export function rememberReadOnly(value: unknown, mark: ReadOnlyMark): void {
   anyMarked = true;
 }
 
-/** The mark of a record that was read as read-only, or that holds one which was. A copy of the record has none. */
+/** The mark of a record that carried something undeclared, or of a whole decoded value that holds one. A copy of the record has none. */
 export function readOnlyMarkOf(value: unknown): ReadOnlyMark | undefined {
   return anyMarked ? marks.get(value as object) : undefined;
 }

@@ -1,6 +1,6 @@
 import { copyOut, rangeOf, viewOf } from "./buffers.ts";
 import { checkDepth, CodecError, type CodecErrorCode, Fault, misfit } from "./error.ts";
-import type { ReadOnlyMark } from "./read_only.ts";
+import { type ReadOnlyMark, rememberReadOnly } from "./read_only.ts";
 import type { IntegerShape, LongShape, Member } from "./shape.ts";
 import { decodeUtf8 } from "./text.ts";
 
@@ -70,7 +70,7 @@ export class Reader {
   start = 0;
   /** Whether a codec has looked for LZ4, which then is no cause of a refusal. */
   expectsLz4 = false;
-  /** Changes with each mark, by which a record's reader tells that it or something in it is read-only. */
+  /** Changes with each mark, by which a transform tells that what it was given is read-only. */
   marks = 0;
   /** Set it only for an input that never changes, and that is too large for the scratch buffer. */
   lendsBytes = false;
@@ -354,6 +354,7 @@ export function readWhole<T>(name: string, read: Read<T>, input: Uint8Array): De
     reader.open(input);
     const value = read(reader, 1);
     reader.finish();
+    if (reader.readOnly) rememberReadOnly(value, reader.readOnly);
     return { value, readOnly: reader.readOnly };
   } catch (thrown) {
     if (!(thrown instanceof Fault)) throw thrown;

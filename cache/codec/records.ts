@@ -174,7 +174,7 @@ export function slots<Slots extends Record<string, Slot<unknown, number>>>(
     ({ key, optional }) => Number.isInteger(key) && Number(key) >= 0 && Number(key) <= MAX_SLOT && !optional,
   ).sort((a, b) => a.key - b.key);
   const length = (members.at(-1)?.key ?? -1) + 1;
-  const retired = retiredOf(name, members, options, is.whole(0, MAX_SLOT));
+  const retired = retiredOf(name, members, options, is.whole(0, MAX_SLOT)).sort((a, b) => a - b);
   return { ...createCodec({ kind: "slots", name, members, length, retired }), members: declared };
 }
 

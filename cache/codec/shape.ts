@@ -57,7 +57,7 @@ export interface SlotsShape extends ShapeOf<"slots"> {
   readonly members: readonly Member<number>[];
   /** The highest slot number plus one. */
   readonly length: number;
-  /** The slots whose content is dropped. */
+  /** The slots whose content is dropped, in order. */
   readonly retired: readonly number[];
 }
 
