@@ -1,9 +1,11 @@
 import type { Cache } from "../../cache/api.ts";
 import { describeAsCSharp } from "../../cache/csharp_schema.ts";
 import type { AnyDocument } from "../../cache/document.ts";
+import { encodeCultNetMessage, parseInPlace } from "../../contracts/message.ts";
+import type { RawDocumentRecord } from "../../contracts/messages/documents.ts";
 import { CacheError } from "../../cache/error.ts";
 import { quoted } from "../../internal/printable.ts";
-import type { ForeignIds } from "../wire_documents.ts";
+import type { DocumentNames, ForeignIds } from "../wire_documents.ts";
 
 /** Peers choose the ids, so no more than this many are reported. */
 const MAX_REPORTED = 64;
@@ -44,5 +46,33 @@ export class CSharpIds implements ForeignIds {
     this.onError(
       new CacheError("unknown_document", `A peer asked for C#'s schema ${quoted(id)} and got nothing: ${remedy}`),
     );
+  }
+}
+
+/** The ids by which one peer of another runtime asks for types. Its readers pass over a record that has any other. */
+export class AskedIds {
+  readonly #byOwnId = new Map<string, { schemaId: string; schemaName: string; schemaVersion: string }>();
+
+  /** Notes a request's filter, if that is one id which the type's records would not show. */
+  note(names: DocumentNames, ids: readonly string[] | null | undefined): void {
+    const [document] = ids?.length === 1 ? names.among(ids) : [];
+    if (!document || ids![0] === document.schemaId || ids![0] === document.name) return;
+    this.#byOwnId.set(document.schemaId, {
+      schemaId: ids![0],
+      schemaName: document.name,
+      schemaVersion: document.version,
+    });
+  }
+
+  /** A frame with its records under those ids. Frames are shared among peers, so this one's are written again. */
+  relabel(frame: Uint8Array): Uint8Array {
+    if (this.#byOwnId.size === 0) return frame;
+    const message = parseInPlace(frame);
+    const relabel = (record: RawDocumentRecord): unknown => Object.assign(record, this.#byOwnId.get(record.schemaId));
+    if (message.schemaVersion === "cultnet.snapshot_response_raw.v0") message.documents.forEach(relabel);
+    else if (message.schemaVersion !== "cultnet.database_change_raw.v0") return frame;
+    else if (message.document) relabel(message.document);
+    else message.schemaId = this.#byOwnId.get(message.schemaId!)?.schemaId ?? message.schemaId;
+    return encodeCultNetMessage(message);
   }
 }

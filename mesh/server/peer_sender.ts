@@ -7,6 +7,7 @@ import type { Peer } from "../peer.ts";
 import type { Holder, Holding, MemoryBudget } from "./memory_budget.ts";
 import type { Counters } from "./stats.ts";
 import type { LimitReport, ServerSettings } from "./options.ts";
+import { AskedIds } from "./csharp_ids.ts";
 
 const FAULT = "The server failed to handle the request";
 /** What a frame that waits costs besides its bytes. */
@@ -31,6 +32,7 @@ export class PeerSender implements Holder {
   readsParts = false;
   /** Whether the peer reads codes from outside the registry. */
   readsAnyCode = false;
+  readonly askedIds: AskedIds = new AskedIds();
   /** The ids of the requests that services have yet to answer. */
   readonly #unanswered = new Set<string>();
   #unaskedBytes = 0;
@@ -51,7 +53,8 @@ export class PeerSender implements Holder {
   ) {}
 
   /** Sends a frame. It throws if that is too large, and not if the peer has gone, which the session finds by itself. */
-  sendFrame(frame: Uint8Array): void {
+  sendFrame(shared: Uint8Array): void {
+    const frame = this.askedIds.relabel(shared);
     const [size, limit] = [frame.length, this.connection.maxFrameBytes];
     if (size > limit) throw frameTooLarge("send", size, limit);
     this.waitingBytes += size + BYTES_PER_FRAME;

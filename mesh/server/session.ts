@@ -224,6 +224,9 @@ export class ServerSession {
 
   #read(message: CultNetMessage): Promise<void> | void {
     if (this.sender.isGone) return;
+    if (!this.sender.readsAnyCode && "schemaIds" in message) {
+      this.sender.askedIds.note(this.state.names, message.schemaIds);
+    }
     switch (message.schemaVersion) {
       case "cultnet.snapshot_request.v0":
         return answerSnapshot(this.#reading, message);

@@ -21,6 +21,8 @@ import { dialRaw } from "../../support/mesh.ts";
 import { TLS, TRUST } from "../../support/transports.ts";
 
 const Ship = defineDocument("game.ship", c.slots("Ship", { hull: c.slot(0, c.int32) }), { version: "game.ship.v1" });
+/** What C# calls it, which the server has not been told. */
+const CSHARP_ID = defineDocument("game.ship", Ship.codec, { csharp: {} }).schemaId;
 const Game = defineService("game", { fire: { kind: "command", input: Ship.codec, output: Ship.codec } });
 const [root, key] = await Promise.all(["root", "provider"].map(generateRouteKey));
 const hex = () => crypto.randomUUID().replaceAll("-", "");
@@ -123,14 +125,14 @@ for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
     });
     assert.ok(scheme === "wss" ? isProof(open, route.endpoint, providerSignature) : providerSignature === "");
 
-    const filter = { schemaIds: [Ship.schemaId], recordKeys: ["ada"] }, shard = { shardId: null, shardEpoch: null };
+    const filter = { schemaIds: [CSHARP_ID], recordKeys: ["ada"] }, shard = { shardId: null, shardEpoch: null };
     const read = await peer.ask({
       schemaVersion: "cultnet.snapshot_request.v0",
       messageId: `cultmesh-client-read:${hex()}`,
       ...filter,
       ...shard,
     });
-    assert.deepEqual([read.documents[0].schemaId, decode(read.documents[0].payload)], [Ship.schemaId, [1]]);
+    assert.deepEqual([read.documents[0].schemaId, decode(read.documents[0].payload)], [CSHARP_ID, [1]]);
 
     const subscriptionId = "cultmesh-document:harbour\x1fh1:ada";
     const lease = () =>
@@ -147,7 +149,7 @@ for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
     // C# asks again under the same id if the answer is slow.
     for (const { documents } of [await lease(), await lease()]) assert.equal(documents.length, 1);
     const document = {
-      schemaId: Ship.schemaId,
+      schemaId: CSHARP_ID,
       schemaName: null,
       schemaVersion: null,
       schemaContentHash: null,
@@ -166,7 +168,11 @@ for (const scheme of ["cultnet+tcp", "ws", "wss"]) {
       document,
       ...shard,
     });
-    assert.deepEqual([change.subscriptionId, decode(change.document.payload)], [subscriptionId, [2]]);
+    assert.deepEqual([change.subscriptionId, change.document.schemaId, decode(change.document.payload)], [
+      subscriptionId,
+      CSHARP_ID,
+      [2],
+    ]);
 
     const messageId = hex();
     const invoke = async (more = {}) => {
@@ -278,4 +284,24 @@ test("a server refuses to start with routes that no client could use", async () 
   ) {
     await assert.rejects(certify(endpoint), { option: "endpoint" });
   }
+});
+
+test("a browser's lease gets its record, and its removal, under the version that it asked for", async () => {
+  await using host = await start({ listen: ["ws://127.0.0.1:0"] });
+  await host.cache.put(Ship, "ada", { hull: 1 });
+  await using peer = await dialRaw(host.urls[0]);
+  await peer.ask({ schemaVersion: "cultnet.hello.v0", runtimeId: "page", runtimeKind: "browser" });
+  const lease = { subscriptionId: "lease:1", schemaIds: ["game.ship.v1"], recordKeys: ["ada"], includeSnapshot: true };
+  const { documents: [record] } = await peer.ask({
+    schemaVersion: "cultnet.database_subscribe.v0",
+    messageId: "1",
+    ...lease,
+  });
+  assert.deepEqual([record.schemaId, record.schemaName, record.schemaVersion], [
+    "game.ship.v1",
+    "game.ship",
+    "game.ship.v1",
+  ]);
+  await host.cache.delete(Ship, "ada");
+  assert.equal((await peer.receive()).schemaId, "game.ship.v1");
 });
