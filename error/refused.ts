@@ -21,6 +21,8 @@ export type CultwireRefusalCode =
   | "index_conflict"
   /** The write reached the store too late, and could have overtaken a newer one. */
   | "write_expired"
+  /** The server is closing, and did not make the write. A client that reconnects sends it again. */
+  | "shutting_down"
   /** One of the server's limits was reached. */
   | "limit_reached"
   /** The connection took too long to authenticate, or too many logins from its address have failed. */

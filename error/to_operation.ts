@@ -37,6 +37,7 @@ const UPSTREAM: ReadonlyMap<string | null, ProtocolCode> = new Map([
   ["index_conflict", "already_exists"],
   ["write_expired", "deadline_exceeded"],
   ["login_limit_reached", "resource_exhausted"],
+  ["shutting_down", "unavailable"],
   ["limit_reached", "resource_exhausted"],
   ["operation-not-registered", "unimplemented"],
   ["handler-failed", "internal"],

@@ -87,7 +87,10 @@ export class WriteRouter {
             continue;
           }
           if (!(error instanceof CultNetPeerError)) throw error;
-          if (error.code === "write_expired") {
+          if (error.code === "shutting_down" && keeper.reconnects) {
+            await beforeDeadline(deadline, link.receiving, () => error);
+            if (await writes.mayRepeat(order)) continue;
+          } else if (error.code === "write_expired") {
             const hasTime = ++expiries < MAX_EXPIRIES && performance.now() < (write.notAfter ?? Infinity);
             if (hasTime && await writes.mayRepeat(order)) continue;
             throw error;

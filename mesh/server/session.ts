@@ -185,7 +185,11 @@ export class ServerSession {
       const call = this.sender.answering(message, () => service.handle(message, this.#forServices));
       return this.#reading.gate.overlap(this.#serviceCalls, call.catch(refuse), bytes);
     }
-    if (this.#closing.signal.aborted) return;
+    if (this.#closing.signal.aborted) {
+      // Other requests are left for the client to send again when the link ends.
+      if ("terms" in message && message.terms) throw new Refused("The server is closing", "shutting_down");
+      return;
+    }
     if (!admission.isAdmitted && schemaVersion !== "cultnet.hello.v0") {
       return admission.admit().then(() => admission.isAdmitted ? this.#dispatch(message, bytes, refuse) : undefined);
     }

@@ -178,3 +178,18 @@ test("a write that left before a slow server's hello is sent again with its term
   proxy.resume();
   await refused;
 });
+
+test("a write that meets a closing server is stored by the next", SLOW, async () => {
+  const [entered, release] = [Promise.withResolvers<void>(), Promise.withResolvers<void>()];
+  const slow = { versions: ["cultnet.shard_catalog_request.v0"], handle: () => (entered.resolve(), release.promise) };
+  await using mesh = await startMesh({ listen: ["ws://127.0.0.1:0"], services: [slow] });
+  await mesh.client.send({ schemaVersion: "cultnet.shard_catalog_request.v0", messageId: "slow" });
+  await entered.promise;
+  const closing = mesh.server.close(), puts = [1, 2].map((count) => mesh.client.put(Counter, "k", { count }));
+  await until(() => mesh.server.stats.refusals.shutting_down === 2);
+  release.resolve();
+  await closing;
+  await using _next = await serve(mesh.cache, { listen: [mesh.url], canWrite: true });
+  await Promise.all(puts);
+  assert.deepEqual(mesh.cache.get(Counter, "k"), { count: 2 });
+});
