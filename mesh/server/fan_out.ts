@@ -1,3 +1,4 @@
+import { clearTimeout, setImmediate, setTimeout } from "node:timers";
 import type { RowChange } from "../../cache/stored_view.ts";
 import { OutgoingCommit } from "./outgoing_change.ts";
 import type { Share } from "./turns.ts";
@@ -73,7 +74,10 @@ export class FanOut {
     if (!done) return void this.share.step(() => round === this.#round && this.#advance());
     this.#round = undefined;
     const pauseMs = Math.min(Math.floor(reached / SENDS_PER_MS), MAX_PAUSE_MS);
-    if (pauseMs > 0 || this.#waiting.length > 0) this.#pause = setTimeout(() => this.#advance(), pauseMs);
+    if (pauseMs === 0 && this.#waiting.length === 0) return;
+    const pause = this.#pause = setTimeout(() => this.#advance(), pauseMs);
+    // The sockets are written at the end of this turn, which may itself take as long as the pause.
+    setImmediate(() => this.#pause === pause && pause.refresh());
   }
 
   /** Gives each subscriber the commits that wait, in steps, and returns how many subscribers got something. */
