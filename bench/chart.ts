@@ -8,7 +8,7 @@ const [LEFT, TOP, PLOT_WIDTH, ROW_HEIGHT, BAR_HEIGHT] = [210, 62, 460, 32, 12];
 /** For each runtime, each row's multiple. */
 const runs = readFileSync(0, "utf8").split("MB/s on ").slice(1).map((text) => {
   const [header, ...rows] = text.split("\n").filter((line) => line.startsWith("│"))
-    .map((line) => line.split("│").slice(1, -1).map((cell) => cell.trim()));
+    .map((line) => line.split("│").slice(1, -1).map((cell) => cell.trim().replaceAll('"', "")));
   const column = header.indexOf("× named");
   return {
     runtime: text.split(",")[0].replace("/", " "),
