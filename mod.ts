@@ -40,6 +40,7 @@ export {
   type DocumentType,
   fileStore,
   type FileStoreOptions,
+  type MemberName,
   memoryStore,
   migrate,
   type Migration,

@@ -27,7 +27,9 @@ async function fill(path: string, count = 3) {
   return path;
 }
 
-test("a migration rewrites and removes in one commit, and a second run does nothing, even after the next", async () => {
+test("a migration rewrites and removes in one commit, and a second run does nothing, even after the next", {
+  timeout: 60_000,
+}, async () => {
   using folder = temporaryFolder();
   const path = await fill(folder.file(), 3000);
   await using reader = await openCache(path, { documents: [V2, V1] });

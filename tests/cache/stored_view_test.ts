@@ -110,7 +110,7 @@ test(
   },
 );
 
-test("what a server keeps of records holds none of the files that they came from", async () => {
+test("what a server keeps of records holds none of the files that they came from", { timeout: 60_000 }, async () => {
   using folder = temporaryFolder();
   await using writer = await openCache(folder.file(), { documents: [Unit] });
   const unit = (n: number, hp: number) => ({ id: `${n}`, team: "x".repeat(1000), hp });

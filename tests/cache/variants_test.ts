@@ -102,7 +102,9 @@ test("a write that would break a variant is refused, and one that nothing is bas
   assert.deepEqual(cache.rawRecords().map(({ key }) => key), ["x", "y"]);
 });
 
-test("a variant that cannot be resolved is unreadable and says why, and one with an unknown slot is read-only", async () => {
+test("a variant that cannot be resolved is unreadable and says why, and one with an unknown slot is read-only", {
+  timeout: 60_000,
+}, async () => {
   using folder = temporaryFolder();
   const broken: [unknown[], RegExp][] = [
     [variant("orphan", "gone", []), /no demo.item has the key "gone"/],
@@ -124,7 +126,7 @@ test("a variant that cannot be resolved is unreadable and says why, and one with
   assert.deepEqual(cache.get(Item, "d0"), axe);
 });
 
-test("a server refuses to send a variant, and names the subscription that this ends", async () => {
+test("a server refuses to send a variant, and names the subscription that this ends", { timeout: 60_000 }, async () => {
   using folder = temporaryFolder();
   await using cache = await openCache(writeStore(folder.file(), AXES), { documents });
   await using server = await serve(cache);

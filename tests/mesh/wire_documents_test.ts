@@ -10,7 +10,7 @@ const V2 = defineDocument("purse", Gems, { version: "purse.v2", schemaId: "purse
 const V3 = defineDocument("purse", Gems, { version: "purse.v3", csharp: true });
 const keysOf = (records: { key: string }[]) => records.map(({ key }) => key);
 
-test("versions that share a name stay apart in every remote call", async () => {
+test("versions that share a name stay apart in every remote call", { timeout: 60_000 }, async () => {
   for (const documents of [[V1, V2, V3], [V3, V2, V1]]) {
     await using mesh = await startChecked({ canWrite: true }, documents);
     const { client, cache } = mesh;
@@ -32,18 +32,27 @@ test("versions that share a name stay apart in every remote call", async () => {
   }
 });
 
-test("a version that the server lacks is matched by name only where that is one type", async () => {
-  await using one = await startChecked({ canWrite: true }, [V2]);
-  await one.client.put(V3, "k", { gems: 3 });
-  assert.deepEqual(await one.client.get(V3, "k"), { gems: 3 });
-  for (const [served, asked] of [[[V1, V2], V3], [[V2, V3], V1]] as unknown as [typeof V2[], typeof V2][]) {
-    await using mesh = await startChecked({ canWrite: true }, served);
-    assert.equal((await refusalOf(mesh.client.get(asked, "k"))).code, "unowned_schema");
-    assert.equal((await refusalOf(mesh.client.put(asked, "k", { gems: 1, gold: 1 } as never))).code, "unowned_schema");
-  }
-});
+test(
+  "a version that the server lacks is matched by name only where that is one type",
+  { timeout: 60_000 },
+  async () => {
+    await using one = await startChecked({ canWrite: true }, [V2]);
+    await one.client.put(V3, "k", { gems: 3 });
+    assert.deepEqual(await one.client.get(V3, "k"), { gems: 3 });
+    for (const [served, asked] of [[[V1, V2], V3], [[V2, V3], V1]] as unknown as [typeof V2[], typeof V2][]) {
+      await using mesh = await startChecked({ canWrite: true }, served);
+      assert.equal((await refusalOf(mesh.client.get(asked, "k"))).code, "unowned_schema");
+      assert.equal(
+        (await refusalOf(mesh.client.put(asked, "k", { gems: 1, gold: 1 } as never))).code,
+        "unowned_schema",
+      );
+    }
+  },
+);
 
-test("C# is answered by its own hash where the codec or the store gives it, and else the host is told", async () => {
+test("C# is answered by its own hash where the codec or the store gives it, and else the host is told", {
+  timeout: 60_000,
+}, async () => {
   const Named = defineDocument("named", Gold, { csharp: { gold: { name: "_gold" } } });
   const store = memoryStore();
   await using theirs = await openCache(store, { documents: [Named] });

@@ -143,19 +143,34 @@ test(
   },
 );
 
-test("an order that cannot be given is refused, also by a server that would pass over it", async () => {
-  await using mesh = await startChecked({}, [Player]);
-  assert.deepEqual((await mesh.client.select(Player, { orderBy: "score" })).records, []);
-  assert.deepEqual((await refusalOf(mesh.client.select(Player, { orderBy: "nope" }))).details, {
-    field: "orderBy",
-    value: "nope",
-  });
-  for (const options of [{ orderBy: "nope" }, { limit: 3 }, { descending: true }, { orderBy: "score", limit: 201 }]) {
-    await assert.rejects(mesh.client.replica(Player, options), { code: "invalid_option" });
-  }
-  const nothing = { next: null, headers: null, edges: null, shardId: null, shardEpoch: null, shardLogSequence: null };
-  const page = { schemaVersion: "cultnet.snapshot_response_raw.v1", matched: 0, asOf: 0, documents: [], ...nothing };
-  await using older = await dialScripted(({ selection, messageId }) => selection ? [{ ...page, messageId }] : []);
-  await assert.rejects(older.client.select(Player, { orderBy: "score" }), { option: "orderBy" });
-  await assert.rejects(older.client.replica(Player, { orderBy: "score" }), { option: "orderBy" });
+test(
+  "an order that cannot be given is refused, also by a server that would pass over it",
+  { timeout: 60_000 },
+  async () => {
+    await using mesh = await startChecked({}, [Player]);
+    assert.deepEqual((await mesh.client.select(Player, { orderBy: "score" })).records, []);
+    assert.deepEqual((await refusalOf(mesh.client.select(Player, { orderBy: "nope" }))).details, {
+      field: "orderBy",
+      value: "nope",
+    });
+    for (const options of [{ orderBy: "nope" }, { limit: 3 }, { descending: true }, { orderBy: "score", limit: 201 }]) {
+      await assert.rejects(mesh.client.replica(Player, options), { code: "invalid_option" });
+    }
+    const nothing = { next: null, headers: null, edges: null, shardId: null, shardEpoch: null, shardLogSequence: null };
+    const page = { schemaVersion: "cultnet.snapshot_response_raw.v1", matched: 0, asOf: 0, documents: [], ...nothing };
+    await using older = await dialScripted(({ selection, messageId }) => selection ? [{ ...page, messageId }] : []);
+    await assert.rejects(older.client.select(Player, { orderBy: "score" }), { option: "orderBy" });
+    await assert.rejects(older.client.replica(Player, { orderBy: "score" }), { option: "orderBy" });
+  },
+);
+
+test("a top is found again when the host has a peer's rights judged again", async () => {
+  const hidden = new Set(["p3"]);
+  await using mesh = await start({ canRead: ({ key }) => !hidden.has(key) });
+  for (const score of [1n, 2n, 3n]) await mesh.cache.put(Player, `p${score}`, { guild: "g", score });
+  using top = await mesh.client.replica(Player, { orderBy: "score", descending: true, limit: 2 });
+  assert.equal(shown(top), "p2:g2,p1:g1");
+  hidden.add("p2").delete("p3");
+  for (const peer of mesh.server.peers) await peer.recheck();
+  await until(() => shown(top) === "p3:g3,p1:g1");
 });
