@@ -2,6 +2,7 @@
 
 import { after } from "../internal/timers.ts";
 import type { Connection } from "../transport/connection.ts";
+import { TAKEN } from "../transport/send_queue.ts";
 import { type Emitted, encodeEmitted, type MessageType, packFrames } from "./realtime.ts";
 
 /** A `latest` value may be lost on the way. One that nothing replaces for this long is sent once more, reliably. */
@@ -131,18 +132,19 @@ export class RealtimeSender {
 
   #transmit(outbox: Outbox, channel: keyof Outbox["busy"], frames: readonly Uint8Array[]): void {
     if (frames.length === 0) return;
-    const connection = outbox.connection!;
+    let sent = TAKEN;
+    for (let index = 0; index < frames.length; index++) {
+      if (sent !== TAKEN) sent.catch(ignore);
+      // Without keys of their own, frames that wait on `latest` would replace one another.
+      sent = outbox.connection!.send(channel, frames[index], channel === "latest" ? { key: `${index}` } : undefined);
+    }
+    if (sent === TAKEN) return;
     const done = (): void => {
       outbox.busy[channel] = false;
       this.#release(outbox);
     };
     outbox.busy[channel] = true;
-    frames.forEach((frame, index) => {
-      // Without keys of their own, frames that wait on `latest` would replace one another.
-      const sent = connection.send(channel, frame, channel === "latest" ? { key: String(index) } : undefined);
-      if (index === frames.length - 1) sent.then(done, done);
-      else sent.catch(ignore);
-    });
+    sent.then(done, done);
   }
 
   #settle(): void {

@@ -61,7 +61,7 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
 
   send(channel: string, payload: Uint8Array, options?: SendOptions): Promise<void> {
     try {
-      if (options !== undefined) checkOptions(options, "send", SEND_RULES);
+      if (options !== undefined && !isJustKey(options)) checkOptions(options, "send", SEND_RULES);
       options?.signal?.throwIfAborted();
       if (this.#closing || this.ending) return this.sends.refuse(this.#endError());
       this.checkFrame(channel, payload);
@@ -207,4 +207,10 @@ export abstract class BaseConnection<Sink extends FrameSink> implements Connecti
         ? new TransportError("closed", "The connection is closed")
         : new TransportError("closed", "The peer closed the connection", { peerReason }));
   }
+}
+
+/** The usual options of a `latest` frame, which are too frequent for the whole check. */
+function isJustKey(options: SendOptions): boolean {
+  for (const name in options) if (name !== "key") return false;
+  return typeof options?.key === "string";
 }

@@ -15,7 +15,8 @@ export interface FrameSink {
 
 /** A sink holds little of `latest`, so that its frames wait where a newer one can still replace them. */
 const MAX_LATEST_BYTES = 32 * 1024;
-const DONE = Promise.resolve();
+/** What `send` returns for a frame that did not have to wait. */
+export const TAKEN: Promise<void> = Promise.resolve();
 
 /** The channel whose queue and delivery mode `channel` shares: any name but the first three is unreliable. */
 export function laneOf(channel: string): "schema" | "media" | "latest" | "realtime" {
@@ -81,7 +82,7 @@ export class SendQueue {
     }
     this.#sink.send(channel, payload);
     this.#onSend();
-    return DONE;
+    return TAKEN;
   }
 
   /** Rejects a `send` that comes too late. A later `flush` rejects too, in case nobody awaits this. */

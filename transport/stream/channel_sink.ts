@@ -19,7 +19,7 @@ import { WriteBuffer } from "./write_buffer.ts";
 /** Slices stop being added here, so that they go in one write. */
 const MAX_BATCH_BYTES = 2 ** 19;
 const LINE_LAYOUT = new VarintFraming(0);
-const MARK_MESSAGE = Uint8Array.of(MARK);
+const MARKS = { urgent: Uint8Array.of(MARK), patient: Uint8Array.of(MARK, 1) };
 let scratch: Uint8Array | undefined;
 
 /**
@@ -110,6 +110,7 @@ export class ChannelSink implements CountingSink {
         if (queuedBytes > 0 && mayGo && this.move(kind)) hasMoved = true;
       }
       this.mark(false);
+      hasMoved &&= this.isWaiting;
     }
   }
 
@@ -148,6 +149,7 @@ export class ChannelSink implements CountingSink {
   }
 
   protected mark(isWanted: boolean): void {
-    if (this.window.takeMark(performance.now(), isWanted)) this.out.add(MARK_MESSAGE);
+    const mark = this.window.takeMark(performance.now(), isWanted);
+    if (mark) this.out.add(MARKS[mark]);
   }
 }

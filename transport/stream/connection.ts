@@ -24,6 +24,7 @@ import { ChannelSink } from "./channel_sink.ts";
 import { closeFrameOf, endOfClose } from "./close_codes.ts";
 import { encodeFrame, MAX_CONTROL_BYTES, readUint, writeUint } from "./framing.ts";
 import type { Pipe } from "./pipe.ts";
+import { cancelPatient, runPatiently, writeSoon } from "./write_turns.ts";
 
 /** A quiet peer is pinged at each check, so it has several chances to answer. */
 const CHECKS_PER_TIMEOUT = 4;
@@ -31,11 +32,6 @@ const CHECKS_PER_TIMEOUT = 4;
 const MAX_UNSENT_CONTROLS = 16;
 /** A message is copied out of a buffer that is this many times its size, so that its frames do not keep that alive. */
 const MAX_WASTE = 8;
-
-/** Runs a task once the frames of this turn are queued. A browser has no `setImmediate`, and slows a hidden tab's timers. */
-const atEndOfTurn: (task: () => void) => unknown =
-  (globalThis as { setImmediate?: typeof queueMicrotask }).setImmediate ??
-    queueMicrotask;
 
 /** The connection port over a pipe. */
 export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends BufferedConnection<Sink> {
@@ -132,7 +128,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
   protected onQueued(): void {
     if (this.#isBusy) return;
     this.#isBusy = true;
-    atEndOfTurn(this.#write);
+    writeSoon(this.#write);
   }
 
   protected override deliver(frame: Frame): void {
@@ -177,11 +173,12 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     if (kind < LINES) this.readSlice(kind, body);
     else if (kind === MARK) {
       this.#ack.marks++;
-      this.onQueued();
+      if (body.length > 0) runPatiently(this.#wake);
+      else this.onQueued();
     } else if (kind === ACK && body.length === 5) {
       this.sink.window.acknowledge(readUint(body, 0, 4), body[4] !== 0, performance.now());
       this.sends.advance();
-      this.onQueued();
+      if (this.sink.isWaiting) this.onQueued();
     } else if (kind === PING && body.length <= MAX_CONTROL_BYTES) this.queueMessage(prefixed([PONG], body));
     else if (kind === PONG) this.receivePong(body);
     else if (kind === END && body.length >= 2) {
@@ -214,6 +211,8 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     if (bytes) this.#queueControl(bytes);
     return bytes !== undefined;
   }
+
+  readonly #wake = (): void => this.onQueued();
 
   readonly #write = (): void => {
     if (this.ending) return;
@@ -250,6 +249,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     const message = Uint8Array.of(ACK, 0, 0, 0, 0, Number(isBehind));
     writeUint(message, 1, 4, ack.marks);
     this.sink.out.add(message);
+    cancelPatient(this.#wake);
     ack.marks = 0;
     ack.wasBehind = isBehind;
   }

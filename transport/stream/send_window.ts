@@ -1,4 +1,5 @@
 import { Fifo } from "../../internal/fifo.ts";
+import { ACK_PATIENCE_MS } from "./write_turns.ts";
 
 export const MAX_WINDOW_BYTES = 4 * 2 ** 20;
 const MIN_WINDOW_BYTES = 2 ** 14;
@@ -55,15 +56,15 @@ export class SendWindow {
     this.#sent[kind] += bytes;
   }
 
-  /** Says whether to send a mark now, and if so counts it as sent. */
-  takeMark(now: number, isWanted: boolean = false): boolean {
+  /** Says which mark to send now, if any, and counts it as sent. Its answer may wait while the window has much room. */
+  takeMark(now: number, isWanted: boolean = false): "urgent" | "patient" | undefined {
     const { reliable, lossy } = this.#sent, last = this.#marked;
     const isDue = Math.max(reliable - last.reliable, lossy - last.lossy) >= this.size / 4 ||
       (lossy > last.lossy && (now - last.at >= PATIENCE_MS || !this.hasRoom("lossy")));
-    if (!isDue && !isWanted) return false;
+    if (!isDue && !isWanted) return undefined;
     const wasFull = Math.max(reliable - this.#acked.reliable, lossy - this.#acked.lossy) >= this.size / 2;
     this.#marks.push(this.#marked = { reliable, lossy, at: now, wasFull });
-    return true;
+    return wasFull || isWanted ? "urgent" : "patient";
   }
 
   /** The peer has read `count` more marks. It `isBehind` while its program has left unreliable frames unread. */
@@ -74,7 +75,7 @@ export class SendWindow {
       this.#marksAcked++;
       this.#idleTripMs = Math.min(this.#idleTripMs, tripMs);
       if (!this.#followsDelay) continue;
-      if (tripMs <= this.#idleTripMs + TARGET_DELAY_MS) {
+      if (tripMs <= this.#idleTripMs + TARGET_DELAY_MS + (mark.wasFull ? 0 : 2 * ACK_PATIENCE_MS)) {
         if (mark.wasFull) this.size = Math.min(this.size + bytes, MAX_WINDOW_BYTES);
       } else if (mark.at > this.#shrankAt) {
         // If even the least is late, the path itself has become longer.
