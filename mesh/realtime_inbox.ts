@@ -9,14 +9,15 @@ const MAX_KEY_CHARS = 64;
 
 /** The newest round that one link has brought for each subject. It forgets those that it has not heard of for longest. */
 export class Rounds {
-  #current = new Map<string, number>();
-  #earlier = new Map<string, number>();
+  #current = new Map<string | number, number>();
+  #earlier = new Map<string | number, number>();
 
   constructor(readonly size: number) {}
 
   /** Notes a round, and says whether it is the newest. */
   advance(id: number, key: string, round: number): boolean {
-    const subject = `${id} ${key.length > MAX_KEY_CHARS ? hashOf(key) : key}`;
+    // Most types have no key, and a number is far quicker to look up than new text.
+    const subject = key === "0" ? id : `${id} ${key.length > MAX_KEY_CHARS ? hashOf(key) : key}`;
     if (round <= (this.#current.get(subject) ?? this.#earlier.get(subject) ?? 0)) return false;
     if (this.#current.set(subject, round).size > this.size) [this.#earlier, this.#current] = [this.#current, new Map()];
     return true;

@@ -29,6 +29,7 @@ let scratch: Uint8Array | undefined;
 export class ChannelSink implements CountingSink {
   framesSent = 0;
   framesSettled = 0;
+  hasChannels = false;
   /** What the pipe is to write. */
   readonly out: WriteBuffer;
   readonly window: SendWindow = new SendWindow();
@@ -44,10 +45,6 @@ export class ChannelSink implements CountingSink {
   constructor(layout: FrameLayout, maxQueuedBytes: number) {
     this.out = new WriteBuffer(layout);
     this.#maxQueuedBytes = maxQueuedBytes;
-  }
-
-  get hasChannels(): boolean {
-    return this.lines.length > 0;
   }
 
   /** Whether channels are open, and the pipe has yet to be given the marker that says so. */
@@ -92,6 +89,7 @@ export class ChannelSink implements CountingSink {
 
   /** Sends `marker`, and all later frames by their lines. The first mark measures the idle path. */
   openChannels(marker: Uint8Array): void {
+    this.hasChannels = true;
     this.#plainEnd = this.out.bytesSent + this.out.queuedBytes;
     this.#checkpoint.frames = this.framesSent;
     this.lines.push(...Array.from({ length: LINES }, () => new WriteBuffer(LINE_LAYOUT)));

@@ -1,5 +1,6 @@
 import type { Socket } from "node:net";
 import type { TransportError } from "../../error/transport.ts";
+import { EMPTY } from "../arena.ts";
 import { type ConnectionEnd, lost } from "../connection_end.ts";
 import { unmapAddress } from "../endpoint.ts";
 import type { Limits, UpgradeRequest } from "../options.ts";
@@ -64,7 +65,12 @@ export class SocketPipe implements Pipe {
   }
 
   write(bytes: Uint8Array, done: () => void): void {
-    this.#socket.write(bytes, (error) => error || done());
+    const socket = this.#socket, onWritten = (error?: Error | null): unknown => error || done();
+    if (this.peer.isEncrypted) return void socket.write(bytes, onWritten);
+    // The system usually takes it all at once, and a callback would then cost a turn of its own.
+    socket.write(bytes);
+    if (socket.writableLength === 0 && !socket.errored) done();
+    else socket.write(EMPTY, onWritten);
   }
 
   setPaused(isPaused: boolean): void {
