@@ -1,6 +1,6 @@
 import { connect } from "../transport/open.ts";
 import type { Client } from "./client/api.ts";
-import { dialServers } from "./client/document_client.ts";
+import { dialServers } from "./client/calls.ts";
 import type { DialOptions } from "./client/options.ts";
 
 /**

@@ -7,7 +7,7 @@
 
 import { connectStandardWebSocket } from "../../transport/stream/standard_websocket.ts";
 import type { Client } from "./api.ts";
-import { dialServers } from "./document_client.ts";
+import { dialServers } from "./calls.ts";
 import type { DialOptions } from "./options.ts";
 
 export * from "../../cache/codec/mod.ts";

@@ -8,7 +8,7 @@ import type { AuthorityNeed, LeaseCatalog } from "./authority_leases.ts";
 import type { Client } from "../client/api.ts";
 import { DIAL_RULES, type DialOptions } from "../client/options.ts";
 import { connect } from "../../transport/open.ts";
-import { dialServers } from "../client/document_client.ts";
+import { dialServers } from "../client/calls.ts";
 import type { ClientLink } from "../client/link.ts";
 import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
 import { CultNetPeerError } from "../../error/request.ts";

@@ -8,7 +8,7 @@ import { quoted } from "../../internal/printable.ts";
 import { connect } from "../../transport/open.ts";
 import { CONNECT_RULES, type ConnectOptions } from "../../transport/options.ts";
 import type { Client } from "../client/api.ts";
-import { dialServers } from "../client/document_client.ts";
+import { dialServers } from "../client/calls.ts";
 import { ClientLink, expectAnswer } from "../client/link.ts";
 import type { Route } from "../client/link_keeper.ts";
 import { DIAL_RULES, type DialOptions } from "../client/options.ts";
