@@ -71,7 +71,9 @@ export const run: Run = async ([url], options, terminal) => {
   } else {
     const loss = lossPercent === null ? "" : `, ${counted(packetsResent, "packet")} resent (${lossPercent}% loss)`;
     await terminal.print([
-      `${runtimeId ? `${runtimeId} (${runtimeKind})` : "A server that sent no hello"}, ${mode} mode`,
+      `${
+        runtimeId ? `${runtimeId} (${runtimeKind})` : "A server that sent no hello, and may want --token-file"
+      }, ${mode} mode`,
       `${answered} of ${sent} answered${loss}`,
       ...roundTripMs
         ? [`round trip: ${Object.entries(roundTripMs).map(([of, ms]) => `${of} ${ms} ms`).join(", ")}`]

@@ -115,8 +115,8 @@ export interface Client extends AsyncDisposable, Pick<OperationClient, "call" | 
     change: (current: T | undefined) => NoInfer<T>,
     options?: RequestOptions,
   ): Promise<T>;
-  /** A record's version, or undefined. Ask for it before the value, and pass it as `ifVersion`. */
-  version(document: AnyDocument, key: string, options?: RequestOptions): Promise<string | undefined>;
+  /** A record's version, or null if there is no record. Ask for it before the value, and pass it as `ifVersion`. */
+  version(document: AnyDocument, key: string, options?: RequestOptions): Promise<string | null>;
   /** Stores a record byte for byte, with the outcomes of `put`. */
   putRaw(record: RawDocumentRecord, options?: ClientWriteOptions): Promise<void>;
   /** Removes a record of a type or a schema id, if there is one, with the outcomes of `put`. */

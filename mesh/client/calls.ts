@@ -84,7 +84,7 @@ export async function dialServers(
   const keeper = new LinkKeeper(servers, resolveDialOptions(options, connect));
   const realtime = new ClientRealtime(keeper);
   await keeper.connect(options.signal);
-  realtime.release();
+  realtime.dialled();
   return new DocumentClient(keeper, realtime);
 }
 
@@ -216,10 +216,10 @@ class DocumentClient implements Client {
     await this.#edit(document, { ...removal, schemaId: document.schemaId }, deadline, options);
   }
 
-  async version(document: AnyDocument, key: string, options?: RequestOptions): Promise<string | undefined> {
+  async version(document: AnyDocument, key: string, options?: RequestOptions): Promise<string | null> {
     checkDocument(document);
     checkKey(key);
-    return (await readVersioned(this.#keeper, document, key, this.#begin("read a version", options))).version;
+    return (await readVersioned(this.#keeper, document, key, this.#begin("read a version", options))).version ?? null;
   }
 
   async update<T>(

@@ -9,13 +9,20 @@ import type { ClientLink } from "./link.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
 import { helloOf } from "./write_router.ts";
 
+/** How long after `dial` a new listener is still told of what came before it. */
+const EARLY_MS = 2000;
+const MAX_EARLY_BYTES = 256 * 1024;
+
 /** A client's realtime messages. From the first that it emits or listens for, it keeps its link up. */
 export class ClientRealtime {
   readonly #listeners: RealtimeListeners<undefined>;
   readonly #sender = new RealtimeSender();
   readonly #outbox = this.#sender.open();
-  /** What came before the caller of `dial` could listen, such as a greeting from `onConnect`. */
-  #early: (() => void)[] | undefined = [];
+  /** What came soon after dialling with nobody to hear it, such as a greeting from `onConnect`. */
+  #early: { readonly frame: Uint8Array; readonly link: ClientLink }[] = [];
+  #earlyBytes = 0;
+  #isEarlyUntil = Infinity;
+  #hasNewListener = false;
   #isKeeping = false;
 
   constructor(readonly keeper: LinkKeeper) {
@@ -23,18 +30,16 @@ export class ClientRealtime {
     keeper.onRealtime = (frame, link) => this.#receive(frame, link);
   }
 
-  /** Delivers what came while dialling, once the caller has had its turn. */
-  release(): void {
-    setTimeout(() => {
-      const early = this.#early!;
-      this.#early = undefined;
-      for (const deliver of early) deliver();
-    });
+  /** Notes that the caller of `dial` can listen from now on. */
+  dialled(): void {
+    this.#isEarlyUntil = performance.now() + EARLY_MS;
   }
 
   /** Tells a listener of each message of a type. */
   on<T>(type: MessageType<T>, listener: (value: T) => unknown): Disposable {
     const listening = this.#listeners.add(type, typeof listener === "function" ? (value) => listener(value) : listener);
+    this.#hasNewListener = true;
+    queueMicrotask(() => this.#deliverEarly());
     void this.#keepLink();
     return listening;
   }
@@ -60,11 +65,28 @@ export class ClientRealtime {
   }
 
   #receive(frame: Uint8Array, link: ClientLink): void {
-    if (this.#early) return void this.#early.push(() => this.#receive(frame, link));
+    this.#deliverEarly();
+    if (this.#deliver(frame, link) || this.#earlyBytes > MAX_EARLY_BYTES || performance.now() > this.#isEarlyUntil) {
+      return;
+    }
+    this.#earlyBytes += frame.length;
+    this.#early.push({ frame: new Uint8Array(frame), link });
+  }
+
+  #deliverEarly(): void {
+    if (!this.#hasNewListener) return;
+    this.#hasNewListener = false;
+    const isEarly = performance.now() <= this.#isEarlyUntil;
+    this.#early = isEarly ? this.#early.filter(({ frame, link }) => !this.#deliver(frame, link)) : [];
+  }
+
+  /** Says whether anything listens for a frame's messages. */
+  #deliver(frame: Uint8Array, link: ClientLink): boolean {
     try {
-      this.#listeners.deliver(frame, link.rounds, undefined);
+      return this.#listeners.deliver(frame, link.rounds, undefined);
     } catch (error) {
       this.keeper.settings.onError(error);
+      return true;
     }
   }
 

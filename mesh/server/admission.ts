@@ -71,7 +71,13 @@ export class Admission {
     if (signal.aborted) return;
     this.isAdmitted = true;
     this.#enrol();
-    await (this.#connected = this.#tell(() => settings.onConnect?.(sender.peer)));
+    this.#connected = Promise.try(() => settings.onConnect?.(sender.peer)).then(() => {}, (error) => {
+      // What the hook was to set up for the peer is not there.
+      if (error instanceof Refused) this.dismiss(error.message);
+      else if (signal.aborted) settings.onError(error);
+      else this.#end(error);
+    });
+    await this.#connected;
   }
 
   /** Ends the connection at the host's request. */
@@ -96,7 +102,7 @@ export class Admission {
       : isShutdown
       ? { code: "shutdown", reason: "The server was closed" }
       : { code: failure ? "lost" : "closed", reason: failure?.message ?? connection.peerReason ?? "" };
-    await this.#tell(() => settings.onDisconnect?.(peer, departure));
+    await Promise.try(() => settings.onDisconnect?.(peer, departure)).catch(settings.onError);
   }
 
   #lists(version: string): boolean {
@@ -109,16 +115,12 @@ export class Admission {
     state.roster.add(sender, this.#lists(REALTIME) && connection.hasChannels ? connection : undefined);
   }
 
-  #tell(hook: () => unknown): Promise<void> {
-    return Promise.try(hook).then(() => {}, this.session.state.settings.onError);
-  }
-
   #end(reason: unknown): void {
     const { sender } = this.session;
     if (this.#gone.signal.aborted) return;
     sender.refuse(reason, null);
     this.leave();
     this.session.halt();
-    void sender.connection.close(reason instanceof Refused ? reason.message : "The server failed to authenticate");
+    void sender.connection.close(reason instanceof Refused ? reason.message : "The server failed to admit it");
   }
 }

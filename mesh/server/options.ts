@@ -101,7 +101,7 @@ export interface ServeOptions<User = unknown> extends ListenOptions, IdentityOpt
    * @default {30}
    */
   readonly maxFailedLogins?: number;
-  /** Hears of each peer once it is in `server.peers`. The peer's requests wait until this has finished. */
+  /** Hears of each peer once it is in `server.peers`. Its requests wait for this, and it is closed if this throws. */
   readonly onConnect?: (peer: Peer<User>) => unknown;
   /** Hears once of each such peer after it has gone and its writes are done. `server.close()` waits for it. */
   readonly onDisconnect?: (peer: Peer<User>, departure: Departure) => unknown;

@@ -17,7 +17,7 @@ import { ShardFollower } from "./shard_follower.ts";
 /** A running document server. */
 export interface Server<User = unknown> extends AsyncDisposable {
   /** The addresses that it serves on, with their real ports. */
-  readonly urls: readonly string[];
+  readonly urls: readonly string[] & { readonly 0: string };
   /** The peers that it is serving now. One is here from its hello or first request, once it has authenticated. */
   readonly peers: ReadonlySet<Peer<User>>;
   /** Its counters as they are now. */
@@ -131,7 +131,7 @@ export async function serve<User = unknown>(cache: Cache, options: ServeOptions<
   const close = (): Promise<void> => closing ??= shutDown();
   const { roster, counters } = state;
   const server: Server = {
-    urls: listeners.map(({ url }) => url),
+    urls: listeners.map(({ url }) => url) as never,
     peers: roster.peers,
     get stats(): ServerStats {
       const stats = { ...structuredClone(counters), peers: roster.peers.size, connections: sessions.size };

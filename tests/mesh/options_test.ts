@@ -51,7 +51,7 @@ test("serve and dial refuse a bad option at any depth", async () => {
   const serving = (options: object) => serve(mesh.cache, options);
   await assert.rejects(serving({ can_read: false }), /mean canRead/);
   await assert.rejects(serving({ public: "yes" }), invalid("public"));
-  await assert.rejects(serving({ listen: [] }), invalid("listen"));
+  await assert.rejects(serving({ listen: "ws://127.0.0.1:0" }), invalid("listen"));
   await assert.rejects(serving({ services: [{}] }), invalid("services"));
   await assert.rejects(serving({ shards: [{ shardId: "a", primary: false }] }), /mean isPrimary/);
   await assert.rejects(serving({ shards: [{ shardId: "a", dial: { key: "k" } }] }), unknown("key"));

@@ -163,3 +163,18 @@ test("frames carry any values whole at a few bytes each, and damage is a CodecEr
   const small = { id: 1, round: 0, subject: undefined, bytes: new Uint8Array(11) };
   assert.deepEqual([1, 50].map((count) => packFrames(Array(count).fill(small))[0].length), [18, 606]);
 });
+
+test("just after dialling, a message keeps its place before an answer, and a late listener hears the greeting", async () => {
+  await using host = await start({
+    listen: ["ws://127.0.0.1:0"],
+    onConnect: (peer) => (peer.emit(Chat, "first"), peer.emit(Spark, 7)),
+  });
+  await using client = await dial(host.url);
+  const heard: unknown[] = [];
+  client.on(Chat, (text) => heard.push(text));
+  await client.shards();
+  assert.equal(heard.join(), "first");
+  await client.shards();
+  client.on(Spark, (spark) => heard.push(spark));
+  await until(() => heard.includes(7));
+});

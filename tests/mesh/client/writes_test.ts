@@ -26,7 +26,7 @@ test("clients that update one record together lose nothing, over a lossy 100 ms 
 test("ifVersion holds for puts and deletes, and a version outlasts the server", async () => {
   await using mesh = await startChecked();
   const { client, cache } = mesh, conflict = { name: "CultNetPeerError", code: "version_conflict" };
-  assert.equal(await client.version(Counter, "k"), undefined);
+  assert.equal(await client.version(Counter, "k"), null);
   await client.put(Counter, "k", { count: 1 }, { ifVersion: null });
   await assert.rejects(client.put(Counter, "k", { count: 2 }, { ifVersion: null }), conflict);
   const first = await client.version(Counter, "k");

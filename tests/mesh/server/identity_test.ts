@@ -233,3 +233,16 @@ test("a token goes beyond loopback in clear only if the caller insists", { ...SL
     "encrypted",
   ]]);
 });
+
+test("a peer whose onConnect fails is not served", async () => {
+  const faults: unknown[] = [], fault = new Error("no purse");
+  await using host = await start({
+    onConnect: ({ user }) => Promise.reject(user.id === "ada" ? new Refused("The server is full") : fault),
+    onError: (error) => faults.push(error),
+  });
+  await using ada = await dial(host.url, { token: "token-ada" });
+  await assert.rejects(ada.get(Counter, "ada"), { code: "dismissed", message: "The server is full" });
+  await using bob = await dial(host.url, { token: "token-bob", reconnect: false });
+  await assert.rejects(bob.get(Counter, "bob"));
+  assert.deepEqual([faults, host.server.peers.size], [[fault], 0]);
+});
