@@ -8,7 +8,7 @@ import process from "node:process";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { dial } from "../mod.ts";
+import { type Client, dial } from "../mod.ts";
 import { Entry } from "../tests/support/crowd.ts";
 import { runtimeCommand } from "../tests/support/files.ts";
 import type { Commands } from "./load_process.ts";
@@ -41,14 +41,20 @@ const round = (value: number): number => Number(value.toPrecision(3));
 const megabytes = (bytes: number): number => Math.round(bytes / 1e6);
 
 /** A get every two milliseconds, whether or not the last has been answered, so that a pause counts for all it delays. */
-async function quietLatencies(url: string): Promise<number[]> {
-  await using client = await dial(url);
+async function quietLatencies(client: Client): Promise<number[]> {
   const gets: Promise<number>[] = [];
   for (const end = performance.now() + GREEDY_MS; performance.now() < end; await sleep(2)) {
     const sentAt = performance.now();
     gets.push(client.get(Entry, `k${gets.length}`).then(() => performance.now() - sentAt));
   }
   return (await Promise.all(gets)).sort((a, b) => a - b);
+}
+
+/** A client that is connected before the load begins. */
+async function dialQuiet(url: string): Promise<Client> {
+  const client = await dial(url);
+  await client.hello();
+  return client;
 }
 
 console.log(navigator.userAgent);
@@ -61,9 +67,10 @@ if (isWanted("greedy")) {
     rows[kind] = {};
     for (const [transport, url] of Object.entries(urls)) {
       using greedy = start();
+      await using quiet = await dialQuiet(url);
       await greedy.beGreedy(url, kind);
       if (kind === "large batches") await host.write(10_000, 100);
-      const latencies = await quietLatencies(url);
+      const latencies = await quietLatencies(quiet);
       await host.write(0, 0);
       const figures = [0.5, 0.99, 1].map((share) => round(latencies[Math.ceil(share * latencies.length) - 1]));
       rows[kind][`${transport}: p50, p99, max, ms`] = figures.join(", ");
@@ -79,12 +86,13 @@ if (isWanted("greedy")) {
 if (isWanted("deaf")) {
   using host = start(), crowd = start();
   const { RUDP: url } = await host.serve(RECORDS);
+  await using quiet = await dialQuiet(url);
   const before = await host.memory();
   await crowd.beDeaf(url, 1000);
   await host.write(100, 10);
   let [held, p99] = [0, 0];
   for (let sample = 0; sample < 4; sample++) {
-    const latencies = await quietLatencies(url);
+    const latencies = await quietLatencies(quiet);
     p99 = Math.max(p99, latencies[Math.floor(0.99 * latencies.length)]);
     held = Math.max(held, (await host.memory()).held);
   }

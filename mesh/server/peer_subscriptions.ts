@@ -68,6 +68,7 @@ export class PeerSubscriptions {
     const needsRecords = !access.seesAll || mayLoad || (includeSnapshot && !query);
     const { count, sent } = await startSnapshot(
       context,
+      needsRecords && !keys && !query?.test ? documents : [],
       () => needsRecords ? subscription.capture() : [],
       (sections) => subscription.begin(() => answer(sections)),
     ).catch((error) => {

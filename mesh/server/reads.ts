@@ -128,10 +128,8 @@ async function answerMany(
   const { state, access, sender, share, gate } = context;
   const isFollower = shard !== undefined && !keys && sender.readsParts;
   const sizeNow = access.seesAll && !keys && !shard ? await state.snapshots.sizer(documents) : undefined;
-  const capture = (): Section[] => {
-    if (sizeNow) checkSize(context, emptyResponse(messageId), sizeNow());
-    return state.snapshots.capture(documents, keys);
-  };
+  if (sizeNow) checkSize(context, emptyResponse(messageId), sizeNow());
+  const capture = (): Section[] => state.snapshots.capture(documents, keys);
   const select = async (sections: Section[]): Promise<Section[]> => {
     const owned: Section[] = [];
     for (const { document, records } of sections) {
@@ -160,7 +158,7 @@ async function answerMany(
     }
     sendSmall(context, empty, []);
   };
-  const { sent } = await startSnapshot(context, capture, isFollower ? sendToFollower : sendOnce);
+  const { sent } = await startSnapshot(context, keys ? [] : documents, capture, isFollower ? sendToFollower : sendOnce);
   await (isFollower ? gate.stream(sent, messageId) : sent);
 }
 

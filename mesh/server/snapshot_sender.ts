@@ -1,6 +1,6 @@
 /** Sends a snapshot of any size: in steps, as fast as the peer reads it, and within the budget. */
 
-import type { RawRecord } from "../../cache/document.ts";
+import type { AnyDocument, RawRecord } from "../../cache/document.ts";
 import { encodeCultNetMessage } from "../../contracts/message.ts";
 import { RawDocument, type SnapshotResponseMessage } from "../../contracts/messages/documents.ts";
 import { refuseVariant, toWire } from "../wire_documents.ts";
@@ -27,10 +27,11 @@ function unsharedBytes(sections: readonly Section[]): number {
 
 /**
  * Calls `capture` once there is memory for what it gives, and `send` at that same moment. It resolves then, with the
- * promise of `send`.
+ * promise of `send`. If it lists whole types, naming them saves making lists that there is no room to keep.
  */
 export async function startSnapshot(
-  { sender, share }: ReadContext,
+  { state, sender, share }: ReadContext,
+  wholeTypes: readonly AnyDocument[],
   capture: () => Section[],
   send: (sections: Section[]) => Promise<void>,
 ): Promise<{ readonly count: number; readonly sent: Promise<void> }> {
@@ -44,6 +45,8 @@ export async function startSnapshot(
     }
   };
   const tryStart = (granted: number) => {
+    const expected = Math.min(BYTES_PER_LISTED * state.snapshots.unlisted(wholeTypes), budget.maxBytes / 4);
+    if (expected > 2 * granted && !sender.hasRoom(expected)) return expected;
     const sections = capture();
     const wanted = Math.min(unsharedBytes(sections), budget.maxBytes / 4);
     if (wanted > 2 * granted && !sender.hasRoom(wanted)) return wanted;

@@ -60,6 +60,7 @@ export async function measure(
 export class SnapshotSource {
   /** The lists made since the last commit. One keeps its file in memory, so only its readers keep it. */
   readonly #lists = new Map<AnyDocument, WeakRef<readonly RawRecord[]>>();
+  readonly #lastCounts = new Map<AnyDocument, number>();
   /** Each type is measured when it is first asked for whole, and its size then follows the commits. */
   readonly #sizes = new Map<AnyDocument, { readonly size: WireSize; readonly measured: Promise<unknown> }>();
 
@@ -78,6 +79,11 @@ export class SnapshotSource {
       }
       return { document, records };
     });
+  }
+
+  /** About how many records a capture of these whole types would have to list anew. */
+  unlisted(documents: readonly AnyDocument[]): number {
+    return documents.reduce((sum, each) => sum + (this.#lists.has(each) ? 0 : this.#lastCounts.get(each) ?? 0), 0);
   }
 
   /** Resolves with a function that tells at no cost the present size of all the records of some types. */
@@ -108,6 +114,7 @@ export class SnapshotSource {
   #list(document: AnyDocument): readonly RawRecord[] {
     let list = this.#lists.get(document)?.deref();
     if (!list) this.#lists.set(document, new WeakRef(list = this.stored.list(document)));
+    this.#lastCounts.set(document, list.length);
     return list;
   }
 }
