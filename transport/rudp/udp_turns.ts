@@ -33,9 +33,11 @@ function takeTurn(): void {
   isScheduled = false;
   const pauseMs = performance.now() - pausedAt;
   if (turnsToSkip-- > 0 && pauseMs < MAX_PAUSE_MS) return schedule();
+  const isAlone = senders.length === 1;
   let allowance = Math.max(DATAGRAMS_PER_TURN, pauseMs * DATAGRAMS_PER_MS);
   for (let waiting = senders.length; waiting > 0 && allowance > 0; waiting--) allowance -= senders.shift()!();
-  const isPaused = allowance <= 0 && senders.length > 0;
+  // A lone sender is held back by its own window, and draws too few answers to need a pause.
+  const isPaused = allowance <= 0 && senders.length > (isAlone ? 1 : 0);
   pausedAt = isPaused ? performance.now() : Infinity;
   turnsToSkip = isPaused ? TURNS_PER_POLL - 1 : 0;
   if (senders.length > 0) schedule();
