@@ -61,7 +61,9 @@ const commands = {
 
   /** The peak is counted from the first call. */
   memory(): { rss: number; peakRss: number; held: number; limits: Record<string, number> } {
-    const [held, rss] = [heldBytes(), process.memoryUsage.rss()];
+    // Bun counts buffers as part of its heap too.
+    const held = heldBytes() - ("Bun" in globalThis ? process.memoryUsage().external : 0);
+    const rss = process.memoryUsage.rss();
     if (startedAt === 0) [startedAt, peakRss] = [performance.now(), rss];
     return { rss, peakRss, held, limits };
   },
@@ -86,6 +88,8 @@ const commands = {
   /** The records a second that the greedy clients have had. A large snapshot may take a while to count. */
   async rate(): Promise<number> {
     while (done === 0) await sleep(20);
+    // The clients' snapshots all end at about the same time.
+    await sleep(500);
     return done / (performance.now() - startedAt) * 1000;
   },
 
