@@ -8,7 +8,7 @@ import type { Terminal } from "./terminal.ts";
 import { columns } from "./text.ts";
 
 /** Neither manifest is shipped by every install route. A test holds this to theirs. */
-const VERSION = "0.1.0";
+const VERSION = "0.2.0";
 
 const OPERANDS = [
   ["STORE", "A .cc file, a SQLite file, or postgres://user@host/database#schema"],

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import { setTimeout as sleep } from "node:timers/promises";
 import {
   connect,
   type Connection,
@@ -30,12 +29,7 @@ export async function next<T>(source: AsyncIterable<T>): Promise<T> {
   return (await take(source, 1))[0];
 }
 
-/** Waits for a condition that nothing announces. */
-export async function until(isMet: () => boolean): Promise<void> {
-  for (const deadline = performance.now() + 4000; !isMet(); await sleep(2)) {
-    assert.ok(performance.now() < deadline, `Never true: ${isMet}`);
-  }
-}
+export { until } from "./until.ts";
 
 /** A listener and both ends of one connection to it. */
 export interface Pair extends AsyncDisposable {
