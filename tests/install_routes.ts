@@ -50,16 +50,16 @@ import process from "node:process";
 import { main } from "@cultwire/core/cli";
 process.exitCode = await main(["generate", ${
   JSON.stringify(projectPath("vectors/generator/src"))
-}, "--out", "model.ts"]);
+}, "--out", "corpus.ts"]);
 `;
 const USE_GENERATED = `
 import process from "node:process";
 import { main } from "@cultwire/core/cli";
-import { TilePos } from "./model.ts";
+import { TilePos } from "./corpus.ts";
 console.log(TilePos.encode({ x: 1, y: 2 }).toHex());
 process.exitCode = await main(["verify", ${
   JSON.stringify(projectPath("vectors/generator/store.cc"))
-}, "--codecs", "model.ts"]);
+}, "--codecs", "corpus.ts"]);
 `;
 
 function tryRoute(name: string, manifest: string, install: string[], runner: string[]) {
@@ -111,12 +111,12 @@ test("Bun installs the tarball", () => {
 
 test("Deno installs the tarball, and checks a program against its types", () => {
   const project = tryRoute("deno-tarball", "package.json", ["npm", "install", tarball], DENO_RUN);
-  run(project, [...DENO, "check", "notes.ts", "model.ts"]);
+  run(project, [...DENO, "check", "notes.ts", "corpus.ts"]);
 });
 
 test("Deno links a clone, and checks a program against its types", () => {
   const project = tryRoute("deno-link", "deno.json", [...DENO, "link", clone], DENO_RUN);
-  run(project, [...DENO, "check", "notes.ts", "model.ts"]);
+  run(project, [...DENO, "check", "notes.ts", "corpus.ts"]);
 });
 
 test("generated modules pass the type check, the linter and JSR's check for slow types", () => {

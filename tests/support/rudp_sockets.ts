@@ -12,6 +12,7 @@ import {
   type ListenOptions,
   type RudpPacket,
 } from "../../transport/mod.ts";
+import { until } from "./until.ts";
 import { packet } from "./rudp_packets.ts";
 
 /** Any free port on loopback. */
@@ -29,7 +30,7 @@ export async function next<T>(source: AsyncIterable<T>): Promise<T> {
   return (await take(source, 1))[0];
 }
 
-export { until } from "./until.ts";
+export { until };
 
 /** A listener and both ends of one connection to it. */
 export interface Pair extends AsyncDisposable {
