@@ -8,7 +8,7 @@ import { connect, TransportError } from "../../../transport/mod.ts";
 import { SendWindow } from "../../../transport/stream/send_window.ts";
 import { fromHex, toHex } from "../../support/files.ts";
 import { patternedBytes } from "../../support/rudp_random.ts";
-import { next, take, until } from "../../support/rudp_sockets.ts";
+import { next, take } from "../../support/rudp_sockets.ts";
 import { channelPairOn, drain, listenOn, openRawClient, openRawServer, pairOn } from "../../support/transports.ts";
 
 const SLOW = { timeout: 30_000 };
@@ -34,7 +34,8 @@ for (const scheme of ["cultnet+tcp", "ws", "quic"]) {
     for (const [large, other] of [["media", "schema"], ["schema", "media"]]) {
       await using pair = await channelPairOn(scheme);
       await pair.client.send(large, new Uint8Array(6e6));
-      await until(() => pair.client.stats.bytesSent > 1000);
+      // A timer could wait until the whole frame has gone.
+      while (pair.client.stats.bytesSent <= 1000) await nextTurn();
       for (const channel of [other, "latest"]) await pair.client.send(channel, Uint8Array.of(1));
       assert.equal((await take(pair.server, 3))[2].channel, large);
     }
