@@ -31,7 +31,7 @@ export class RudpConnection extends BaseConnection<RudpSession> {
 
   get stats(): ConnectionStats {
     const { bytesSent, bytesReceived, socket, peer } = this.#driver;
-    return { ...this.sink.stats, bytesSent, bytesReceived, offload: socket.offloads?.(peer) ?? false };
+    return Object.assign(this.sink.stats, { bytesSent, bytesReceived, offload: socket.offloads?.(peer) ?? false });
   }
 
   protected get released(): Promise<unknown> {
@@ -58,7 +58,7 @@ export class RudpConnection extends BaseConnection<RudpSession> {
   protected takeFrame(): Frame | undefined {
     const frame = this.sink.takeFrame();
     // Reading may have made room, which the peer has to be told.
-    if (frame) this.#driver.schedule();
+    if (frame && this.sink.isStirred) this.#driver.schedule();
     return frame;
   }
 

@@ -62,7 +62,7 @@ export class RudpDriver {
   readonly #endBatch = (): void => {
     this.#batchAt = undefined;
     if (this.session.isAckUrgent) this.transmit();
-    else this.schedule();
+    else if (this.session.isStirred) this.schedule();
   };
 
   /** Transmits at the end of this turn of the event loop, so that frames share datagrams, and a reply carries the Ack. */

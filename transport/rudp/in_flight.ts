@@ -46,6 +46,8 @@ export class InFlight {
   #patience = 1;
   #timerStartedAt = Infinity;
   #lossAt = Infinity;
+  /** Whether nothing is outstanding, and the queues have let go of what was. */
+  #isSpent = true;
 
   constructor(controlsCongestion: boolean) {
     this.congestion = controlsCongestion ? new Congestion(this.roundTrip) : undefined;
@@ -73,6 +75,7 @@ export class InFlight {
 
   /** Records a packet's first transmission. */
   add(sent: Parcel, now: number): void {
+    this.#isSpent = false;
     this.#bySequence.push(sent);
     this.#transmit(sent, now);
     this.#weight += weightOf(sent.payloadBytes);
@@ -104,7 +107,7 @@ export class InFlight {
 
   /** Probes and backs off if acknowledgements are overdue, and returns whether they were. */
   checkTimeout(now: number): boolean {
-    if (now < this.#timeoutAt) return false;
+    if (this.size === 0 || now < this.#timeoutAt) return false;
     if (++this.timeouts === TIMEOUTS_BEFORE_COLLAPSE) this.congestion?.collapse(this.#nextOrder, now);
     this.roundTrip.backOff();
     this.probe(now);
@@ -129,6 +132,8 @@ export class InFlight {
 
   /** The next packet that is due to be sent again. */
   takeResend(now: number): Parcel | undefined {
+    if (this.#isSpent) return undefined;
+    this.#isSpent = this.size === 0;
     this.#findLosses(now);
     for (let probe; (probe = this.#probes.pop());) {
       if (probe.isAcknowledged) continue;

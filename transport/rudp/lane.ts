@@ -4,6 +4,8 @@ import { BUNDLE_LENGTH_BYTES, encodeHeader, type RudpHeader, writeUint16 } from 
 
 /** Packets leave in the order that they were stored, so a large slab is never kept alive by one of them for long. */
 const MAX_SLAB_BYTES = 65536;
+/** Unreliable packets are gone within moments, so all sessions share a slab, which is collected while that is cheap. */
+const fleeting = new Arena(MAX_SLAB_BYTES);
 /** How many packets a lane sends in a row while another waits. */
 const PACKETS_PER_TURN = 16;
 
@@ -152,7 +154,7 @@ export class Lane {
 
   #store(parcel: Parcel, payload: Uint8Array): void {
     parcel.payloadBytes = payload.length;
-    parcel.datagram = this.#arena.allocate(parcel.headerBytes + payload.length);
+    parcel.datagram = (parcel.reliable ? this.#arena : fleeting).allocate(parcel.headerBytes + payload.length);
     parcel.datagram.set(payload, parcel.headerBytes);
   }
 }

@@ -44,6 +44,8 @@ export const FAST_PEER_RULES: SendRules = { ...CURRENT_PEER_RULES, window: MAX_L
 
 /** Nothing reports the loss of unreliable packets, so their pace is fixed: one that the slowest runtime can receive. */
 const UNRELIABLE_WEIGHT_PER_MS = 16;
+/** An unreliable frame that fills more of a packet than this goes alone, which saves a copy for each peer it is sent to. */
+const MOST_SHARED = 0.8;
 /** The reliable pair, and then the unreliable one. */
 const LANES = ["schema", "media", "latest", "realtime"];
 /**
@@ -87,6 +89,8 @@ export class Sender {
   readonly #unreliablePacer = new Pacer(UNRELIABLE_WEIGHT_PER_MS, MAX_BURST / 2);
   /** Reliable packets that have not left yet. They are numbered as they do, so that neither lane waits for the other. */
   #unnumbered = 0;
+  /** Unreliable packets that have not. */
+  #unpaced = 0;
   #previousChannel = "";
   #previousWasIsolated = false;
   #nextCounter = 1;
@@ -122,13 +126,16 @@ export class Sender {
     return settled;
   }
 
+  /** Whether no reliable packet waits or is in flight. With many peers, each object that is not looked at saves time. */
+  get isReliableIdle(): boolean {
+    return this.#unnumbered + this.flight.size === 0;
+  }
+
   /** When `takePacket` next has something, unless an acknowledgement or a frame comes first. */
   get wakeAt(): number {
-    return Math.min(
-      this.flight.wakeAt,
-      this.#admittedNext ? this.flight.readyAt : Infinity,
-      this.#unreliable.next.first ? this.#unreliablePacer.readyAt : Infinity,
-    );
+    const unreliableAt = this.#unpaced > 0 ? this.#unreliablePacer.readyAt : Infinity;
+    if (this.isReliableIdle) return unreliableAt;
+    return Math.min(unreliableAt, this.flight.wakeAt, this.#admittedNext ? this.flight.readyAt : Infinity);
   }
 
   /** The largest frame that `channel` can carry. */
@@ -184,8 +191,9 @@ export class Sender {
       resend.moreFollows = false;
       return resend;
     }
-    const unreliable = now >= this.#unreliablePacer.readyAt ? this.#unreliable.next.first : undefined;
-    const reliable = now >= this.flight.readyAt ? this.#admittedNext : undefined;
+    const isPaced = this.#unpaced > 0 && now >= this.#unreliablePacer.readyAt;
+    const unreliable = isPaced ? this.#unreliable.next.first : undefined;
+    const reliable = this.#unnumbered > 0 && now >= this.flight.readyAt ? this.#admittedNext : undefined;
     if (reliable && !(unreliable && unreliable.ticket < reliable.ticket)) {
       this.#reliable.shift().sequence = this.nextSequence++;
       this.#unnumbered--;
@@ -195,7 +203,9 @@ export class Sender {
       reliable.moreFollows = this.rules.isFast && now >= this.flight.readyAt && this.#admittedNext !== undefined;
       return reliable;
     }
-    if (unreliable) this.#unreliablePacer.spend(this.#unreliable.shift().payloadBytes, now);
+    if (!unreliable) return undefined;
+    this.#unpaced--;
+    this.#unreliablePacer.spend(this.#unreliable.shift().payloadBytes, now);
     return unreliable;
   }
 
@@ -216,6 +226,7 @@ export class Sender {
   clear(): void {
     this.#settledWhenCleared = this.framesSettled;
     for (const queue of [...this.#lanes, this.flight]) queue.clear();
+    this.#unnumbered = this.#unpaced = 0;
   }
 
   #cut({ channel, lane, sibling, isReliable, headerBytes }: ChannelPlan, payload: Uint8Array): void {
@@ -228,6 +239,7 @@ export class Sender {
     // A later frame that joined the sibling's bundle would overtake this one.
     sibling.seal();
     if (isReliable) this.#unnumbered += pieces;
+    else this.#unpaced += pieces;
     if (pieces > 1) this.#lastFragmentId = this.#lastFragmentId % MAX_FRAGMENTS + 1;
     for (let index = 0; index < pieces; index++) {
       const parcel = new Parcel(channel, headerBytes, this.framesSent);
@@ -237,7 +249,7 @@ export class Sender {
         parcel.fragmentIndex = index;
         parcel.fragmentCount = pieces;
         lane.push(parcel, payload.subarray(index * pieceBytes, (index + 1) * pieceBytes));
-      } else if (this.rules.isFast && size + 2 * BUNDLE_LENGTH_BYTES <= pieceBytes) {
+      } else if (this.rules.isFast && size + 2 * BUNDLE_LENGTH_BYTES <= pieceBytes * (isReliable ? 1 : MOST_SHARED)) {
         lane.pushBundle(parcel, pieceBytes);
         lane.join(payload);
       } else lane.push(parcel, payload);

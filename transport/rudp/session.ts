@@ -190,13 +190,27 @@ export class RudpSession {
     return this.#receiver.received.owedCount >= Math.max(PACKETS_PER_ACK, roomy);
   }
 
+  /** Whether a packet that has just been received, or a frame just read, may have left something to send or to time. */
+  get isStirred(): boolean {
+    return this.#control.length > 0 || this.#receiver.received.ackAt < Infinity || !this.#sender.isReliableIdle;
+  }
+
   /** The counters as they are now. */
   get stats(): Omit<ConnectionStats, "bytesSent" | "bytesReceived"> {
     const { framesSent, queuedBytes, rules, flight: { packetsResent, roundTrip } } = this.#sender;
     const { framesReceived, framesDropped, unreadBytes } = this.#receiver.unread;
     const arrivingBytes = this.#ending ? 0 : this.#receiver.arrivingBytes;
-    const path = { packetsResent, roundTripMs: roundTrip.smoothedMs, fastMode: rules.isFast };
-    return { framesSent, framesReceived, framesDropped, queuedBytes, unreadBytes, arrivingBytes, ...path };
+    return {
+      framesSent,
+      framesReceived,
+      framesDropped,
+      queuedBytes,
+      unreadBytes,
+      arrivingBytes,
+      packetsResent,
+      roundTripMs: roundTrip.smoothedMs,
+      fastMode: rules.isFast,
+    };
   }
 
   /** When to call `takeDatagram` again if nothing else happens first; undefined after the end. */

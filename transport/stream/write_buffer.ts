@@ -68,7 +68,10 @@ export class WriteBuffer {
     this.#drainAt += count;
     this.queuedBytes -= count;
     this.bytesSent += count;
-    if (!this.isDraining) this.framesWritten = this.#framesOnceDrained;
+    if (this.isDraining) return;
+    this.framesWritten = this.#framesOnceDrained;
+    // A link that keeps up then uses one buffer, and many such links still fit the processor's cache.
+    if (this.#filled === 0) [this.#draining, this.#filling] = [this.#filling, this.#draining];
   }
 
   /** Frees both buffers, with whatever they hold. */
