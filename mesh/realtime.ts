@@ -35,7 +35,9 @@ export const REALTIME = "cultwire.realtime.v0";
 const MARK = 0xc1;
 const MAX_VALUE_BYTES = 256 * 1024;
 /** Values share a frame up to a size that fits one datagram. */
-const SHARED_FRAME_BYTES = 1100;
+const SHARED_FRAME_BYTES = 1090;
+/** A frame this near to full is padded, since Linux sends a run of datagrams as one only if their sizes are equal. */
+const MAX_PADDING_BYTES = 32;
 const MAX_HEADER_BYTES = 16;
 
 /**
@@ -92,6 +94,7 @@ export function encodeEmitted<T>(type: MessageType<T>, value: T, round: number):
   checkMessageType(type);
   const { id, codec, delivery, key } = type, bytes = codec.encode(value);
   if (bytes.length > MAX_VALUE_BYTES) throw frameTooLarge("send", bytes.length, MAX_VALUE_BYTES);
+  if (bytes.length === 0) throw invalidOption("codec", "one that writes at least one byte");
   if (delivery !== "latest") return { id, subject: undefined, round: 0, bytes };
   return { id, subject: `${id} ${checkValue("key", key(value), KEY)}`, round, bytes };
 }
@@ -107,18 +110,22 @@ export function isRealtimeFrame(frame: Uint8Array): boolean {
   return frame[0] === MARK;
 }
 
-/** Frames of the mark, the id in four bytes and the round, then each value after its length. Numbers are LEB128. */
+/**
+ * Frames of the mark, the id in four bytes and the round, then each value after its length. Numbers are LEB128, and a
+ * length of 0 is padding.
+ */
 export function packFrames(values: readonly Emitted[]): Uint8Array[] {
   const frames: Uint8Array[] = [];
   for (let start = 0, end; start < values.length; start = end) {
     const { id, round } = values[start];
-    let size = MAX_HEADER_BYTES + values[start].bytes.length;
+    let size = 5 + widthOf(round) + packedSize(values[start]);
     for (end = start + 1; end < values.length; end++) {
-      const next = values[end], added = next.bytes.length + 2;
+      const next = values[end], added = packedSize(next);
       if (next.id !== id || next.round !== round || size + added > SHARED_FRAME_BYTES) break;
       size += added;
     }
-    const frame = new Uint8Array(size);
+    const isPadded = end < values.length && size > SHARED_FRAME_BYTES - MAX_PADDING_BYTES;
+    const frame = new Uint8Array(isPadded ? Math.max(size, SHARED_FRAME_BYTES) : size);
     frame.set([MARK, id >>> 24, id >>> 16, id >>> 8, id]);
     let at = writeNumber(frame, 5, round);
     for (let index = start; index < end; index++) {
@@ -126,9 +133,17 @@ export function packFrames(values: readonly Emitted[]): Uint8Array[] {
       frame.set(bytes, at = writeNumber(frame, at, bytes.length));
       at += bytes.length;
     }
-    frames.push(frame.subarray(0, at));
+    frames.push(frame);
   }
   return frames;
+}
+
+function packedSize({ bytes }: Emitted): number {
+  return widthOf(bytes.length) + bytes.length;
+}
+
+function widthOf(number: number): number {
+  return number > 127 ? 1 + widthOf(Math.floor(number / 128)) : 1;
 }
 
 function writeNumber(frame: Uint8Array, at: number, number: number): number {
@@ -151,7 +166,7 @@ export function unpackFrame(frame: Uint8Array): { id: number; round: number; val
   while (at < frame.length) {
     const length = readNumber(), limit = values.length === 0 ? MAX_VALUE_BYTES + MAX_HEADER_BYTES : SHARED_FRAME_BYTES;
     if (at + length > frame.length || frame.length > limit) throw malformed(at);
-    values.push(frame.subarray(at, at += length));
+    if (length > 0) values.push(frame.subarray(at, at += length));
   }
   return { id: (frame[1] << 24 | frame[2] << 16 | frame[3] << 8 | frame[4]) >>> 0, round, values };
 }

@@ -145,7 +145,7 @@ test("frames carry any values whole at a few bytes each, and damage is a CodecEr
     id,
     round,
     subject: fc.constant(undefined),
-    bytes: fc.uint8Array({ maxLength: 1500, size: "max" }),
+    bytes: fc.oneof(...[20, 1500].map((maxLength) => fc.uint8Array({ minLength: 1, maxLength, size: "max" }))),
   }, { noNullPrototype: true });
   fc.assert(
     fc.property(fc.array(emitted), fc.uint8Array(), (values, noise) => {
@@ -162,6 +162,10 @@ test("frames carry any values whole at a few bytes each, and damage is a CodecEr
   );
   const small = { id: 1, round: 0, subject: undefined, bytes: new Uint8Array(11) };
   assert.deepEqual([1, 50].map((count) => packFrames(Array(count).fill(small))[0].length), [18, 606]);
+  const crowd = Array.from({ length: 200 }, (_, index) => ({ ...small, bytes: new Uint8Array(11 + (index >> 6)) }));
+  const [first, second, last] = packFrames(crowd);
+  assert.equal(first.length, second.length, "full frames leave in one system call only if they are of one size");
+  assert.equal([first, second, last].flatMap((frame) => unpackFrame(frame).values).length, 200);
 });
 
 test("just after dialling, a message keeps its place before an answer, and a late listener hears the greeting", async () => {
