@@ -30,7 +30,7 @@ interface Stream extends AsyncIterable<Uint8Array[]> {
 }
 
 interface Session {
-  readonly opened: Promise<unknown>;
+  readonly opened: Promise<{ protocol: string }>;
   readonly closed: Promise<void>;
   readonly endpoint: Endpoint;
   readonly path: { readonly remote: Address };
@@ -61,7 +61,7 @@ export async function listen(
 ): Promise<QuicPort> {
   const endpoint = await quic.listen((session) => void linkOf(session).then(onLink, () => {}), {
     ...settingsOf(local),
-    alpn: [ALPN],
+    alpn: Object.values(ALPN),
     // Many players may share one address, and `maxPeers` bounds them all.
     endpoint: {
       address: socketAddress(local),
@@ -79,10 +79,10 @@ export async function listen(
 }
 
 export async function connect(server: QuicAddress, trust: QuicTrust, signal: AbortSignal): Promise<QuicLink> {
-  const { serverName, trustedCerts, pin } = trust;
+  const { alpn, serverName, trustedCerts, pin } = trust;
   const session = await quic.connect(socketAddress(server), {
     ...settingsOf(server),
-    alpn: ALPN,
+    alpn,
     endpoint: { address: socketAddress({ address: localAddressFor(server.address), port: 0 }) },
     reuseEndpoint: false,
     servername: serverName,
@@ -135,12 +135,13 @@ async function linkOf(session: Session): Promise<QuicLink> {
   const early: Stream[] = [];
   session.onstream = (stream) => void early.push(quietly(stream));
   session.ondatagram = () => {};
-  await session.opened;
+  const { protocol } = await session.opened;
   session.maxPendingDatagrams = MAX_PENDING_DATAGRAMS;
   const { address, port } = session.path.remote;
   return {
     remoteAddress: unmapAddress(address),
     remotePort: port,
+    alpn: protocol,
     maxDatagramBytes: session.maxDatagramSize,
     closed,
     read(onStream, onDatagram): void {

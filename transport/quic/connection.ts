@@ -9,7 +9,7 @@ import { ChannelSink } from "../stream/channel_sink.ts";
 import { StreamConnection } from "../stream/connection.ts";
 import { readUint, writeUint } from "../stream/framing.ts";
 import { QuicPipe } from "./pipe.ts";
-import type { QuicLink } from "./runtime.ts";
+import type { QuicSession } from "./session.ts";
 
 const RECEIVED = 21, DATAGRAM = 22;
 /** A datagram's kind and number. */
@@ -68,7 +68,7 @@ class QuicSink extends ChannelSink {
     if (this.#isWriting[kind]) return false;
     const line = this.lines[kind], slice = line.peek(MAX_WRITE_BYTES);
     this.#isWriting[kind] = true;
-    void this.#pipe.writeLane(kind, slice, () => {
+    this.#pipe.session.write(kind, slice, () => {
       if (this.#isReleased) return;
       this.#isWriting[kind] = false;
       this.#laneBytes += slice.length;
@@ -81,8 +81,8 @@ class QuicSink extends ChannelSink {
 
   /** Sends as many whole frames as fit, or else one frame on the control stream. */
   #sendDatagram(kind: number): boolean {
-    const line = this.lines[kind], frames = line.peek(Infinity), { link } = this.#pipe;
-    const room = Math.min(link.maxDatagramBytes, MAX_DATAGRAM_BYTES) - HEADER_BYTES;
+    const line = this.lines[kind], frames = line.peek(Infinity), { session } = this.#pipe;
+    const room = Math.min(session.link.maxDatagramBytes, MAX_DATAGRAM_BYTES) - HEADER_BYTES;
     let end = VarintFraming.endOf(frames, 0);
     for (let next; end < frames.length && (next = VarintFraming.endOf(frames, end)) <= room;) end = next;
     const message = prefixed([DATAGRAM, kind, 0, 0, 0, 0], frames.subarray(0, end));
@@ -91,7 +91,7 @@ class QuicSink extends ChannelSink {
     this.window.add("lossy", end + ENTRY_OVERHEAD_BYTES);
     if (end <= room && (kind !== LATEST || this.window.marks.acked >= this.#streamUntilMark)) {
       this.#laneBytes += message.length - 1;
-      link.sendDatagram(message.subarray(1));
+      session.sendDatagram(message.subarray(1));
       return true;
     }
     this.out.add(message);
@@ -110,8 +110,8 @@ export class QuicConnection extends StreamConnection<QuicSink> {
   #cancelReceipts: (() => void) | undefined;
   #newestLatest = 0;
 
-  constructor(link: QuicLink, limits: Limits) {
-    const pipe = new QuicPipe(link, limits.maxFrameBytes);
+  constructor(session: QuicSession, limits: Limits) {
+    const pipe = new QuicPipe(session, limits.maxFrameBytes);
     super(pipe, limits, new QuicSink(pipe, limits.maxQueuedBytes));
     this.sink.onWritten = () => this.#advance();
     pipe.read({

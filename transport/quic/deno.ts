@@ -18,6 +18,7 @@ interface Address {
 
 interface Conn {
   readonly remoteAddr: Address;
+  readonly protocol: string;
   readonly maxDatagramSize: number;
   readonly closed: Promise<{ closeCode: number; reason: string }>;
   readonly incomingUnidirectionalStreams: ReadableStream<ReadableStream<Uint8Array>>;
@@ -54,7 +55,8 @@ export async function listen(
 ): Promise<QuicPort> {
   let endpoint: Endpoint | undefined = await bind(local);
   const { hostname: address, port } = endpoint.addr;
-  const accepting = accept(endpoint.listen({ ...settingsOf(local), ...tls }), onLink).catch(() => {});
+  const settings = { ...settingsOf(local), ...tls, alpnProtocols: Object.values(ALPN) };
+  const accepting = accept(endpoint.listen(settings), onLink).catch(() => {});
   return {
     address,
     port,
@@ -112,6 +114,8 @@ async function dial(
   signal: AbortSignal,
 ): Promise<QuicLink> {
   const hostname = localAddressFor(server.address), idle = idleEndpoints.getOrInsert(hostname, []);
+  // An idle endpoint may be the very one whose path has failed.
+  if (trust.alpn === ALPN.resume) { for (const unused of idle.splice(0)) unused.close(); }
   // With permission for the server's name alone, Deno's shared endpoint has to do.
   const endpoint = idle.pop() ??
     (isIP(hostname) && hasNetAccess({ address: hostname }) ? new deno.QuicEndpoint({ hostname, port: 0 }) : undefined);
@@ -121,6 +125,7 @@ async function dial(
     endpoint,
     hostname: server.address,
     port: server.port,
+    alpnProtocols: [trust.alpn],
     serverName: trust.serverName,
     caCerts: trust.trustedCerts,
     serverCertificateHashes: pins?.map((pin) => ({ algorithm: "sha-256", value: Buffer.from(pin, "hex") })),
@@ -140,7 +145,6 @@ async function dial(
 
 function settingsOf({ idleMs }: QuicAddress): object {
   return {
-    alpnProtocols: [ALPN],
     // BBR. The default takes random loss for congestion, and then lets datagrams queue.
     congestionControl: "low-latency",
     maxIdleTimeout: idleMs,
@@ -159,6 +163,7 @@ function linkOf(given: Conn): QuicLink {
   return {
     remoteAddress: unmapAddress(conn.remoteAddr.hostname),
     remotePort: conn.remoteAddr.port,
+    alpn: conn.protocol,
     maxDatagramBytes: conn.maxDatagramSize ?? 0,
     closed,
     read(onStream, onDatagram): void {

@@ -1,5 +1,6 @@
 import { TransportError } from "../../error/transport.ts";
 import { printable } from "../../internal/printable.ts";
+import { after } from "../../internal/timers.ts";
 import { firstToOpen, resolveAll, resolveHost } from "../addresses.ts";
 import { BacklogListener } from "../backlog.ts";
 import { withConnectDeadline } from "../connect_deadline.ts";
@@ -8,10 +9,14 @@ import { dialledAddress, type Endpoint, formatUrl, invalidUrl, isLoopbackAddress
 import { type ConnectOptions, type Limits, type ListenOptions, resolveLimits } from "../options.ts";
 import { checkIdentity } from "../stream/tls.ts";
 import { QuicConnection } from "./connection.ts";
-import type { QuicLink, QuicPort, QuicRuntime } from "./runtime.ts";
+import { LinkReader } from "./link_reader.ts";
+import { ALPN, type QuicLink, type QuicPort, type QuicRuntime } from "./runtime.ts";
+import { ClientSession, ServerSession } from "./session.ts";
 
 /** The close code that a peer reads as `rejected`. */
 const REFUSED = 1008;
+/** The close code that a peer reads as `connection_lost`. */
+const NO_SUCH_SESSION = 1011;
 
 /** Binds a QUIC listener. */
 export async function listen(endpoint: Endpoint, options: ListenOptions): Promise<Listener> {
@@ -35,18 +40,23 @@ export async function connect(endpoint: Endpoint, options: ConnectOptions): Prom
   if (!port) throw invalidUrl(url, "it needs the listener's port");
   const trust = { serverName: dialledAddress(host), trustedCerts: options.trustedCerts, pin: pinOf(url) };
   const limits = resolveLimits(options), idleMs = idleMsOf(limits), runtime = await loadRuntime(url);
-  return await withConnectDeadline(url, limits.connectTimeoutMs, options.signal, async (signal) => {
+  async function dial(address: string, signal: AbortSignal, alpn: string): Promise<QuicLink & { dialled: string }> {
+    return { ...await runtime.connect({ address, port: port!, idleMs }, { ...trust, alpn }, signal), dialled: address };
+  }
+  const inTime = <T>(signal: AbortSignal | undefined, open: (signal: AbortSignal) => Promise<T>): Promise<T> =>
+    withConnectDeadline(url, limits.connectTimeoutMs, signal, open);
+  return await inTime(options.signal, async (signal) => {
     const addresses = await resolveAll(endpoint, signal);
-    const dial = (address: string, signal: AbortSignal): Promise<QuicLink> =>
-      runtime.connect({ address, port, idleMs }, trust, signal);
-    const link = await firstToOpen(addresses, signal, dial).catch((cause) => {
+    const link = await firstToOpen(addresses, signal, (...to) => dial(...to, ALPN.start)).catch((cause) => {
       if (signal.aborted) throw cause;
       throw new TransportError("connect_failed", `Cannot connect to ${url}: ${printable(cause.message)}`, {
         url,
         cause,
       });
     });
-    return new QuicConnection(link, limits);
+    const redial = (signal: AbortSignal): Promise<QuicLink> =>
+      inTime(signal, (signal) => dial(link.dialled, signal, ALPN.resume));
+    return new QuicConnection(new ClientSession(link, redial), limits);
   });
 }
 
@@ -74,6 +84,9 @@ class QuicListener extends BacklogListener {
   readonly #port: QuicPort;
   readonly #limits: Limits;
   readonly #peers = new Set<QuicConnection>();
+  readonly #byTicket = new Map<string, ServerSession>();
+  /** Links that have come to resume a session, and have yet to say which. */
+  readonly #returning = new Set<QuicLink>();
   #isClosed = false;
 
   constructor(port: QuicPort, limits: Limits) {
@@ -85,12 +98,40 @@ class QuicListener extends BacklogListener {
   }
 
   accept(link: QuicLink): void {
+    if (link.alpn === ALPN.resume) return this.#awaitTicket(link);
     if (this.#isClosed) return link.abort(REFUSED, "the listener is closing");
     if (!this.#makeRoom()) return link.abort(REFUSED, "the listener is full");
-    const connection = new QuicConnection(link, this.#limits), forget = (): boolean => this.#peers.delete(connection);
+    const session = new ServerSession(link, this.#byTicket), connection = new QuicConnection(session, this.#limits);
+    const forget = (): boolean => this.#peers.delete(connection);
     this.#peers.add(connection);
-    link.closed.then(forget, forget);
+    session.closed.then(forget, forget);
     this.offer(connection);
+  }
+
+  #awaitTicket(link: QuicLink): void {
+    const [oldest] = this.#returning, reader = new LinkReader(link);
+    if (this.#returning.size >= this.#limits.maxPeers) this.#turnAway(oldest);
+    this.#returning.add(link);
+    const turnAway = (): void => this.#turnAway(link), cancel = after(this.#limits.idleTimeoutMs, turnAway);
+    link.closed.catch(() => {}).then(() => {
+      cancel();
+      this.#returning.delete(link);
+    });
+    reader.events = {
+      onChunk: turnAway,
+      onError: turnAway,
+      // These may overtake the ticket.
+      onDatagram(): void {},
+      onProgress: (ticket) => {
+        const session = this.#byTicket.get(ticket.toHex());
+        if (!session) return turnAway();
+        if (this.#returning.delete(link)) session.resume(reader);
+      },
+    };
+  }
+
+  #turnAway(link: QuicLink): void {
+    if (this.#returning.delete(link)) link.abort(NO_SUCH_SESSION, "the listener has no such session");
   }
 
   /** As on TCP, the oldest connection that has carried no frame makes way. */
@@ -110,6 +151,7 @@ class QuicListener extends BacklogListener {
   protected async closeAll(): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.#peers].map((connection) => connection.close()));
+    for (const link of this.#returning) this.#turnAway(link);
     await this.#port.close();
   }
 }

@@ -2,9 +2,10 @@
 
 import type { TlsIdentity } from "../options.ts";
 
-export const ALPN = "cultwire/1";
-/** Each end opens one stream for control, one for `schema` and one for `media`. */
-export const MAX_STREAMS = 3;
+/** A link starts a session, or takes one over from another link. */
+export const ALPN = { start: "cultwire/1", resume: "cultwire/1-resume" } as const;
+/** Each end opens one stream each for control, progress, `schema` and `media`. */
+export const MAX_STREAMS = 4;
 
 /** A stream that this end has opened. */
 export interface QuicWriter {
@@ -17,6 +18,7 @@ export interface QuicWriter {
 export interface QuicLink {
   readonly remoteAddress: string;
   readonly remotePort: number;
+  readonly alpn: string;
   /** 0 if the peer takes none. */
   readonly maxDatagramBytes: number;
   /** Gives the application's close code and reason, or rejects if the connection failed. */
@@ -37,8 +39,9 @@ export interface QuicAddress {
   readonly idleMs: number;
 }
 
-/** Who the server has to be. */
+/** Who the server has to be, and what it has to speak. */
 export interface QuicTrust {
+  readonly alpn: string;
   readonly serverName: string;
   readonly trustedCerts: readonly string[] | undefined;
   /** The SHA-256 of its certificate in lower-case hex, which then alone decides. */

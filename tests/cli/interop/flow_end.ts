@@ -1,6 +1,7 @@
 /** One end of the standard flow on every transport: `serve CERT` or `dial CERT URL...`. Each line that it prints is JSON. */
 
 import assert from "node:assert/strict";
+import { Buffer } from "node:buffer";
 import { spawnSync } from "node:child_process";
 import { readFileSync, writeFileSync } from "node:fs";
 import process from "node:process";
@@ -51,18 +52,22 @@ async function runFlow(url: string, options: ConnectOptions = {}) {
   );
 }
 
-/** The flow through 5% loss, and then a session through a change of source port. */
+/** The flow through 5% loss, and then one session through that loss and new ports, which also lose their first packets. */
 async function runRoamingFlow(url: string) {
-  {
-    using lossy = await openUdpRelay(url, { loss: 0.05 });
-    const settings = { trustedCerts: [readFileSync(certPath, "utf8")], timeoutMs: 20_000 };
-    assertFlow(await dialInterop(identityOf({ "runtime-id": "dialer" }), lossy.url, settings), "server", "dialer");
-  }
-  using relay = await openUdpRelay(url);
-  await using client = await dial(relay.url, { trustedCerts: [readFileSync(certPath, "utf8")], reconnect: false });
+  const trustedCerts = [readFileSync(certPath, "utf8")], seen: Uint8Array[] = [];
+  using relay = await openUdpRelay(url, { loss: 0.05, onDatagram: (bytes) => void seen.push(bytes) });
+  const line = await dialInterop(identityOf({ "runtime-id": "dialer" }), relay.url, {
+    trustedCerts,
+    timeoutMs: 20_000,
+  });
+  assertFlow(line, "server", "dialer");
+  await using client = await dial(relay.url, { trustedCerts, reconnect: false });
   const before = await client.schemas();
-  await relay.rebind();
-  assert.deepEqual(await client.schemas(), before);
+  for (const losses of [{}, { toClient: 1 }, { afterAnswer: 3 }]) {
+    relay.rebind(losses);
+    assert.deepEqual(await client.schemas(), before);
+  }
+  assert.ok(!Buffer.concat(seen).includes("cultnet."), "the relay saw plaintext");
 }
 
 async function dialFlows() {

@@ -26,11 +26,7 @@ test("a session crosses loss and a change of port, and the relay sees no plainte
       for await (const { channel, payload } of to) if (channel === "schema" && order.push(payload[0]) === 50) break;
       assert.deepEqual(order, [...order.keys()]);
     }
-    // Bun's server challenges a new address only once, so there the challenge itself must not be lost.
-    if ("Bun" in globalThis) relay.setLoss(0);
-    if (round < 3) await relay.rebind();
-    await client.ping();
-    relay.setLoss(0.05);
+    if (round < 3) relay.rebind();
   }
   assert.ok(seen.length > 100 && !Buffer.concat(seen).includes("swordfish"));
 });

@@ -1,0 +1,66 @@
+import type { TransportError } from "../../error/transport.ts";
+import { violation } from "../connection_end.ts";
+import { MEDIA, SCHEMA, VarintFraming } from "../stream/channel_format.ts";
+import type { QuicLink } from "./runtime.ts";
+
+/** The first bytes of streams. A channel's stream starts with the channel's kind. */
+export const CONTROL = 16, PROGRESS = 17;
+/** The streams that outlive a link, in the order of a report. */
+export const KEPT_KINDS: readonly number[] = [SCHEMA, MEDIA, CONTROL];
+export const TICKET_BYTES = 16;
+
+/** What arrives on a link. Each may throw a `TransportError`, which goes to `onError`. */
+export interface LinkEvents {
+  /** A frame of the progress stream: a ticket or a report. */
+  onProgress(frame: Uint8Array): void;
+  onChunk(kind: number, chunk: Uint8Array): void;
+  onDatagram(datagram: Uint8Array): void;
+  onError(error: TransportError): void;
+  onStreamEnd?(kind: number): void;
+  /** While it gives a promise, the stream is not read. */
+  pauseOf?(kind: number): Promise<void> | undefined;
+}
+
+/** Tells a link's streams apart. */
+export class LinkReader {
+  readonly link: QuicLink;
+  /** Without any, what arrives is discarded. */
+  events: LinkEvents | undefined;
+  readonly #kinds = new Set<number>();
+  readonly #progress = new VarintFraming(TICKET_BYTES);
+
+  constructor(link: QuicLink) {
+    this.link = link;
+    link.read((chunks) => void this.#readStream(chunks).catch(() => {}), (datagram) => {
+      try {
+        this.events?.onDatagram(datagram);
+      } catch (error) {
+        this.events?.onError(error as TransportError);
+      }
+    });
+  }
+
+  async #readStream(chunks: AsyncIterable<Uint8Array>): Promise<void> {
+    let kind: number | undefined;
+    for await (let chunk of chunks) {
+      for (let pause; kind !== undefined && (pause = this.events?.pauseOf?.(kind));) await pause;
+      if (chunk.length === 0) continue;
+      try {
+        if (kind === undefined) [kind, chunk] = [this.#claim(chunk[0]), chunk.subarray(1)];
+        if (kind !== PROGRESS) this.events?.onChunk(kind, chunk);
+        else this.#progress.read(chunk, { onFrame: (frame) => this.events?.onProgress(frame), onEnd() {} });
+      } catch (error) {
+        this.events?.onError(error as TransportError);
+      }
+    }
+    if (kind !== undefined) this.events?.onStreamEnd?.(kind);
+  }
+
+  #claim(kind: number): number {
+    if (this.#kinds.has(kind) || !(kind === PROGRESS || KEPT_KINDS.includes(kind))) {
+      throw violation("a stream too many");
+    }
+    this.#kinds.add(kind);
+    return kind;
+  }
+}
