@@ -22,6 +22,11 @@ export function isCultwire({ runtimeKind, supportedMessageVersions = [] }: Hello
   return runtimeKind === RUNTIME_KIND || supportedMessageVersions.some((version) => version.startsWith("cultwire."));
 }
 
+/** Whether a peer has said that it handles a version. */
+export function lists(hello: HelloMessage | undefined, version: string): boolean {
+  return hello?.supportedMessageVersions?.includes(version) ?? false;
+}
+
 /** The role in the hello of a server that forwards writes. They are never forwarded again, so they cannot loop. */
 export const FORWARDER_ROLE = "cultwire.forwarder";
 

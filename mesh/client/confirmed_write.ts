@@ -5,6 +5,7 @@ import type { AnyDocument } from "../../cache/document.ts";
 import type { DocumentDeleteMessage, DocumentPutMessage } from "../../contracts/messages/documents.ts";
 import { CultNetPeerError, UnconfirmedWriteError } from "../../error/request.ts";
 import { sleep } from "../../internal/timers.ts";
+import { lists } from "../identity.ts";
 import { type ClientLink, expectAnswer } from "./link.ts";
 import { recordsIn, snapshotRequest } from "./reads.ts";
 import type { Deadline } from "../deadline.ts";
@@ -27,7 +28,7 @@ export function subjectOf(write: WriteMessage): { operation: "put" | "delete"; s
 }
 
 function sendsReceipts(link: ClientLink): boolean {
-  return link.peerHello?.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
+  return lists(link.peerHello, "cultnet.write_admitted.v0");
 }
 
 function isSameBytes(a: Uint8Array, b: Uint8Array): boolean {

@@ -9,7 +9,7 @@ import { messageInvalid } from "../../error/refusals.ts";
 import { CultNetPeerError } from "../../error/request.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
-import { RUNTIME_KIND } from "../identity.ts";
+import { lists, RUNTIME_KIND } from "../identity.ts";
 import type { ServerFacts } from "./api.ts";
 import type { Deadline } from "../deadline.ts";
 import { isRealtimeFrame } from "../realtime.ts";
@@ -210,7 +210,7 @@ export class ClientLink {
         return true;
       case "cultnet.hello.v0":
         this.requests.helloAnswered();
-        if (message.supportedMessageVersions?.includes("cultwire.outline.v0")) this.terms ??= new LinkTerms(this);
+        if (lists(message, "cultwire.outline.v0")) this.terms ??= new LinkTerms(this);
         this.#hello.resolve(this.peerHello ??= message);
         return true;
       case "cultnet.error.v0": {

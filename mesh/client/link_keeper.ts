@@ -14,8 +14,6 @@ import { REALTIME } from "../realtime.ts";
 /** A link that ends younger than this counts as a failed attempt, so that a server which hangs up is not hammered. */
 const PROVEN_AFTER_MS = 1000;
 
-const LOGIN_TIMEOUT_MS = 10_000;
-
 interface Waiter extends PromiseWithResolvers<ClientLink> {
   readonly order: number;
 }
@@ -225,7 +223,7 @@ export class LinkKeeper {
   }
 
   async #tokenFor({ connection }: ClientLink, signal: AbortSignal | undefined): Promise<string | undefined> {
-    const { token, sendTokenInClear, connectTimeoutMs = LOGIN_TIMEOUT_MS } = this.settings;
+    const { token, sendTokenInClear } = this.settings, { connectTimeoutMs } = resolveLimits(this.settings);
     if (token === undefined) return undefined;
     if (!connection.isEncrypted && !connection.isLoopback && !sendTokenInClear) {
       throw invalidOption(
@@ -240,7 +238,7 @@ export class LinkKeeper {
 
   /** The server's hello says that it has accepted the token, or has no use for one. */
   async #loggedIn({ url, hello }: ClientLink, signal: AbortSignal | undefined): Promise<void> {
-    const { connectTimeoutMs: limit = LOGIN_TIMEOUT_MS } = this.settings;
+    const limit = resolveLimits(this.settings).connectTimeoutMs;
     const message = `Cannot log in: the server did not answer within connectTimeoutMs (${limit})`;
     const silent = (): Error =>
       new TransportError("connect_timeout", message, { url, option: "connectTimeoutMs", limit });

@@ -4,6 +4,7 @@ import { checkOptions, is, type Rules } from "../../internal/options.ts";
 import type { Connection } from "../../transport/connection.ts";
 import { CONNECT_RULES, type ConnectOptions } from "../../transport/options.ts";
 import { createReconnectPolicy } from "../../transport/reconnect.ts";
+import { CHANNELS_TEXT } from "../../transport/stream/framing.ts";
 import { REALTIME } from "../realtime.ts";
 import { createHello, IDENTITY_RULES, type IdentityOptions } from "../identity.ts";
 
@@ -76,7 +77,7 @@ const READ_VERSIONS = [
   "cultnet.write_admitted.v0",
   "cultnet.error.v0",
   "cultnet.error.v1",
-  "cultwire.channels.v1",
+  CHANNELS_TEXT,
   "cultwire.token_request.v0",
   REALTIME,
 ];

@@ -5,6 +5,7 @@ import type { CultNetMessage } from "../../contracts/message.ts";
 import type { ShardDescriptor } from "../../contracts/messages/routing.ts";
 import type { Selection, SelectionResponseMessage } from "../../contracts/messages/selection.ts";
 import { CultNetPeerError } from "../../error/request.ts";
+import { lists } from "../identity.ts";
 import { type BuildRequest, type ClientLink, expectAnswer } from "./link.ts";
 import type { JoinedSnapshot } from "./snapshot_parts.ts";
 import { fromInline } from "../wire_documents.ts";
@@ -25,7 +26,7 @@ export type KeyOutcomes = ReadonlyMap<string, RawDocumentRecord | CultNetPeerErr
 
 /** Whether the server has said that it sends parts, and can answer each key of a request by itself. */
 export function sendsParts(link: ClientLink | undefined): boolean {
-  return link?.peerHello?.supportedMessageVersions?.includes("cultwire.snapshot_part.v0") ?? false;
+  return lists(link?.peerHello, "cultwire.snapshot_part.v0");
 }
 
 /** A request for some gets. */
@@ -75,7 +76,7 @@ export function isTooLarge(error: unknown): boolean {
 /** Whether it was, by a server that could give the same records in pages. */
 export function needsPages(link: ClientLink, error: unknown): boolean {
   return isTooLarge(error) &&
-    (link.peerHello?.supportedMessageVersions?.includes("cultnet.snapshot_request.v1") ?? false);
+    lists(link.peerHello, "cultnet.snapshot_request.v1");
 }
 
 /** Asks for the page of a selection at a cursor. */

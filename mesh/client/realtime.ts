@@ -1,6 +1,7 @@
 import { createCultNetError } from "../../error/create.ts";
 import { unsupportedSchemaVersion } from "../../error/refusals.ts";
 import { CultNetPeerError } from "../../error/request.ts";
+import { lists } from "../identity.ts";
 import { beforeDeadline, type Deadline, startDeadline } from "../deadline.ts";
 import { type MessageType, packFrames, REALTIME } from "../realtime.ts";
 import { RealtimeListeners } from "../realtime_inbox.ts";
@@ -112,7 +113,7 @@ export class ClientRealtime {
 }
 
 function takesRealtime({ peerHello, connection }: ClientLink): boolean {
-  return connection.hasChannels && (peerHello?.supportedMessageVersions?.includes(REALTIME) ?? false);
+  return connection.hasChannels && lists(peerHello, REALTIME);
 }
 
 function unsupported(): CultNetPeerError {

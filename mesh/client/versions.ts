@@ -4,6 +4,7 @@ import type { AnyDocument } from "../../cache/document.ts";
 import type { VersionResponseMessage } from "../../contracts/messages/documents.ts";
 import { CultNetPeerError } from "../../error/request.ts";
 import { backoffMs, sleep } from "../../internal/timers.ts";
+import { lists } from "../identity.ts";
 import { beforeDeadline, type Deadline } from "../deadline.ts";
 import { type BuildRequest, expectAnswer } from "./link.ts";
 import type { LinkKeeper } from "./link_keeper.ts";
@@ -17,7 +18,7 @@ export async function readVersioned(
   deadline: Deadline,
 ): Promise<VersionResponseMessage> {
   const build: BuildRequest = (messageId, link) => {
-    if (!link.peerHello?.supportedMessageVersions?.includes("cultwire.version_request.v0")) throw noVersions();
+    if (!lists(link.peerHello, "cultwire.version_request.v0")) throw noVersions();
     return { schemaVersion: "cultwire.version_request.v0", messageId, schemaId, schemaName, recordKey };
   };
   return expectAnswer(

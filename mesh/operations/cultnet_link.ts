@@ -11,6 +11,7 @@ import type {
 import { OperationError } from "../../error/operation.ts";
 import { CultNetPeerError, RequestTimeoutError } from "../../error/request.ts";
 import { codeOfUpstream } from "../../error/to_operation.ts";
+import { lists } from "../identity.ts";
 import type { Client, ServerFacts } from "../client/api.ts";
 import type { Operation } from "./declaration.ts";
 import { type AnswerFrame, type Attempt, type Carrier, checkFrame, errorFrame, repack } from "./wire.ts";
@@ -126,7 +127,7 @@ export function cultNetCarrier(client: MeshTarget): Carrier {
     let sent: Sent | undefined;
     function build(messageId: string, server?: ServerFacts): CultNetMessage {
       const hello = server?.peerHello, authority = server?.authorityRuntimeId;
-      const takesBytes = single && hello?.supportedMessageVersions?.includes("cultwire.operation_call.v1") &&
+      const takesBytes = single && lists(hello, "cultwire.operation_call.v1") &&
         declaredOtherwise.get(single) !== hello;
       const request = isPlain
         ? requestOf(attempt, messageId, single!.requestSchema, (first.args as Uint8Array).toBase64())

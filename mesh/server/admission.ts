@@ -2,6 +2,7 @@ import type { HelloMessage } from "../../contracts/messages/hello.ts";
 import { Refused } from "../../error/refused.ts";
 import type { TransportError } from "../../error/transport.ts";
 import { after } from "../../internal/timers.ts";
+import { lists } from "../identity.ts";
 import { beforeDeadline, startDeadline } from "../deadline.ts";
 import { REALTIME } from "../realtime.ts";
 import type { Departure } from "./options.ts";
@@ -32,11 +33,9 @@ export class Admission {
 
   constructor(readonly session: Admitting) {
     const { state: { settings: { authenticate, loginTimeoutMs } } } = session;
-    const late = new Refused(
-      `It did not authenticate within loginTimeoutMs (${loginTimeoutMs})`,
-      "login_limit_reached",
-    );
-    this.#cancelTimeout = authenticate && after(loginTimeoutMs, () => this.#end(late));
+    const late = `It did not authenticate within loginTimeoutMs (${loginTimeoutMs})`;
+    this.#cancelTimeout = authenticate &&
+      after(loginTimeoutMs, () => this.#end(new Refused(late, "login_limit_reached")));
   }
 
   /** Answers a hello. A Cultwire client may be asked for its token first. */
@@ -45,7 +44,7 @@ export class Admission {
     const isFirst = !this.#hello;
     this.#hello = hello;
     if (this.isAdmitted) return isFirst ? this.#enrol() : this.session.greet();
-    if (settings.authenticate && this.#lists("cultwire.token_request.v0")) {
+    if (settings.authenticate && lists(hello, "cultwire.token_request.v0")) {
       return sender.send({ schemaVersion: "cultwire.token_request.v0" });
     }
     // One that has come only for the rendezvous may have nothing to authenticate with.
@@ -105,14 +104,10 @@ export class Admission {
     await Promise.try(() => settings.onDisconnect?.(peer, departure)).catch(settings.onError);
   }
 
-  #lists(version: string): boolean {
-    return this.#hello?.supportedMessageVersions?.includes(version) ?? false;
-  }
-
   #enrol(): void {
     const { state, sender } = this.session, { connection } = sender;
     if (this.#hello) this.session.greet();
-    state.roster.add(sender, this.#lists(REALTIME) && connection.hasChannels ? connection : undefined);
+    state.roster.add(sender, lists(this.#hello, REALTIME) && connection.hasChannels ? connection : undefined);
   }
 
   #end(reason: unknown): void {

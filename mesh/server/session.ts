@@ -7,8 +7,9 @@ import {
 import { unsupportedSchemaVersion } from "../../error/refusals.ts";
 import { TransportError } from "../../error/transport.ts";
 import type { Connection } from "../../transport/mod.ts";
+import { CHANNELS_TEXT } from "../../transport/stream/framing.ts";
 import { beforeDeadline, startDeadline } from "../deadline.ts";
-import { FORWARDER_ROLE, isCultwire } from "../identity.ts";
+import { FORWARDER_ROLE, isCultwire, lists } from "../identity.ts";
 import type { ServiceSession } from "../message_service.ts";
 import { CodecError } from "../../cache/codec/error.ts";
 import type { Peer } from "../peer.ts";
@@ -195,11 +196,11 @@ export class ServerSession {
     }
     switch (message.schemaVersion) {
       case "cultnet.hello.v0":
-        if (message.supportedMessageVersions?.includes("cultwire.channels.v1")) this.connection.openChannels();
+        if (lists(message, CHANNELS_TEXT)) this.connection.openChannels();
         Object.assign(this.sender.peer, { runtimeId: message.runtimeId });
-        this.#writes.wantsReceipts = message.supportedMessageVersions?.includes("cultnet.write_admitted.v0") ?? false;
+        this.#writes.wantsReceipts = lists(message, "cultnet.write_admitted.v0");
         this.sender.readsAnyCode = isCultwire(message);
-        this.sender.readsParts = message.supportedMessageVersions?.includes("cultwire.snapshot_part.v0") ?? false;
+        this.sender.readsParts = lists(message, "cultwire.snapshot_part.v0");
         this.#writes.isForwarder = message.role === FORWARDER_ROLE;
         return admission.hello(message);
       case "cultwire.outline.v0":

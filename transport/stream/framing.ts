@@ -41,7 +41,7 @@ export interface Framing extends FrameLayout {
   goodbye?(ending: ConnectionEnd): Uint8Array;
 }
 
-/** The marker on a WebSocket is this text message. */
+/** The marker on a WebSocket is this text message. A hello lists it too. */
 export const CHANNELS_TEXT = "cultwire.channels.v1";
 /** The largest message of a stream with channels: a slice and its kind. */
 export const MAX_MESSAGE_BYTES = 2 ** 16 + 1;
