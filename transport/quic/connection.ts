@@ -17,8 +17,8 @@ const HEADER_BYTES = 5;
 /** It fits the smallest packet that QUIC allows, beside an acknowledgement. */
 const MAX_DATAGRAM_BYTES = 1100;
 const MAX_WRITE_BYTES = 2 ** 18;
-/** Receipts wait this long, so that one covers many frames. */
-const RECEIPT_DELAY_MS = 5;
+/** Receipts wait this long, or for this much, so that one covers many frames. */
+const [RECEIPT_DELAY_MS, BYTES_PER_RECEIPT] = [5, 2 ** 18];
 
 class QuicSink extends ChannelSink {
   /** How many bytes of each reliable line the peer has read. */
@@ -50,6 +50,10 @@ class QuicSink extends ChannelSink {
     return super.progress + this.receipts[0] + this.receipts[1];
   }
 
+  takeReceipt(kind: number, count: number): void {
+    this.#pipe.session.streamOf(kind).confirm(this.receipts[kind] += count);
+  }
+
   override release(evenIfFull: boolean): void {
     this.#isReleased = evenIfFull;
     super.release(evenIfFull);
@@ -59,8 +63,13 @@ class QuicSink extends ChannelSink {
     super.fill(false);
   }
 
+  /** As on RUDP, what is in flight counts as queued, since it is kept until its receipt comes. */
   protected override delivered(kind: number): number {
     return kind < LATEST ? this.receipts[kind] : super.delivered(kind);
+  }
+
+  protected override undelivered(kind: number): number {
+    return this.#isReleased ? 0 : Math.max(super.undelivered(kind), 0);
   }
 
   protected override move(kind: number): boolean {
@@ -108,6 +117,7 @@ export class QuicConnection extends StreamConnection<QuicSink> {
   /** How many bytes of each reliable line have been read since the last receipt. */
   readonly #unreceipted = [0, 0];
   #cancelReceipts: (() => void) | undefined;
+  #areReceiptsDue = false;
   #newestLatest = 0;
 
   constructor(session: QuicSession, limits: Limits) {
@@ -116,8 +126,8 @@ export class QuicConnection extends StreamConnection<QuicSink> {
     this.sink.onWritten = () => this.#advance();
     pipe.read({
       onSlice: (kind, slice) => {
-        this.#unreceipted[kind] += slice.length;
-        this.#cancelReceipts ??= after(RECEIPT_DELAY_MS, () => this.#sendReceipts());
+        if ((this.#unreceipted[kind] += slice.length) >= BYTES_PER_RECEIPT) this.#askForReceipts();
+        else this.#cancelReceipts ??= after(RECEIPT_DELAY_MS, () => this.#askForReceipts());
         this.readSlice(kind, slice);
       },
       onDatagram: (datagram) => this.#readDatagram(datagram),
@@ -128,7 +138,7 @@ export class QuicConnection extends StreamConnection<QuicSink> {
     const kind = message[0];
     if (kind === DATAGRAM) this.#readDatagram(message.subarray(1));
     else if (kind === RECEIVED && message.length === 6 && message[1] < LATEST) {
-      this.sink.receipts[message[1]] += readUint(message, 2, 4);
+      this.sink.takeReceipt(message[1], readUint(message, 2, 4));
       this.#advance();
     } else if (kind < LINES) throw violation("a channel's bytes on the control stream");
     else super.readMessage(message);
@@ -137,24 +147,37 @@ export class QuicConnection extends StreamConnection<QuicSink> {
   protected override onEnd(ending: ConnectionEnd): void {
     // Of bytes that were refused, the peer must not hear that they arrived.
     if (ending.error) this.#unreceipted.fill(0);
-    this.#sendReceipts();
     super.onEnd(ending);
+  }
+
+  protected override get hasControls(): boolean {
+    return super.hasControls || this.#areReceiptsDue;
+  }
+
+  /** Receipts are made as they leave, so however long a write takes, none piles up or is dropped. */
+  protected override takeControls(): Uint8Array[] {
+    const controls = super.takeControls();
+    if (!this.#areReceiptsDue && !this.ending) return controls;
+    this.#cancelReceipts?.();
+    this.#cancelReceipts = undefined;
+    this.#areReceiptsDue = false;
+    for (const [kind, count] of this.#unreceipted.entries()) {
+      const message = Uint8Array.of(RECEIVED, kind, 0, 0, 0, 0);
+      writeUint(message, 2, 4, count);
+      if (count > 0) controls.push(this.frameOf(message));
+    }
+    this.#unreceipted.fill(0);
+    return controls;
+  }
+
+  #askForReceipts(): void {
+    this.#areReceiptsDue = true;
+    this.onQueued();
   }
 
   #advance(): void {
     this.sink.settle();
     this.sends.advance();
-  }
-
-  #sendReceipts(): void {
-    this.#cancelReceipts?.();
-    this.#cancelReceipts = undefined;
-    for (const [kind, count] of this.#unreceipted.entries()) {
-      const message = Uint8Array.of(RECEIVED, kind, 0, 0, 0, 0);
-      writeUint(message, 2, 4, count);
-      if (count > 0) this.queueMessage(message);
-    }
-    this.#unreceipted.fill(0);
   }
 
   #readDatagram(datagram: Uint8Array): void {

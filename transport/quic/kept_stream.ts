@@ -29,8 +29,12 @@ export class KeptStream {
     this.#kind = kind;
   }
 
+  get keptBytes(): number {
+    return this.#end - this.#confirmed;
+  }
+
   write(bytes: Uint8Array, done?: () => void): void {
-    const needed = this.#end - this.#confirmed + bytes.length;
+    const needed = this.keptBytes + bytes.length;
     if (needed > this.#ring.length) this.#resize(needed);
     put(this.#ring, this.#end, bytes);
     this.#end += bytes.length;
@@ -43,9 +47,9 @@ export class KeptStream {
     this.#wake();
   }
 
-  /** Takes how many bytes the peer has read, modulo 2^32. */
+  /** Takes how many bytes the peer has read, modulo 2^32. A count that a later one has overtaken is passed over. */
   confirm(count: number): void {
-    const offset = this.#confirmed + (count - this.#confirmed >>> 0);
+    const offset = this.#confirmed + Math.max(count - this.#confirmed | 0, 0);
     if (offset > this.#sent) throw violation("a count of bytes that it cannot have read");
     this.#confirmed = offset;
     this.#changed.notify();
@@ -61,7 +65,7 @@ export class KeptStream {
 
   /** Gives back the memory that a burst took. */
   trim(): void {
-    const kept = this.#end - this.#confirmed;
+    const kept = this.keptBytes;
     if (kept === 0) this.#ring = EMPTY;
     else if (Math.max(kept, MIN_RING_BYTES) * MAX_WASTE <= this.#ring.length) this.#resize(kept);
   }
@@ -95,7 +99,7 @@ export class KeptStream {
   }
 
   #makeRoom(): boolean {
-    if (this.#end - this.#confirmed < MAX_KEPT_BYTES) return true;
+    if (this.keptBytes < MAX_KEPT_BYTES) return true;
     if (!this.expectsConfirmation) this.#confirmed = this.#end;
     return !this.expectsConfirmation;
   }

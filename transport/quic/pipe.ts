@@ -47,6 +47,11 @@ export class QuicPipe implements Pipe {
     events.onMarker?.();
   }
 
+  /** What the channels' streams keep is counted as queued. */
+  get heldBytes(): number {
+    return this.session.streamOf(CONTROL).keptBytes;
+  }
+
   /** Starts to read. */
   read(lanes: LaneEvents): void {
     this.session.read({
@@ -79,7 +84,7 @@ export class QuicPipe implements Pipe {
     this.setPaused(false);
     if (ending.byPeer || !farewell) return this.#close();
     this.session.write(CONTROL, farewell);
-    this.session.endStream(CONTROL);
+    this.session.streamOf(CONTROL).end();
   }
 
   destroy(): void {

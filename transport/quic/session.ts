@@ -66,12 +66,12 @@ export abstract class QuicSession {
   /** A stream is opened at its first use. A failure shows as the session's end. */
   write(kind: number, bytes: Uint8Array, done?: () => void): void {
     if (this.isOver) return;
-    this.#streams[KEPT_KINDS.indexOf(kind)].write(bytes, done);
+    this.streamOf(kind).write(bytes, done);
     this.onSent?.();
   }
 
-  endStream(kind: number): void {
-    this.#streams[KEPT_KINDS.indexOf(kind)].end();
+  streamOf(kind: number): KeptStream {
+    return this.#streams[KEPT_KINDS.indexOf(kind)];
   }
 
   sendDatagram(datagram: Uint8Array): void {

@@ -57,7 +57,7 @@ export class ChannelSink implements CountingSink {
   }
 
   get queuedBytes(): number {
-    return this.lines.reduce((sum, line) => sum + line.queuedBytes, this.out.queuedBytes);
+    return this.lines.reduce((sum, _, kind) => sum + this.undelivered(kind), this.out.queuedBytes);
   }
 
   /** Whether some frame has yet to get on, apart from those in `out`. */
@@ -72,7 +72,7 @@ export class ChannelSink implements CountingSink {
 
   hasRoom(channel: string): boolean {
     if (!this.hasChannels) return this.out.queuedBytes < this.#maxQueuedBytes;
-    const kind = lineOf(channel), { queuedBytes } = this.lines[kind];
+    const kind = lineOf(channel), queuedBytes = this.undelivered(kind);
     if (kind !== LATEST) return queuedBytes + this.out.queuedBytes < this.#maxQueuedBytes;
     // A value in the line can no longer be replaced, so it is taken only if it can leave at once.
     return queuedBytes > 0 ? queuedBytes < this.window.size : this.window.keepsUp(performance.now());
@@ -144,6 +144,11 @@ export class ChannelSink implements CountingSink {
   /** How many bytes of a line need nothing more done, once `out` is written. */
   protected delivered(kind: number): number {
     return this.lines[kind].bytesSent;
+  }
+
+  protected undelivered(kind: number): number {
+    const { queuedBytes, bytesSent } = this.lines[kind];
+    return queuedBytes + bytesSent - this.delivered(kind);
   }
 
   protected mark(isWanted: boolean): void {

@@ -149,11 +149,11 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
   }
 
   protected onEnd(ending: ConnectionEnd): void {
-    const { sink } = this, { isCut } = sink.out, farewell = this.#controls.splice(0);
+    const { sink } = this, { isCut } = sink.out, farewell = this.takeControls();
     if (sink.isMarkerUnsent) farewell.unshift(this.#pipe.framing.marker?.() ?? EMPTY);
     if (this.hasChannels && !ending.byPeer) {
       const [code, reason] = closeFrameOf(ending, MAX_REASON_BYTES);
-      farewell.push(encodeFrame(this.#pipe.framing, prefixed([END, code >> 8, code], reason)));
+      farewell.push(this.frameOf(prefixed([END, code >> 8, code], reason)));
     }
     sink.release(true);
     this.#readers.length = 0;
@@ -179,8 +179,9 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
       this.sink.window.acknowledge(readUint(body, 0, 4), body[4] !== 0, performance.now());
       this.sends.advance();
       if (this.sink.isWaiting) this.onQueued();
-    } else if (kind === PING && body.length <= MAX_CONTROL_BYTES) this.queueMessage(prefixed([PONG], body));
-    else if (kind === PONG) this.receivePong(body);
+    } else if (kind === PING && body.length <= MAX_CONTROL_BYTES) {
+      this.#queueControl(this.frameOf(prefixed([PONG], body)));
+    } else if (kind === PONG) this.receivePong(body);
     else if (kind === END && body.length >= 2) {
       this.end(endOfClose(readUint(body, 0, 2), new TextDecoder().decode(body.subarray(2))));
     } else throw violation(`a message that is malformed, or of an unknown kind (${kind})`);
@@ -194,9 +195,17 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     reader.read(slice.length * MAX_WASTE < slice.buffer.byteLength ? this.#arena.copy(slice) : slice);
   }
 
-  /** Sends a message of the protocol's own, ahead of the lines. */
-  protected queueMessage(message: Uint8Array): void {
-    this.#queueControl(encodeFrame(this.#pipe.framing, message));
+  protected frameOf(message: Uint8Array): Uint8Array {
+    return encodeFrame(this.#pipe.framing, message);
+  }
+
+  protected get hasControls(): boolean {
+    return this.#controls.length > 0;
+  }
+
+  /** The protocol's own frames, which go ahead of the lines. */
+  protected takeControls(): Uint8Array[] {
+    return this.#controls.splice(0);
   }
 
   #queueControl(bytes: Uint8Array): void {
@@ -206,8 +215,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
 
   /** Says whether the stream has a ping. */
   #ping(payload: Uint8Array): boolean {
-    const { framing } = this.#pipe;
-    const bytes = this.hasChannels ? encodeFrame(framing, prefixed([PING], payload)) : framing.ping?.(payload);
+    const bytes = this.hasChannels ? this.frameOf(prefixed([PING], payload)) : this.#pipe.framing.ping?.(payload);
     if (bytes) this.#queueControl(bytes);
     return bytes !== undefined;
   }
@@ -219,7 +227,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     const { sink } = this, { out } = sink;
     if (!out.isDraining) {
       // Only the marker may not be overtaken.
-      if (this.#controls.length > 0) out.insert(joined(this.#controls.splice(0)), !this.hasChannels);
+      if (this.hasControls) out.insert(joined(this.takeControls()), !this.hasChannels);
       this.#acknowledge();
       sink.fill(this.isFull);
     }
@@ -237,9 +245,7 @@ export class StreamConnection<Sink extends ChannelSink = ChannelSink> extends Bu
     this.#isBusy = false;
     sink.settle();
     const isAckDue = ack.marks > 0 || (ack.wasBehind && this.#unreadLossyFrames === 0);
-    if (hasWritten && (sink.queuedBytes + this.#controls.length > 0 || isAckDue)) {
-      this.onQueued();
-    }
+    if (hasWritten && (sink.queuedBytes > 0 || this.hasControls || isAckDue)) this.onQueued();
     this.sends.advance();
   }
 

@@ -18,7 +18,7 @@ export interface Pipe {
   readonly framing: Framing;
   /** Resolves once the carrier is freed. */
   readonly closed: Promise<unknown>;
-  /** Bytes that have arrived and wait here, if it cannot stop reading. */
+  /** Bytes that it holds itself, such as those that have arrived when it cannot stop reading. */
   readonly heldBytes?: number;
   /** Starts to read. */
   open(events: PipeEvents): void;

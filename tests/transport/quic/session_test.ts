@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { test } from "node:test";
 import { sleep } from "../../../internal/timers.ts";
 import { connect, type Connection, type ListenOptions } from "../../../transport/mod.ts";
-import { PROGRESS } from "../../../transport/quic/link_reader.ts";
+import { CONTROL, PROGRESS } from "../../../transport/quic/link_reader.ts";
 import { ALPN, type QuicRuntime } from "../../../transport/quic/runtime.ts";
 import { next, until } from "../../support/rudp_sockets.ts";
 import { drain, listenOn, TRUST } from "../../support/transports.ts";
@@ -129,12 +129,35 @@ test("a short ticket, a short report and a count of bytes never sent are violati
   }
 });
 
-test("a client that has no progress stream is sent any amount", SLOW, async () => {
+test("a client that sends receipts, and has no progress stream, is sent any amount", SLOW, async () => {
   await using listener = await listenOn("quic", { closeTimeoutMs: 50 });
   const link = await rawLink(listener.url, ALPN.start), server = await next(listener);
   let bytesRead = 0;
-  link.read((chunks) => void Array.fromAsync(chunks, ({ length }) => bytesRead += length).catch(() => {}), () => {});
+  const control = await link.openStream();
+  await control.write(Uint8Array.of(CONTROL));
+  async function readSchema(chunks: AsyncIterable<Uint8Array>) {
+    let kind;
+    for await (const chunk of chunks) {
+      const count = kind === undefined ? chunk.length - 1 : chunk.length;
+      if ((kind ??= chunk[0]) !== 0) continue;
+      await control.write(Uint8Array.of(6, 21, 0, count >> 24, count >> 16, count >> 8, count));
+      bytesRead += count;
+    }
+  }
+  link.read((chunks) => void readSchema(chunks).catch(() => {}), () => {});
   for (let index = 0; index < 8; index++) await server.send("schema", new Uint8Array(2 ** 20));
   await until(() => bytesRead > 8 * 2 ** 20);
   link.abort();
+});
+
+test("what is kept for a silent peer shows as queued until its receipt comes", SLOW, async () => {
+  await using pair = await relayedPair();
+  const { relay, client, server } = pair;
+  relay.setLoss(1);
+  await server.send("schema", new Uint8Array(50_000));
+  await sleep(50);
+  assert.ok(server.stats.queuedBytes >= 50_000);
+  relay.setLoss(0);
+  await Promise.all([next(client), server.flush()]);
+  assert.ok(server.stats.queuedBytes < 100);
 });
