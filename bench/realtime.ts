@@ -9,7 +9,7 @@ import { projectPath, runtimeCommand, temporaryFolder } from "../tests/support/f
 import { median, ratioText } from "./timing.ts";
 
 const PEERS = ["@colyseus/core@0.18.17", "@colyseus/ws-transport@0.18.4", "@colyseus/sdk@0.18.4", "node@26"];
-const [ROUNDS, WARM_UP_MS, MEASURED_MS] = [Number(process.argv[2] ?? 5), 2000, 2000];
+const [ROUNDS, WARM_UP_MS, MEASURED_MS] = [Number(process.argv[2] ?? 5), 5000, 3000];
 
 type Command = (...args: string[]) => [string, string[]];
 
@@ -48,10 +48,13 @@ const colyseus: Command = (
   ...args
 ) => [folder.file("node_modules/.bin/node"), [folder.file("realtime_colyseus.ts"), ...args]];
 const cultwire: Command = (...args) => runtimeCommand(projectPath("bench/realtime_cultwire.ts"), ...args);
+const bare: Command = (...args) => runtimeCommand(projectPath("bench/realtime_bare.ts"), ...args);
 const contenders: [string, [string, string[]], Command][] = [
   ["Colyseus on Node 26", colyseus("server"), colyseus],
   ["Cultwire, ws://", cultwire("server", "ws://127.0.0.1:0"), cultwire],
   ["Cultwire, rudp://", cultwire("server", "rudp://127.0.0.1:0"), cultwire],
+  ["Bare TCP", bare("server", "tcp"), bare],
+  ["Bare UDP", bare("server", "udp"), bare],
 ];
 const samples = contenders.map((): Awaited<ReturnType<typeof measure>>[] => []);
 for (let round = 0; round < ROUNDS; round++) {
