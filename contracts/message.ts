@@ -1,7 +1,7 @@
 /** Any message, to and from the bytes of one frame. */
 
 import type { Decoder } from "../cache/codec/create.ts";
-import { checkDecodedSize } from "../cache/codec/decoded_size.ts";
+import { checkPlainSize } from "../cache/codec/decoded_size.ts";
 import { CodecError, formatPath } from "../cache/codec/error.ts";
 import { readerFor } from "../cache/codec/compile_reader.ts";
 import { quoted } from "../internal/printable.ts";
@@ -97,7 +97,7 @@ export function parseInPlace(frame: Uint8Array): CultNetMessage {
 
 function parse(frame: Uint8Array, decode: (codec: Decoder<CultNetMessage>) => CultNetMessage): CultNetMessage {
   try {
-    if (frame?.length > SCRATCH_BYTES) checkDecodedSize("message", frame);
+    if (frame?.length > SCRATCH_BYTES) checkPlainSize("message", frame);
     const usual = codecByOpening(frame);
     if (usual) return decode(usual);
     const schemaVersion = findString(frame, "schemaVersion");

@@ -3,7 +3,8 @@ import { TransportError } from "../error/transport.ts";
 import type { Connection, Listener } from "./connection.ts";
 import { type Endpoint, parseEndpoint } from "./endpoint.ts";
 import { connectMemory, listenMemory } from "./memory.ts";
-import { CONNECT_RULES, type ConnectOptions, LISTEN_RULES, type ListenOptions } from "./options.ts";
+import { LISTEN_RULES } from "./listen_rules.ts";
+import { CONNECT_RULES, type ConnectOptions, type ListenOptions } from "./options.ts";
 import { connectRudp } from "./rudp/connect.ts";
 import { listenRudp } from "./rudp/listener.ts";
 

@@ -143,7 +143,7 @@ export interface ConnectOptions extends EndpointOptions {
 export type Limits = Required<LinkOptions & Pick<ListenOptions, "maxPeers"> & Pick<ConnectOptions, "connectTimeoutMs">>;
 
 const MAX_INT32 = 2 ** 31 - 1;
-const POSITIVE = is.whole(1, MAX_INT32);
+export const POSITIVE = is.whole(1, MAX_INT32);
 
 const DEFAULTS: Limits = {
   connectionId: 0x43554c54,
@@ -173,7 +173,7 @@ export const LINK_RULES: Rules<LinkOptions> = {
   closeTimeoutMs: is.delay,
 };
 
-const ENDPOINT_RULES: Rules<EndpointOptions> = {
+export const ENDPOINT_RULES: Rules<EndpointOptions> = {
   ...LINK_RULES,
   // An empty key is usually an unset variable, and guards nothing.
   connectionKey: rule(
@@ -183,18 +183,7 @@ const ENDPOINT_RULES: Rules<EndpointOptions> = {
   signal: is.signal,
 };
 
-const PEM = rule("PEM text, not a path", (text) => typeof text === "string" && text.includes("-----BEGIN"));
-
-export const LISTEN_RULES: Rules<ListenOptions> = {
-  ...ENDPOINT_RULES,
-  maxPeers: POSITIVE,
-  tls: rule("{ cert, key } as PEM text, and not as paths", (tls) => {
-    const { cert, key, ...others } = Object(tls);
-    return PEM.accepts(cert) && PEM.accepts(key) && Object.keys(others).length === 0;
-  }),
-  allowedOrigins: is.list(rule("like https://host or https://host:port", (text) => parseOrigin(text) !== undefined)),
-  canUpgrade: is.function,
-};
+export const PEM = rule("PEM text, not a path", (text) => typeof text === "string" && text.includes("-----BEGIN"));
 
 export const CONNECT_RULES: Rules<ConnectOptions> = {
   ...ENDPOINT_RULES,
@@ -212,12 +201,6 @@ export function resolveLimits(options: Partial<Limits>): Limits {
 /** The key's bytes, if there is one. */
 export function encodeConnectionKey({ connectionKey }: EndpointOptions): Uint8Array | undefined {
   return connectionKey === undefined ? undefined : new TextEncoder().encode(connectionKey);
-}
-
-/** The origin as a browser writes it; undefined if `text` is not one. */
-export function parseOrigin(text: unknown): string | undefined {
-  const url = typeof text === "string" && !text.includes("*") ? URL.parse(text) : null;
-  return url?.host && url.pathname.length <= 1 ? `${url.protocol}//${url.host}` : undefined;
 }
 
 /** A `Headers` or a `Map` has no entries of its own, so it would send nothing. */

@@ -38,10 +38,19 @@ for (
  * their size. Plain bytes are only scanned, and not even that if they are too few. Damage is left to the decoder.
  */
 export function checkDecodedSize(name: string, bytes: Uint8Array): void {
-  const limit = BASE_BYTES + MULTIPLE * bytes.length;
   const form = compressionAt(bytes, 0, bytes.length);
-  if (bytes.length * MOST_PER_BYTE * (form ? MAX_RATIO : 1) <= limit) return;
-  if ((form ? compressedCost(bytes, form, limit) : plainCost(bytes)) <= limit) return;
+  if (form) checkCost(name, bytes, MAX_RATIO, (limit) => compressedCost(bytes, form, limit));
+  else checkPlainSize(name, bytes);
+}
+
+/** The same for bytes that no codec will expand. */
+export function checkPlainSize(name: string, bytes: Uint8Array): void {
+  checkCost(name, bytes, 1, () => plainCost(bytes));
+}
+
+function checkCost(name: string, { length }: Uint8Array, mostGrowth: number, costOf: (limit: number) => number): void {
+  const limit = BASE_BYTES + MULTIPLE * length;
+  if (length * mostGrowth * MOST_PER_BYTE <= limit || costOf(limit) <= limit) return;
   const expected = `values that take at most ${limit} bytes of memory`;
   throw new CodecError("decode", name, { code: "too_large", expected, found: "too many small values" });
 }

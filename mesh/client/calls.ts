@@ -41,7 +41,8 @@ import { subjectOf, type WriteMessage } from "./confirmed_write.ts";
 import { beforeDeadline, type Deadline, REQUEST_RULES, type RequestOptions, startDeadline } from "../deadline.ts";
 import { GetBatcher } from "./get_batcher.ts";
 import { LinkKeeper, type RouteFinder } from "./link_keeper.ts";
-import { type OperationClient, operationClient } from "../operations/client.ts";
+import { type Calls, callsOver, partsOf } from "../operations/client_calls.ts";
+import { cultNetCarrier } from "../operations/cultnet_link.ts";
 import { ReadOnlyKeys } from "./read_only_keys.ts";
 import { type Replica, startReplica } from "./replica.ts";
 import { ClientSubscription, type SubscribeOptions } from "./subscription.ts";
@@ -94,9 +95,9 @@ function putOf<T>(document: DocumentType<T>, key: string, value: T): WriteMessag
 }
 
 class DocumentClient implements Client {
-  readonly call: OperationClient["call"];
-  readonly attempt: OperationClient["attempt"];
-  readonly batch: OperationClient["batch"];
+  readonly call: Calls["call"];
+  readonly attempt: Calls["attempt"];
+  readonly batch: Calls["batch"];
   readonly closed: Promise<Error | undefined>;
   readonly #updates = new Updates();
   readonly #keeper: LinkKeeper;
@@ -109,8 +110,8 @@ class DocumentClient implements Client {
     this.#keeper = keeper;
     this.#gets = new GetBatcher(keeper);
     this.#writes = new WriteRouter(keeper);
-    const { timeoutMs } = keeper.settings;
-    ({ call: this.call, attempt: this.attempt, batch: this.batch } = operationClient(this, { timeoutMs }));
+    const parts = partsOf(cultNetCarrier(this), keeper.settings.timeoutMs);
+    ({ call: this.call, attempt: this.attempt, batch: this.batch } = callsOver(parts, false));
   }
 
   get url(): string | undefined {

@@ -1,21 +1,15 @@
 import type { JsonValue } from "../../cache/codec/json_form.ts";
 import type { OperationError } from "../../error/operation.ts";
 import { toOperationError } from "../../error/to_operation.ts";
-import { checkOptions, invalidOption, is, OptionError, rule, type Rules } from "../../internal/options.ts";
-import {
-  type AddStep,
-  argsWithReferences,
-  type BatchOutcomes,
-  type BatchStep,
-  type CommandOptions,
-  reference,
-} from "./batch.ts";
+import { checkOptions, invalidOption, is, type Rules } from "../../internal/options.ts";
+import type { AddStep, BatchOutcomes, BatchStep, CommandOptions } from "./batch.ts";
+import { CALL_RULES, callsOver, COMMAND_RULES, partsOf, wireOperation } from "./client_calls.ts";
 import { cultNetCarrier, type MeshTarget } from "./cultnet_link.ts";
 import { checkName, type InputOf, type Operation, type OutputOf } from "./declaration.ts";
-import { follow, settle } from "./tries.ts";
-import { pack, type Packed, type WireOperation } from "./wire.ts";
+import { follow } from "./tries.ts";
+import { pack, type Packed } from "./wire.ts";
 import { httpCarrier } from "./http_link.ts";
-import { type AnyOutcome, type ErrorOf, failed, type Outcome, OutcomeReader } from "./outcome.ts";
+import { type AnyOutcome, type ErrorOf, failed, type Outcome } from "./outcome.ts";
 
 /** Options of any request to a service. */
 export interface CallOptions {
@@ -91,24 +85,12 @@ export interface OperationClient {
   ) => AsyncIterable<Outcome<JsonValue, OperationError>>;
 }
 
-const retries = is.either(is.whole(0), rule("Infinity", (value) => value === Infinity));
-const CLIENT_RULES: Rules<OperationClientOptions> = { timeoutMs: is.timeout, retries, headers: is.object };
-const CALL_RULES: Rules<CallOptions> = { signal: is.signal, timeoutMs: is.timeout, retries, targetRuntimeId: is.text };
-const COMMAND_RULES: Rules<CommandOptions> = {
-  key: is.string,
-  repeat: is.boolean,
-  ifVersion: is.either(is.string, is.oneOf(null)),
+const CLIENT_RULES: Rules<OperationClientOptions> = {
+  timeoutMs: is.timeout,
+  retries: CALL_RULES.retries,
+  headers: is.object,
 };
 const BY_NAME_RULES = { ...CALL_RULES, ...COMMAND_RULES };
-const SINGLE_RULES: Rules<SingleCallOptions> = { ...BY_NAME_RULES, plain: is.boolean };
-
-function wireOperation(id: number, operation: Operation, args: Packed, options: CommandOptions): WireOperation {
-  if (options.repeat && options.key === undefined) {
-    throw invalidOption("repeat", "given with the key of the first call");
-  }
-  const key = operation.kind === "command" && operation.idempotent ? options.key ?? crypto.randomUUID() : undefined;
-  return { id, op: operation.name, args, key, repeat: options.repeat || undefined, ifVersion: options.ifVersion };
-}
 
 /**
  * Makes a client that calls through a mesh client, or the services mounted under an HTTP URL.
@@ -128,63 +110,11 @@ export function operationClient(
   options: OperationClientOptions = {},
 ): OperationClient {
   checkOptions(options, "make the client", CLIENT_RULES);
-  const { timeoutMs = 30_000, retries = 2, headers } = options;
+  const { timeoutMs = 30_000, retries, headers } = options;
   const isHttp = typeof target === "string" || target instanceof URL;
   if (headers && !isHttp) throw invalidOption("headers", "given to dial, for a mesh client");
   const carry = isHttp ? httpCarrier(target, headers) : cultNetCarrier(target);
-  const parts = { timeoutMs, retries, carry, reader: new OutcomeReader() };
-
-  /** An input that does not fit is an outcome like any other `invalid_argument`. */
-  async function attempt(operation: Operation, input: unknown, options: SingleCallOptions = {}): Promise<AnyOutcome> {
-    if (!operation?.kind) throw new TypeError("Cannot call: the first argument is not an operation of a service");
-    if (operation.kind === "stream") throw new TypeError(`Cannot call ${operation.name}: it is a stream`);
-    checkOptions(options, "call", SINGLE_RULES);
-    if (options.plain && (isHttp || options.ifVersion !== undefined || options.repeat)) {
-      throw invalidOption("plain", "used over CultNet, and with no ifVersion or repeat");
-    }
-    let args: Packed;
-    try {
-      args = pack(operation.input, input, isHttp ? "json" : "bytes");
-    } catch (error) {
-      return failed(toOperationError(error));
-    }
-    return (await settle(parts, [operation], [wireOperation(1, operation, args, options)], options))[0];
-  }
-
-  async function call(operation: Operation, input: unknown, options?: SingleCallOptions): Promise<unknown> {
-    const { data, error } = await attempt(operation, input, options);
-    if (error) throw error;
-    return data;
-  }
-
-  async function batch(build: (add: unknown) => BatchStep[], options: CallOptions = {}): Promise<AnyOutcome[]> {
-    checkOptions(options, "send the batch", CALL_RULES);
-    const added: { operation: Operation; input: unknown; options: CommandOptions }[] = [];
-    const steps = build((operation: Operation, input: unknown, options: CommandOptions = {}) => {
-      checkOptions(options, "add the step", COMMAND_RULES);
-      const id = added.push({ operation, input, options });
-      return { operation, id, result: reference(String(id)) };
-    });
-    const operations = added.map(({ operation }) => operation);
-    if (operations.some(({ service, kind }) => service !== operations[0].service || kind === "stream")) {
-      throw new TypeError("Cannot send the batch: it must hold queries and commands of one service");
-    }
-    if (!added.every((_, index) => steps.some(({ id }) => id === index + 1))) {
-      throw new TypeError("Cannot send the batch: a step was added and not returned, so its error would be lost");
-    }
-    if (added.length === 0) return [];
-    let ops: WireOperation[];
-    try {
-      ops = added.map(({ operation, input, options }, index) =>
-        wireOperation(index + 1, operation, argsWithReferences(operation, input), options)
-      );
-    } catch (error) {
-      if (error instanceof OptionError) throw error;
-      return steps.map(() => failed(toOperationError(error)));
-    }
-    const outcomes = await settle(parts, operations, ops, options);
-    return steps.map(({ id }) => outcomes[id - 1]);
-  }
+  const parts = partsOf(carry, timeoutMs, retries);
 
   async function* stream(operation: Operation, input: unknown, options: CallOptions = {}): AsyncIterable<AnyOutcome> {
     checkOptions(options, "call", CALL_RULES);
@@ -210,5 +140,5 @@ export function operationClient(
     );
   }
 
-  return { call, attempt, batch, stream, callByName } as OperationClient;
+  return { ...callsOver(parts, isHttp), stream, callByName } as OperationClient;
 }

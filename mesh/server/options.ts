@@ -1,7 +1,8 @@
 import type { AnyDocument } from "../../cache/document.ts";
 import type { CultNetErrorMessage, SchemaDescriptor } from "../../contracts/mod.ts";
 import { checkOptions, is, rule, type Rules } from "../../internal/options.ts";
-import { LISTEN_RULES, type ListenOptions } from "../../transport/options.ts";
+import { LISTEN_RULES } from "../../transport/listen_rules.ts";
+import type { ListenOptions } from "../../transport/options.ts";
 import type { TransportProfileOptions } from "../../transport/profile.ts";
 import { IDENTITY_RULES, type IdentityOptions, randomRuntimeId } from "../identity.ts";
 import type { MessageService } from "../message_service.ts";

@@ -11,7 +11,7 @@ import { projectPath, temporaryFolder } from "../support/files.ts";
 import { Bank, Chat, Position, Purse } from "./game.ts";
 
 /** Not the aim, which is lower: it only keeps the page from growing unnoticed. */
-const MAX_GZIPPED_BYTES = 75_000;
+const MAX_GZIPPED_BYTES = 68_000;
 const PAGE = projectPath("tests/browser");
 const BUNDLERS: Record<string, (out: string) => string[]> = {
   Vite: (out) => ["vite@8.4.6", "build", PAGE, "--outDir", out, "--emptyOutDir", "--assetsDir", "."],

@@ -1,4 +1,5 @@
-import { type ListenOptions, parseOrigin, type UpgradeRequest } from "../options.ts";
+import { parseOrigin } from "../listen_rules.ts";
+import type { ListenOptions, UpgradeRequest } from "../options.ts";
 
 /** The HTTP status with which the host's options refuse a WebSocket; undefined if they let it in. */
 export async function refusalOf(request: UpgradeRequest, options: ListenOptions): Promise<string | undefined> {
