@@ -31,8 +31,6 @@ interface Account {
 export const LEAST_SHARE_BYTES = 64 * 1024;
 /** What has arrived from peers is only seen by looking. */
 const SWEEP_MS = 50;
-/** While next to nothing is held, four sweeps in five give way to a look at one peer in sixteen. */
-const [GLANCES_PER_SWEEP, PEERS_PER_GLANCE] = [4, 16];
 /** How long a peer that reads nothing may keep memory which others wait for. */
 const MAX_STALL_MS = 2000;
 
@@ -49,7 +47,6 @@ export class MemoryBudget {
   #usedBytes = 0;
   #sweepAtBytes = 0;
   #isWanted = false;
-  #ticks = 0;
   #timer: ReturnType<typeof setInterval> | undefined;
 
   constructor(readonly maxBytes: number) {}
@@ -62,7 +59,7 @@ export class MemoryBudget {
   /** Starts to count a peer. */
   open(holder: Holder): void {
     this.#accounts.set(holder, { bytes: 0, progress: undefined, stalledMs: 0 });
-    this.#timer ??= setInterval(() => this.#seemsCalm() || this.#sweep(SWEEP_MS), SWEEP_MS);
+    this.#timer ??= setInterval(() => this.#sweep(SWEEP_MS), SWEEP_MS);
   }
 
   /** Stops counting a peer. */
@@ -102,19 +99,6 @@ export class MemoryBudget {
   countShared(bytes: number): void {
     this.#sharedBytes += bytes;
     if (bytes > 0) this.add(bytes);
-  }
-
-  /** Measuring every peer is much of what a quiet crowd costs. Only many peers together can use up the budget. */
-  #seemsCalm(): boolean {
-    const tick = ++this.#ticks, littleBytes = this.maxBytes / 32;
-    if (this.#isWanted || this.#accounts.size < 4 * PEERS_PER_GLANCE || tick % (GLANCES_PER_SWEEP + 1) === 0) {
-      return false;
-    }
-    let bytes = this.#usedBytes, index = tick;
-    for (const holder of this.#accounts.keys()) {
-      if (index++ % PEERS_PER_GLANCE === 0) bytes += PEERS_PER_GLANCE * holder.measure().ownBytes;
-    }
-    return bytes < littleBytes;
   }
 
   /** Stalls are counted in sweeps and not by the clock, so that a pause of this process is not blamed on a peer. */

@@ -167,15 +167,14 @@ test("closing the cache ends the subscriptions, and its log is no longer served"
   await refusalOf(client.snapshot(Entry));
 });
 
-test("frames that never arrive whole count against the budget, even in a quiet crowd", PATIENT, async () => {
+test("frames that never arrive whole count against the budget", PATIENT, async () => {
   await using mesh = await startCrowded(1, 0, { listen: ["cultnet+tcp://127.0.0.1:0"], maxBufferedBytes: 4 * MIB });
   const start = Buffer.alloc(2 * MIB);
   start.writeUInt32BE(3 * MIB);
   using sockets = new DisposableStack();
-  for (let count = 0; count < 80; count++) {
+  for (let count = 0; count < 4; count++) {
     const socket = createConnection(Number(new URL(mesh.url).port), "127.0.0.1").on("error", () => {});
-    sockets.adopt(socket, () => socket.destroy());
-    if (count >= 76) socket.write(start);
+    sockets.adopt(socket, () => socket.destroy()).write(start);
   }
   await until(() => mesh.limits.length >= 2);
   await using client = await dial(mesh.url);
