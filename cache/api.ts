@@ -78,8 +78,8 @@ export interface Cache extends AsyncDisposable {
   scan<T>(document: DocumentType<T>): IteratorObject<DocumentRecord<T>, undefined>;
   /** The same records undecoded. Without a type it gives every record, foreign ones included. */
   rawRecords(document?: AnyDocument, keys?: readonly string[]): RawRecord[];
-  /** The SHA-256 of a record as it is stored, or undefined. Pass it as `ifVersion` to compare and set. */
-  version(document: AnyDocument, key: string): string | undefined;
+  /** The SHA-256 of a record as it is stored, or null if there is none. Pass it as `ifVersion` to compare and set. */
+  version(document: AnyDocument, key: string): string | null;
   /** The key that the record of a global type has, or would be given. */
   globalKey(document: AnyDocument): string;
   /** What a record points at. */

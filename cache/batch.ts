@@ -9,8 +9,8 @@ import { checkOptions, checkValue, is } from "../internal/options.ts";
 export interface Batch {
   /** The value under a key, or undefined. */
   get<T>(document: DocumentType<T>, key: string): T | undefined;
-  /** The content version of a record, or undefined. */
-  version(document: AnyDocument, key: string): string | undefined;
+  /** The content version of a record, or null if there is none. */
+  version(document: AnyDocument, key: string): string | null;
   /** Stores a value. */
   put<T>(document: DocumentType<T>, key: string, value: NoInfer<T>, condition?: WriteCondition): void;
   /** Stores a payload byte for byte. */

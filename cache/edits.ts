@@ -73,9 +73,9 @@ export interface ReplicatedChange {
   readonly record: { readonly payload: Uint8Array; readonly storedAt: string } | undefined;
 }
 
-/** A record's content version. */
-export function versionOf(record: HeldRecord | undefined): string | undefined {
-  return record && sha256((record.variant ?? record).encoded);
+/** A record's content version. With no record it is null, which as a condition demands that there still be none. */
+export function versionOf(record: HeldRecord | undefined): string | null {
+  return record ? sha256((record.variant ?? record).encoded) : null;
 }
 
 /** Refuses the result of a function that should have finished while the lock is held. */
@@ -107,7 +107,7 @@ function findWritable(
   }
   const stored = draft.find(document, key);
   guard?.(stored);
-  const actual = expected === undefined ? undefined : versionOf(stored) ?? null;
+  const actual = expected === undefined ? undefined : versionOf(stored);
   if (actual !== expected && !(expected === "*" && stored)) {
     const reason = !stored ? "there is no such record" : expected ? "its version has changed" : "it exists already";
     const facts = { key, expected, actual };

@@ -157,7 +157,7 @@ export class StoreCache implements Cache {
     return records.map(copyRecord);
   }
 
-  version(document: AnyDocument, key: string): string | undefined {
+  version(document: AnyDocument, key: string): string | null {
     return edits.versionOf(this.#tableFor(document).find(document, key));
   }
 

@@ -47,7 +47,7 @@ export async function storeRecords(operand: string, { options, terminal, codecs,
     );
   const noSuchType = (type: string): string =>
     `The store has no type ${quoted(type)}${suggestion(type, [...new Set(documents.map(({ name }) => name))])}`;
-  const read = new Map<Found, { document: AnyDocument; ifVersion: string | undefined }>();
+  const read = new Map<Found, { document: AnyDocument; ifVersion: string | null }>();
   const recordsOf = (document: AnyDocument, keys?: string[]): Found[] =>
     cache.rawRecords(document, keys).map((record) => ({ ...record, schemaName: document.name }));
 

@@ -102,7 +102,7 @@ export class PeerWrites {
     const { state, sender, bounds } = this.context, { messageId, recordKey } = request;
     const type = this.#documentOf(request);
     await this.#checkReadable(type, recordKey);
-    const stored = state.stored.find(type, recordKey), version = state.cache.version(type, recordKey);
+    const stored = state.stored.find(type, recordKey), version = state.cache.version(type, recordKey) ?? undefined;
     const document = stored && toWire(type, stored);
     if (document) bounds.checkServable(document);
     sender.send({ schemaVersion: "cultwire.version_response.v0", messageId, version, document });
@@ -151,7 +151,7 @@ export class PeerWrites {
     const value = once(() => "document" in write ? decodeRecord(document, fromWire(write.document)) : undefined);
     const previous = once(() => {
       this.#hookSeesPrevious = true;
-      seen = state.cache.version(document, key) ?? null;
+      seen = state.cache.version(document, key);
       return state.cache.record(document as never, key);
     });
     const access: WriteAccess = {

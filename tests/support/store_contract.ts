@@ -99,7 +99,7 @@ export function storeContract(label: string, createStore: StoreFactory) {
     const caches = [await open(), await open()];
     const race = async (ifVersion: string | null) =>
       (await outcomes(caches.map((cache, count) => cache.put(Counter, "k", { count }, { ifVersion })))).sort();
-    assert.deepEqual(await race(null), ["stored", "version_conflict"]);
+    assert.deepEqual(await race(caches[0].version(Counter, "k")), ["stored", "version_conflict"]);
     const expected = createHash("sha256").update((await readStore(store)).records[0].encoded).digest("hex");
     assert.deepEqual(caches.map((cache) => cache.version(Counter, "k")), [expected, expected]);
     assert.deepEqual(await race(expected), ["stored", "version_conflict"]);
