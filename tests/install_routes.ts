@@ -1,13 +1,16 @@
 /** Installs the package outside the checkout by each route that the README gives, and uses it there. */
 
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFile, execFileSync, spawnSync } from "node:child_process";
 import { cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import process from "node:process";
 import { after, test } from "node:test";
 import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
 import { PARSER_PACKAGES } from "../cli/generate/grammar.ts";
+import { implementService, memoryStore, openCache, serve } from "../mod.ts";
+import { Bank, Chat, Purse } from "./browser/game.ts";
 import { projectPath, temporaryFolder } from "./support/files.ts";
 
 const DENO = [process.execPath];
@@ -117,6 +120,38 @@ test("Deno installs the tarball, and checks a program against its types", () => 
 test("Deno links a clone, and checks a program against its types", () => {
   const project = tryRoute("deno-link", "deno.json", [...DENO, "link", clone], DENO_RUN);
   run(project, [...DENO, "check", "notes.ts", "corpus.ts"]);
+});
+
+const PLAYER = `
+import { dial } from "@cultwire/core/client";
+import { Bank, Chat, Purse } from "./game.ts";
+const client = await dial(process.argv[2], { token: "ada" });
+await client.update(Purse, "ada", () => ({ gold: 3, owner: "ada" }));
+const echo = new Promise((resolve) => client.on(Chat, resolve));
+await client.emit(Chat, "hello");
+console.log((await client.replica(Purse)).get("ada").gold, await client.call(Bank.earn, 5), await echo);
+await client.close();
+`;
+
+test("the client in the tarball runs on Node 26", async () => {
+  const project = folder.file("node");
+  mkdirSync(project);
+  writeFileSync(join(project, "package.json"), '{ "type": "module" }');
+  run(project, ["npm", "install", tarball, "node@26"]);
+  const game = readFileSync(projectPath("tests/browser/game.ts"), "utf8");
+  writeFileSync(join(project, "game.ts"), game.replace("../../mesh/client/mod.ts", "@cultwire/core/client"));
+  writeFileSync(join(project, "player.js"), PLAYER);
+  await using cache = await openCache(memoryStore(), { documents: [Purse] });
+  await using server = await serve(cache, {
+    listen: ["ws://127.0.0.1:0"],
+    authenticate: ({ token }) => token,
+    canWrite: ({ peer, key }) => key === peer.user,
+    services: [implementService(Bank, { earn: (gold) => 2 * gold })],
+  });
+  server.on(Chat, (text, peer) => peer.emit(Chat, `${text}, ${peer.user}`));
+  const node = join(project, "node_modules/.bin/node");
+  const { stdout } = await promisify(execFile)(node, ["player.js", server.urls[0]], { cwd: project, timeout: 30_000 });
+  assert.equal(stdout, "3 10 hello, ada\n");
 });
 
 test("generated modules pass the type check, the linter and JSR's check for slow types", () => {

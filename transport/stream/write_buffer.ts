@@ -70,7 +70,7 @@ export class WriteBuffer {
     this.bytesSent += count;
     if (this.isDraining) return;
     this.framesWritten = this.#framesOnceDrained;
-    // A link that keeps up then uses one buffer, and many such links still fit the processor's cache.
+    // A link that keeps up then needs only one buffer.
     if (this.#filled === 0) [this.#draining, this.#filling] = [this.#filling, this.#draining];
   }
 

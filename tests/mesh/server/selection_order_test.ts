@@ -13,6 +13,7 @@ import {
   type ServeOptions,
 } from "../../../mod.ts";
 import { dialScripted, refusalOf, startChecked } from "../../support/mesh.ts";
+import { openUdpRelay } from "../../support/udp_relay.ts";
 import { until } from "../../support/until.ts";
 
 const Player = defineDocument(
@@ -90,6 +91,26 @@ test("ordered pages and a live top agree with a plain sort, and the top shows on
     }),
     { seed: 17, numRuns: 40 },
   );
+});
+
+test("a top follows its records over a lossy link of 100 ms", { timeout: 60_000 }, async () => {
+  await using mesh = await start({ listen: ["rudp://127.0.0.1:0"] });
+  using relay = await openUdpRelay(mesh.server.urls[0], { loss: 0.05, delayMs: 50 });
+  await using client = await dial(relay.url);
+  using top = await client.replica(Player, { orderBy: "score", descending: true, limit: 3 });
+  const scores = new Map<string, bigint>(), existed = new Set<string>(), seen = new Set<string>();
+  top.watch(() => seen.add(shown(top)));
+  let expected = "";
+  for (let step = 0; step < 300; step++) {
+    const [key, score] = [String(step % 20), BigInt(step * 7919 % 1009)];
+    const best = [...scores.set(key, score)].sort(([, a], [, b]) => Number(b - a)).slice(0, 3);
+    existed.add(expected = best.map(([key, score]) => `${key}:a${score}`).join());
+    await mesh.cache.put(Player, key, { guild: "a", score });
+    await sleep(2);
+  }
+  await until(() => shown(top) === expected);
+  assert.ok(seen.size > 10);
+  assert.deepEqual(seen.difference(existed), new Set());
 });
 
 test("a top asks canRead about few records, however many there are", { timeout: 60_000 }, async () => {
