@@ -37,7 +37,8 @@ const collectGarbage = (globalThis as { gc?: () => void }).gc!;
 
 const faults: unknown[] = [];
 const onError = (error: unknown) => void faults.push(error);
-process.on("unhandledRejection", onError);
+// On Deno this also takes a failure of this module itself, such as a restart's or an assertion's.
+process.on("unhandledRejection", (error) => (console.error(error), process.exit(1)));
 
 const Till = defineService("till", { ring: { kind: "command", output: Counter.codec }, knock: { kind: "command" } });
 const Step = defineMessage("soak.step", c.int32, { delivery: "latest" });

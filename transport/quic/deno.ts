@@ -4,7 +4,7 @@ import { Buffer } from "node:buffer";
 import { isIP } from "node:net";
 import { isCurrent, parseCertificates } from "../../internal/server_trust.ts";
 import { sha256 } from "../../internal/sha256.ts";
-import { sleep } from "../../internal/timers.ts";
+import { backoffMs, sleep } from "../../internal/timers.ts";
 import { abortable } from "../../internal/wait.ts";
 import { hasNetAccess } from "../addresses.ts";
 import { localAddressFor, unmapAddress } from "../endpoint.ts";
@@ -41,7 +41,8 @@ const deno = Deno as unknown as {
 
 /** Past this many handshakes at once, newcomers go unanswered. */
 const MAX_HALF_OPEN = 1024;
-const REBIND = { attempts: 30, pauseMs: 100 };
+/** A closed port usually takes 3 s to be freed. After a crowd on lossy paths it has taken up to QUIC's idle limit. */
+const REBIND = { marginMs: 10_000, firstPauseMs: 100, maxPauseMs: 500 };
 
 // Deno closes an endpoint's socket only when it collects the endpoint. So clients use theirs again, and a listener
 // that wants a port which this process has just closed has the garbage collected.
@@ -69,16 +70,17 @@ export async function listen(
   };
 }
 
-async function bind({ address: hostname, port }: QuicAddress): Promise<Endpoint> {
-  for (let left = closedPorts.delete(port) ? REBIND.attempts : 0;; left--) {
+async function bind({ address: hostname, port, idleMs }: QuicAddress): Promise<Endpoint> {
+  const giveUpAt = closedPorts.delete(port) ? performance.now() + idleMs + REBIND.marginMs : 0;
+  for (let attempt = 1;; attempt++) {
     try {
       return new deno.QuicEndpoint({ hostname, port });
     } catch (error) {
-      if (left === 0) throw error;
+      if (performance.now() >= giveUpAt) throw error;
     }
     (await import("node:v8")).setFlagsFromString("--expose-gc");
     (await import("node:vm")).runInNewContext("gc()");
-    await sleep(REBIND.pauseMs);
+    await sleep(backoffMs(attempt, REBIND.firstPauseMs, REBIND.maxPauseMs));
   }
 }
 
