@@ -13,12 +13,14 @@ import { type Carrier, pack, type Packed, type WireOperation } from "./wire.ts";
 export type Calls = Pick<OperationClient, "call" | "attempt" | "batch">;
 
 const retries = is.either(is.whole(0), rule("Infinity", (value) => value === Infinity));
+/** The rules of {@linkcode CallOptions}. */
 export const CALL_RULES: Rules<CallOptions> = {
   signal: is.signal,
   timeoutMs: is.timeout,
   retries,
   targetRuntimeId: is.text,
 };
+/** The rules of {@linkcode CommandOptions}. */
 export const COMMAND_RULES: Rules<CommandOptions> = {
   key: is.string,
   repeat: is.boolean,
