@@ -3,5 +3,6 @@
 
 import process from "node:process";
 import { main } from "./mod.ts";
+import { exit } from "./terminal.ts";
 
-process.exitCode = await main(process.argv.slice(2));
+await exit(await main(process.argv.slice(2)));

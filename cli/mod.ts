@@ -7,7 +7,7 @@
 import process from "node:process";
 import { parseCommandLine } from "./command_line.ts";
 import { reportFailure } from "./failure.ts";
-import { Terminal } from "./terminal.ts";
+import { exit, Terminal } from "./terminal.ts";
 
 /**
  * Runs one command line on the process's own streams, and gives its exit code.
@@ -28,4 +28,4 @@ export async function main(args: readonly string[]): Promise<number> {
   }
 }
 
-if (import.meta.main) process.exitCode = await main(process.argv.slice(2));
+if (import.meta.main) await exit(await main(process.argv.slice(2)));

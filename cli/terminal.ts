@@ -15,6 +15,15 @@ type Batches<T> = Iterable<T>[] | AsyncIterable<Iterable<T>>;
 /** A failed write is also an event, which would end the process if nothing listened. */
 function ignore(): void {}
 
+/**
+ * Ends the process once its output has left. Left to end by itself, Deno 2.9 frees its fast calls while V8 may still be
+ * compiling code that makes them, and a short, busy command then dies of a segmentation fault.
+ */
+export async function exit(code: number): Promise<never> {
+  for (const stream of [process.stdout, process.stderr]) await new Promise((resolve) => stream.write("", resolve));
+  process.exit(code);
+}
+
 /** Where a command writes, and how it learns that it should stop. */
 export class Terminal implements Disposable {
   readonly #stopped = new AbortController();

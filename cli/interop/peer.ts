@@ -14,7 +14,7 @@ import { dialInterop } from "./dial.ts";
 import { noteDocument } from "./documents.ts";
 import { type Flags, identityOf, misuse, parseFlags, required, USAGE } from "./flags.ts";
 import { MAX_FRAME_BYTES, serveInterop, TRANSPORT_IDS } from "./serve.ts";
-import { Terminal } from "../terminal.ts";
+import { exit, Terminal } from "../terminal.ts";
 
 const LOOPBACK = "127.0.0.1";
 
@@ -96,4 +96,4 @@ export async function runInteropPeer(args: string[]): Promise<number> {
   }
 }
 
-if (import.meta.main) process.exitCode = await runInteropPeer(process.argv.slice(2));
+if (import.meta.main) await exit(await runInteropPeer(process.argv.slice(2)));

@@ -232,6 +232,13 @@ test("a reader that leaves ends the command in silence, and diff keeps its verdi
   assert.deepEqual([code, err], [0, ""]);
 });
 
+test("a command that is busy until its end exits cleanly, with all of its output", SLOW, async () => {
+  using folder = temporaryFolder();
+  const path = await writeMany(folder.file(), 20_000);
+  const listings = await Promise.all(Array.from({ length: 12 }, () => jsonOf(["inspect", path])));
+  for (const { records } of listings) assert.equal(records.length, 20_000);
+});
+
 test(
   "long work shows progress in a terminal, and erases it",
   { ...SLOW, skip: !existsSync("/usr/bin/script") },
