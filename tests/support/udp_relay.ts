@@ -6,13 +6,16 @@ import { seededRandom } from "../../transport/rudp/seeded_random.ts";
 export type FirstLosses = { toServer?: number; afterAnswer?: number; toClient?: number };
 
 /** A UDP relay on loopback. As a NAT does, it gives each socket of a client a source port, and may change it. */
-export async function openUdpRelay(url: string, { loss = 0, delayMs = 0, onDatagram = (_: Uint8Array) => {} } = {}) {
+export async function openUdpRelay(
+  url: string,
+  { loss = 0, delayMs = 0, firstPort = {} as FirstLosses, onDatagram = (_: Uint8Array) => {} } = {},
+) {
   const target = Number(new URL(url).port), random = seededRandom(1);
   const routes = new Map<number, ReturnType<typeof openRoute>>();
   let isOpen = true;
-  function open(onMessage: (datagram: Uint8Array, port: number) => void) {
+  function open(onMessage: (datagram: Uint8Array, port: number) => void, address = "127.0.0.1") {
     const socket = createSocket("udp4").on("error", () => {});
-    return socket.on("message", (bytes, { port }) => onMessage(bytes, port)).bind(0, "127.0.0.1");
+    return socket.on("message", (bytes, { port }) => onMessage(bytes, port)).bind(0, address);
   }
   function pass(datagram: Uint8Array, through: () => Socket, port: number) {
     const send = () => isOpen && through().send(datagram, port, "127.0.0.1", () => {});
@@ -21,16 +24,24 @@ export async function openUdpRelay(url: string, { loss = 0, delayMs = 0, onDatag
     if (delayMs > 0) setTimeout(send, delayMs);
     else send();
   }
-  function openRoute(clientPort: number, { toServer = 0, afterAnswer = 0, toClient = 0 }: FirstLosses = {}) {
+  function openRoute(
+    clientPort: number,
+    { toServer = 0, afterAnswer = 0, toClient = 0 }: FirstLosses = {},
+    address?: string,
+  ) {
     let isAnswered = false;
     const socket = open((datagram) => {
       isAnswered = true;
       if (toClient-- <= 0) pass(datagram, () => front, clientPort);
-    });
-    return { socket, loses: () => toServer-- > 0 || (isAnswered && afterAnswer-- > 0) };
+    }, address);
+    return {
+      socket,
+      loses: () => toServer-- > 0 || (isAnswered && afterAnswer-- > 0),
+      mend: () => toServer = afterAnswer = toClient = 0,
+    };
   }
   const front: Socket = open((datagram, port) => {
-    if (!routes.has(port)) routes.set(port, openRoute(port));
+    if (!routes.has(port)) routes.set(port, openRoute(port, routes.size === 0 ? firstPort : {}));
     if (!routes.get(port)!.loses()) pass(datagram, () => routes.get(port)!.socket, target);
   });
   await once(front, "listening");
@@ -41,9 +52,11 @@ export async function openUdpRelay(url: string, { loss = 0, delayMs = 0, onDatag
       return routes.size;
     },
     setLoss: (share: number) => void (loss = share),
-    rebind(losses?: FirstLosses) {
+    /** Ends every port's first losses. */
+    mend: () => routes.forEach((route) => route.mend()),
+    rebind(losses?: FirstLosses, address?: string) {
       for (const [port, { socket }] of routes) {
-        routes.set(port, openRoute(port, losses));
+        routes.set(port, openRoute(port, losses, address));
         socket.close();
       }
     },

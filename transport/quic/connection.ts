@@ -1,28 +1,23 @@
 /** A stream with channels, whose reliable lines have QUIC streams of their own and whose others go in datagrams. */
 
-import { after } from "../../internal/timers.ts";
-import { ENTRY_OVERHEAD_BYTES } from "../arena.ts";
-import { type ConnectionEnd, violation } from "../connection_end.ts";
+import { EMPTY, ENTRY_OVERHEAD_BYTES } from "../arena.ts";
+import { violation } from "../connection_end.ts";
 import type { Limits } from "../options.ts";
-import { LATEST, LINES, prefixed, VarintFraming } from "../stream/channel_format.ts";
+import { LATEST, LINES, MEDIA, prefixed, SCHEMA, VarintFraming } from "../stream/channel_format.ts";
 import { ChannelSink } from "../stream/channel_sink.ts";
 import { StreamConnection } from "../stream/connection.ts";
 import { readUint, writeUint } from "../stream/framing.ts";
 import { QuicPipe } from "./pipe.ts";
 import type { QuicSession } from "./session.ts";
 
-const RECEIVED = 21, DATAGRAM = 22;
+const REPORT = 21, DATAGRAM = 22;
 /** A datagram's kind and number. */
 const HEADER_BYTES = 5;
 /** It fits the smallest packet that QUIC allows, beside an acknowledgement. */
 const MAX_DATAGRAM_BYTES = 1100;
 const MAX_WRITE_BYTES = 2 ** 18;
-/** Receipts wait this long, or for this much, so that one covers many frames. */
-const [RECEIPT_DELAY_MS, BYTES_PER_RECEIPT] = [5, 2 ** 18];
 
 class QuicSink extends ChannelSink {
-  /** How many bytes of each reliable line the peer has read. */
-  readonly receipts = [0, 0];
   onWritten = (): void => {};
 
   readonly #pipe: QuicPipe;
@@ -43,15 +38,11 @@ class QuicSink extends ChannelSink {
   }
 
   override get isWaiting(): boolean {
-    return super.isWaiting || this.receipts.some((count, kind) => count < this.lines[kind].bytesSent);
+    return super.isWaiting || [SCHEMA, MEDIA].some((kind) => this.delivered(kind) < this.lines[kind].bytesSent);
   }
 
   override get progress(): number {
-    return super.progress + this.receipts[0] + this.receipts[1];
-  }
-
-  takeReceipt(kind: number, count: number): void {
-    this.#pipe.session.streamOf(kind).confirm(this.receipts[kind] += count);
+    return super.progress + this.delivered(SCHEMA) + this.delivered(MEDIA);
   }
 
   override release(evenIfFull: boolean): void {
@@ -63,9 +54,9 @@ class QuicSink extends ChannelSink {
     super.fill(false);
   }
 
-  /** As on RUDP, what is in flight counts as queued, since it is kept until its receipt comes. */
+  /** As on RUDP, what is in flight counts as queued, since it is kept until a report covers it. */
   protected override delivered(kind: number): number {
-    return kind < LATEST ? this.receipts[kind] : super.delivered(kind);
+    return kind < LATEST ? this.#pipe.session.streamOf(kind).confirmed : super.delivered(kind);
   }
 
   protected override undelivered(kind: number): number {
@@ -114,65 +105,46 @@ class QuicSink extends ChannelSink {
 
 /** The connection port over QUIC. */
 export class QuicConnection extends StreamConnection<QuicSink> {
-  /** How many bytes of each reliable line have been read since the last receipt. */
-  readonly #unreceipted = [0, 0];
-  #cancelReceipts: (() => void) | undefined;
-  #areReceiptsDue = false;
+  readonly #session: QuicSession;
+  #isReportDue = false;
   #newestLatest = 0;
 
   constructor(session: QuicSession, limits: Limits) {
     const pipe = new QuicPipe(session, limits.maxFrameBytes);
     super(pipe, limits, new QuicSink(pipe, limits.maxQueuedBytes));
+    this.#session = session;
     this.sink.onWritten = () => this.#advance();
     pipe.read({
-      onSlice: (kind, slice) => {
-        if ((this.#unreceipted[kind] += slice.length) >= BYTES_PER_RECEIPT) this.#askForReceipts();
-        else this.#cancelReceipts ??= after(RECEIPT_DELAY_MS, () => this.#askForReceipts());
-        this.readSlice(kind, slice);
-      },
+      onSlice: (kind, slice) => this.readSlice(kind, slice),
       onDatagram: (datagram) => this.#readDatagram(datagram),
+      onReportDue: () => {
+        this.#isReportDue = true;
+        this.onQueued();
+      },
+      onSilence: () => this.sendPing(EMPTY),
     });
   }
 
   protected override readMessage(message: Uint8Array): void {
     const kind = message[0];
     if (kind === DATAGRAM) this.#readDatagram(message.subarray(1));
-    else if (kind === RECEIVED && message.length === 6 && message[1] < LATEST) {
-      this.sink.takeReceipt(message[1], readUint(message, 2, 4));
+    else if (kind === REPORT) {
+      this.#session.takeReport(message.subarray(1));
       this.#advance();
     } else if (kind < LINES) throw violation("a channel's bytes on the control stream");
     else super.readMessage(message);
   }
 
-  protected override onEnd(ending: ConnectionEnd): void {
-    // Of bytes that were refused, the peer must not hear that they arrived.
-    if (ending.error) this.#unreceipted.fill(0);
-    super.onEnd(ending);
-  }
-
   protected override get hasControls(): boolean {
-    return super.hasControls || this.#areReceiptsDue;
+    return super.hasControls || this.#isReportDue;
   }
 
-  /** Receipts are made as they leave, so however long a write takes, none piles up or is dropped. */
+  /** A report is made as it leaves, so however long a write takes, none piles up or is dropped. */
   protected override takeControls(): Uint8Array[] {
     const controls = super.takeControls();
-    if (!this.#areReceiptsDue && !this.ending) return controls;
-    this.#cancelReceipts?.();
-    this.#cancelReceipts = undefined;
-    this.#areReceiptsDue = false;
-    for (const [kind, count] of this.#unreceipted.entries()) {
-      const message = Uint8Array.of(RECEIVED, kind, 0, 0, 0, 0);
-      writeUint(message, 2, 4, count);
-      if (count > 0) controls.push(this.frameOf(message));
-    }
-    this.#unreceipted.fill(0);
+    if (this.#isReportDue || this.ending) controls.push(this.frameOf(prefixed([REPORT], this.#session.makeReport())));
+    this.#isReportDue = false;
     return controls;
-  }
-
-  #askForReceipts(): void {
-    this.#areReceiptsDue = true;
-    this.onQueued();
   }
 
   #advance(): void {

@@ -41,8 +41,11 @@ const deno = Deno as unknown as {
 
 /** Past this many handshakes at once, newcomers go unanswered. */
 const MAX_HALF_OPEN = 1024;
-/** A closed port usually takes 3 s to be freed. After a crowd on lossy paths it has taken up to QUIC's idle limit. */
-const REBIND = { marginMs: 10_000, firstPauseMs: 100, maxPauseMs: 500 };
+/**
+ * A port stays bound until its last connection has drained, for three probe timeouts (RFC 9000, 10.2). That is 3 s for
+ * an unfinished handshake, and nine times as long as its one round trip took if that was timed.
+ */
+const REBIND = { limitMs: 120_000, firstPauseMs: 100, maxPauseMs: 500 };
 
 // Deno closes an endpoint's socket only when it collects the endpoint. So clients use theirs again, and a listener
 // that wants a port which this process has just closed has the garbage collected.
@@ -53,8 +56,9 @@ export async function listen(
   local: QuicAddress,
   tls: TlsIdentity,
   onLink: (link: QuicLink) => void,
+  signal: AbortSignal | undefined,
 ): Promise<QuicPort> {
-  let endpoint: Endpoint | undefined = await bind(local);
+  let endpoint: Endpoint | undefined = await bind(local, signal);
   const { hostname: address, port } = endpoint.addr;
   const settings = { ...settingsOf(local), ...tls, alpnProtocols: Object.values(ALPN) };
   const accepting = accept(endpoint.listen(settings), onLink).catch(() => {});
@@ -70,17 +74,19 @@ export async function listen(
   };
 }
 
-async function bind({ address: hostname, port, idleMs }: QuicAddress): Promise<Endpoint> {
-  const giveUpAt = closedPorts.delete(port) ? performance.now() + idleMs + REBIND.marginMs : 0;
+async function bind({ address: hostname, port }: QuicAddress, signal: AbortSignal | undefined): Promise<Endpoint> {
+  const giveUpAt = closedPorts.has(port) ? performance.now() + REBIND.limitMs : 0;
   for (let attempt = 1;; attempt++) {
     try {
-      return new deno.QuicEndpoint({ hostname, port });
+      const endpoint = new deno.QuicEndpoint({ hostname, port });
+      closedPorts.delete(port);
+      return endpoint;
     } catch (error) {
       if (performance.now() >= giveUpAt) throw error;
     }
     (await import("node:v8")).setFlagsFromString("--expose-gc");
     (await import("node:vm")).runInNewContext("gc()");
-    await sleep(backoffMs(attempt, REBIND.firstPauseMs, REBIND.maxPauseMs));
+    await sleep(backoffMs(attempt, REBIND.firstPauseMs, REBIND.maxPauseMs), signal);
   }
 }
 

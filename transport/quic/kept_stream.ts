@@ -10,9 +10,6 @@ const MAX_KEPT_BYTES = 3 * 2 ** 20;
 
 /** An outgoing stream that keeps its bytes until the peer has read them, so that it can go on over another link. */
 export class KeptStream {
-  /** A peer that has not shown that it confirms is not waited for. */
-  expectsConfirmation = false;
-
   readonly #kind: number;
   readonly #changed = new Wakeup();
   readonly #onDone: (() => void)[] = [];
@@ -27,6 +24,11 @@ export class KeptStream {
 
   constructor(kind: number) {
     this.#kind = kind;
+  }
+
+  /** How many bytes the peer has read. */
+  get confirmed(): number {
+    return this.#confirmed;
   }
 
   get keptBytes(): number {
@@ -72,7 +74,7 @@ export class KeptStream {
 
   discard(): void {
     this.moveTo(undefined);
-    this.#confirmed = this.#sent = this.#end;
+    this.#end = this.#sent = this.#confirmed;
     this.trim();
   }
 
@@ -93,15 +95,9 @@ export class KeptStream {
         this.#sent += piece.length;
         await writer.write(piece);
       } else if (this.#isEnded) return writer.end();
-      else if (this.#onDone.length > 0 && this.#makeRoom()) this.#onDone.shift()!();
+      else if (this.#onDone.length > 0 && this.keptBytes < MAX_KEPT_BYTES) this.#onDone.shift()!();
       else await this.#changed.wait();
     }
-  }
-
-  #makeRoom(): boolean {
-    if (this.keptBytes < MAX_KEPT_BYTES) return true;
-    if (!this.expectsConfirmation) this.#confirmed = this.#end;
-    return !this.expectsConfirmation;
   }
 
   /** The bytes from `offset`, as far as they lie in one piece. */

@@ -4,15 +4,14 @@ import { MEDIA, SCHEMA, VarintFraming } from "../stream/channel_format.ts";
 import type { QuicLink } from "./runtime.ts";
 
 /** The first bytes of streams. A channel's stream starts with the channel's kind. */
-export const CONTROL = 16, PROGRESS = 17;
+export const CONTROL = 16, GREETING = 17;
 /** The streams that outlive a link, in the order of a report. */
 export const KEPT_KINDS: readonly number[] = [SCHEMA, MEDIA, CONTROL];
-export const TICKET_BYTES = 16;
+export const TICKET_BYTES = 16, COUNT_BYTES = 4, REPORT_BYTES = COUNT_BYTES * KEPT_KINDS.length;
 
 /** What arrives on a link. Each may throw a `TransportError`, which goes to `onError`. */
 export interface LinkEvents {
-  /** A frame of the progress stream: a ticket or a report. */
-  onProgress(frame: Uint8Array): void;
+  onGreeting(ticket: Uint8Array, report: Uint8Array): void;
   onChunk(kind: number, chunk: Uint8Array): void;
   onDatagram(datagram: Uint8Array): void;
   onError(error: TransportError): void;
@@ -27,7 +26,7 @@ export class LinkReader {
   /** Without any, what arrives is discarded. */
   events: LinkEvents | undefined;
   readonly #kinds = new Set<number>();
-  readonly #progress = new VarintFraming(TICKET_BYTES);
+  readonly #greeting = new VarintFraming(TICKET_BYTES + REPORT_BYTES);
 
   constructor(link: QuicLink) {
     this.link = link;
@@ -47,8 +46,8 @@ export class LinkReader {
       if (chunk.length === 0) continue;
       try {
         if (kind === undefined) [kind, chunk] = [this.#claim(chunk[0]), chunk.subarray(1)];
-        if (kind !== PROGRESS) this.events?.onChunk(kind, chunk);
-        else this.#progress.read(chunk, { onFrame: (frame) => this.events?.onProgress(frame), onEnd() {} });
+        if (kind !== GREETING) this.events?.onChunk(kind, chunk);
+        else this.#greeting.read(chunk, { onFrame: (frame) => this.#readGreeting(frame), onEnd() {} });
       } catch (error) {
         this.events?.onError(error as TransportError);
       }
@@ -56,8 +55,13 @@ export class LinkReader {
     if (kind !== undefined) this.events?.onStreamEnd?.(kind);
   }
 
+  #readGreeting(frame: Uint8Array): void {
+    if (frame.length !== TICKET_BYTES + REPORT_BYTES) throw violation("a malformed greeting");
+    this.events?.onGreeting(frame.subarray(0, TICKET_BYTES), frame.subarray(TICKET_BYTES));
+  }
+
   #claim(kind: number): number {
-    if (this.#kinds.has(kind) || !(kind === PROGRESS || KEPT_KINDS.includes(kind))) {
+    if (this.#kinds.has(kind) || !(kind === GREETING || KEPT_KINDS.includes(kind))) {
       throw violation("a stream too many");
     }
     this.#kinds.add(kind);

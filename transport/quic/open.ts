@@ -25,7 +25,8 @@ export async function listen(endpoint: Endpoint, options: ListenOptions): Promis
   const tls = checkIdentity(options.tls), limits = resolveLimits(options), runtime = await loadRuntime(url);
   const local = { address: await resolveHost(endpoint, options.signal), port, idleMs: idleMsOf(limits) };
   let listener: QuicListener | undefined = undefined;
-  const bound = await runtime.listen(local, tls, (link) => listener?.accept(link)).catch((cause) => {
+  const bound = await runtime.listen(local, tls, (link) => listener?.accept(link), options.signal).catch((cause) => {
+    options.signal?.throwIfAborted();
     throw new TransportError("bind_failed", `Cannot open a socket for ${url}: ${cause.message}`, { url, cause });
   });
   listener = new QuicListener(bound, limits);
@@ -120,12 +121,12 @@ class QuicListener extends BacklogListener {
     reader.events = {
       onChunk: turnAway,
       onError: turnAway,
-      // These may overtake the ticket.
+      // These may overtake the greeting.
       onDatagram(): void {},
-      onProgress: (ticket) => {
+      onGreeting: (ticket, report) => {
         const session = this.#byTicket.get(ticket.toHex());
         if (!session) return turnAway();
-        if (this.#returning.delete(link)) session.resume(reader);
+        if (this.#returning.delete(link)) session.resume(reader, ticket, report);
       },
     };
   }

@@ -6,15 +6,14 @@ import { closeFrameOf, endOfClose } from "../stream/close_codes.ts";
 import { MAX_CONTROL_BYTES, MAX_MESSAGE_BYTES } from "../stream/framing.ts";
 import type { PeerFacts, Pipe, PipeEvents } from "../stream/pipe.ts";
 import { CONTROL } from "./link_reader.ts";
-import type { QuicSession } from "./session.ts";
+import type { QuicSession, SessionEvents } from "./session.ts";
 
 /** QUIC's own close is one packet, which may be lost. So the farewell, which is resent, always gets this long. */
 const LINGER_MS = 250;
 
-/** What arrives beside the control stream. Each may throw a `TransportError`. */
-export interface LaneEvents {
+/** What happens beside the control stream. What takes bytes may throw a `TransportError`. */
+export interface LaneEvents extends Pick<SessionEvents, "onDatagram" | "onReportDue" | "onSilence"> {
   onSlice(kind: number, slice: Uint8Array): void;
-  onDatagram(datagram: Uint8Array): void;
 }
 
 /** A pipe over a session's control stream, with its other streams and its datagrams beside it. */
@@ -55,10 +54,12 @@ export class QuicPipe implements Pipe {
   /** Starts to read. */
   read(lanes: LaneEvents): void {
     this.session.read({
+      ...lanes,
       onChunk: (kind, chunk) => {
-        if (!this.#takes(chunk)) return;
+        if (!this.#takes(chunk)) return false;
         if (kind === CONTROL) this.framing.read(chunk, this.#events);
         else lanes.onSlice(kind, chunk);
+        return !this.#ending;
       },
       onDatagram: (datagram) => void (this.#takes(datagram) && lanes.onDatagram(datagram)),
       onError: (error) => this.#events.onEnd({ byPeer: false, reason: "", error }),

@@ -4,7 +4,7 @@ import type { TlsIdentity } from "../options.ts";
 
 /** A link starts a session, or takes one over from another link. */
 export const ALPN = { start: "cultwire/1", resume: "cultwire/1-resume" } as const;
-/** Each end opens one stream each for control, progress, `schema` and `media`. */
+/** Each end opens one stream each for its greeting, control, `schema` and `media`. */
 export const MAX_STREAMS = 4;
 
 /** A stream that this end has opened. */
@@ -57,6 +57,11 @@ export interface QuicPort {
 
 /** One runtime's QUIC. */
 export interface QuicRuntime {
-  listen(local: QuicAddress, tls: TlsIdentity, onLink: (link: QuicLink) => void): Promise<QuicPort>;
+  listen(
+    local: QuicAddress,
+    tls: TlsIdentity,
+    onLink: (link: QuicLink) => void,
+    signal?: AbortSignal,
+  ): Promise<QuicPort>;
   connect(server: QuicAddress, trust: QuicTrust, signal: AbortSignal): Promise<QuicLink>;
 }

@@ -6,30 +6,48 @@
 
 import { after } from "../../internal/timers.ts";
 import { Wakeup } from "../../internal/wait.ts";
-import { EMPTY } from "../arena.ts";
 import { violation } from "../connection_end.ts";
 import { prefixed } from "../stream/channel_format.ts";
 import { readUint, writeUint } from "../stream/framing.ts";
 import { KeptStream } from "./kept_stream.ts";
-import { CONTROL, KEPT_KINDS, type LinkEvents, LinkReader, PROGRESS, TICKET_BYTES } from "./link_reader.ts";
-import type { QuicLink, QuicWriter } from "./runtime.ts";
+import {
+  CONTROL,
+  COUNT_BYTES,
+  GREETING,
+  KEPT_KINDS,
+  type LinkEvents,
+  LinkReader,
+  REPORT_BYTES,
+  TICKET_BYTES,
+} from "./link_reader.ts";
+import type { QuicLink } from "./runtime.ts";
 
 const TICK_MS = 250;
 /** A client that has had no answer for this many ticks tries another link. */
 const PATIENCE_TICKS = 4;
-/** Having read this much, an end reports without waiting for the tick. */
-const REPORT_AFTER_BYTES = 2 ** 19;
-const COUNT_BYTES = 4, REPORT_BYTES = COUNT_BYTES * KEPT_KINDS.length;
+/** A report waits this long, or for this much, so that it covers many frames. */
+const [REPORT_DELAY_MS, BYTES_PER_REPORT] = [5, 2 ** 18];
+/** Less than this on the control stream alone earns no report, or reports would answer each other for ever. */
+const MIN_CONTROL_BYTES = 512;
 
-export type SessionEvents = Required<Omit<LinkEvents, "onProgress" | "pauseOf">>;
+/** What a session needs of the connection above it. */
+export interface SessionEvents extends Required<Pick<LinkEvents, "onDatagram" | "onError" | "onStreamEnd">> {
+  /** Says whether it took the bytes. The peer never hears that any others arrived. */
+  onChunk(kind: number, chunk: Uint8Array): boolean;
+  /** Asks for `makeReport`'s result to be sent. */
+  onReportDue(): void;
+  /** Asks for something to be sent that the peer answers. */
+  onSilence(): void;
+}
 
 /** What both ends of a session do. */
 export abstract class QuicSession {
   /** As that of the link which is in use at the end. */
   readonly closed: QuicLink["closed"];
 
-  readonly #streams: KeptStream[] = KEPT_KINDS.map((kind) => new KeptStream(kind));
   protected isOver = false;
+  protected events!: SessionEvents;
+  readonly #streams: KeptStream[] = KEPT_KINDS.map((kind) => new KeptStream(kind));
   readonly #closing = Promise.withResolvers<Awaited<QuicLink["closed"]>>();
   readonly #bytesRead = KEPT_KINDS.map(() => 0);
   readonly #unpaused = new Wakeup();
@@ -37,13 +55,9 @@ export abstract class QuicSession {
   readonly #formerLinks: QuicLink[] = [];
   #link: QuicLink;
   #reader: LinkReader | undefined;
-  #events!: SessionEvents;
-  /** It is taken out while it writes. */
-  #reporter: QuicWriter | undefined;
-  #isReportDue = false;
   #unreportedBytes = 0;
   #isPaused = false;
-  #isMoving = false;
+  #cancelReport: (() => void) | undefined;
   #cancelTick: (() => void) | undefined;
 
   constructor(link: QuicLink) {
@@ -59,7 +73,7 @@ export abstract class QuicSession {
 
   /** Starts to read. */
   read(events: SessionEvents): void {
-    this.#events = events;
+    this.events = events;
     this.#readFrom(new LinkReader(this.#link));
   }
 
@@ -85,6 +99,22 @@ export abstract class QuicSession {
     if (!isPaused) this.#unpaused.notify();
   }
 
+  /** How much this end has read of each stream. */
+  makeReport(): Uint8Array {
+    this.#cancelReport?.();
+    this.#cancelReport = undefined;
+    this.#unreportedBytes = 0;
+    return this.#counts();
+  }
+
+  /** Lets go of what the peer says that it has read. */
+  takeReport(report: Uint8Array): void {
+    if (this.isOver) return;
+    if (report.length !== REPORT_BYTES) throw violation("a malformed report");
+    this.#streams.forEach((stream, index) => stream.confirm(readUint(report, index * COUNT_BYTES, COUNT_BYTES)));
+    this.arrangeTick();
+  }
+
   /** Ends at once, discarding what is undelivered. */
   abort(code?: number, reason?: string): void {
     this.#link.abort(code, reason);
@@ -94,53 +124,27 @@ export abstract class QuicSession {
   protected onSent?(): void;
   protected onHeard?(): void;
   protected abstract onStop(): void;
-  protected abstract onProgress(frame: Uint8Array): void;
+  protected abstract onGreeting(ticket: Uint8Array, report: Uint8Array): void;
 
-  /** Leaves the present link. The streams wait for the peer's first report on the new one. */
+  protected greet(ticket: Uint8Array): void {
+    const bytes = prefixed([GREETING, TICKET_BYTES + REPORT_BYTES, ...ticket], this.#counts());
+    this.#link.openStream().then((writer) => writer.write(bytes)).catch(() => {});
+  }
+
+  /** Leaves the present link. The streams wait for `goOn`. */
   protected moveTo(reader: LinkReader): void {
     this.#reader!.events = undefined;
     this.#formerLinks.push(this.#link);
-    this.#isMoving = true;
-    this.#reporter = undefined;
     for (const stream of this.#streams) stream.moveTo(undefined);
     this.#readFrom(reader);
   }
 
-  /** Opens this end's progress stream, and reports after `greeting`. */
-  protected startReports(greeting: Uint8Array = EMPTY): void {
-    const link = this.#link;
-    for (const stream of this.#streams) stream.expectsConfirmation = true;
-    this.#isReportDue = true;
-    link.openStream().then((writer) => this.#writeProgress(link, writer, prefixed([PROGRESS], greeting)))
-      .catch(() => {});
-  }
-
-  protected report(): void {
-    const writer = this.#reporter;
-    this.#isReportDue = !writer;
-    if (!writer) return;
-    const frame = new Uint8Array(1 + REPORT_BYTES);
-    frame[0] = REPORT_BYTES;
-    this.#bytesRead.forEach((count, index) => writeUint(frame, 1 + index * COUNT_BYTES, COUNT_BYTES, count >>> 0));
-    this.#unreportedBytes = 0;
-    this.#reporter = undefined;
-    this.#writeProgress(this.#link, writer, frame).catch(() => {});
-    this.onSent?.();
-  }
-
-  protected takeReport(report: Uint8Array): void {
-    if (this.isOver) return;
-    if (report.length !== REPORT_BYTES) throw violation("a malformed report");
-    this.#streams.forEach((stream, index) => stream.confirm(readUint(report, index * COUNT_BYTES, COUNT_BYTES)));
-    this.arrangeTick();
-    if (!this.#isMoving) return;
-    this.#isMoving = false;
-    this.closeFormerLinks();
+  /** After a move, writes each stream from where the peer's greeting says. */
+  protected goOn(report: Uint8Array): void {
+    if (this.#formerLinks.length === 0) return;
+    this.takeReport(report);
+    for (const link of this.#formerLinks.splice(0)) link.abort();
     for (const stream of this.#streams) stream.moveTo(this.#link);
-  }
-
-  protected closeFormerLinks(code?: number, reason?: string): void {
-    for (const link of this.#formerLinks.splice(0)) link.abort(code, reason);
   }
 
   /** A session that carries nothing has no timer. */
@@ -153,28 +157,26 @@ export abstract class QuicSession {
   }
 
   protected tick(): void {
-    if (this.#unreportedBytes > 0) this.report();
     for (const stream of this.#streams) stream.trim();
   }
 
-  async #writeProgress(link: QuicLink, writer: QuicWriter, bytes: Uint8Array): Promise<void> {
-    await writer.write(bytes);
-    if (link !== this.#link || this.isOver) return;
-    this.#reporter = writer;
-    if (this.#isReportDue) this.report();
+  #counts(): Uint8Array {
+    const counts = new Uint8Array(REPORT_BYTES);
+    this.#bytesRead.forEach((count, index) => writeUint(counts, index * COUNT_BYTES, COUNT_BYTES, count >>> 0));
+    return counts;
   }
 
   #readFrom(reader: LinkReader): void {
-    const { link } = this.#reader = reader, events = this.#events;
+    const { link } = this.#reader = reader, { events } = this;
     this.#link = link;
     const end = (): void => void (link === this.#link && this.#closing.resolve(link.closed));
     link.closed.then(end, end);
     reader.events = {
       ...events,
       pauseOf: (kind) => this.#isPaused && kind < CONTROL ? this.#unpaused.wait() : undefined,
-      onProgress: (frame) => {
+      onGreeting: (ticket, report) => {
         this.onHeard?.();
-        this.onProgress(frame);
+        if (!this.isOver) this.onGreeting(ticket, report);
       },
       onDatagram: (datagram) => {
         this.onHeard?.();
@@ -182,20 +184,26 @@ export abstract class QuicSession {
       },
       onChunk: (kind, chunk) => {
         this.onHeard?.();
-        this.#bytesRead[KEPT_KINDS.indexOf(kind)] += chunk.length;
-        if ((this.#unreportedBytes += chunk.length) >= REPORT_AFTER_BYTES) this.report();
-        this.arrangeTick();
-        events.onChunk(kind, chunk);
+        if (events.onChunk(kind, chunk)) this.#countRead(kind, chunk.length);
       },
     };
+  }
+
+  #countRead(kind: number, count: number): void {
+    if (this.isOver) return;
+    this.#bytesRead[KEPT_KINDS.indexOf(kind)] += count;
+    if ((this.#unreportedBytes += count) >= BYTES_PER_REPORT) this.events.onReportDue();
+    else if (kind !== CONTROL || this.#unreportedBytes >= MIN_CONTROL_BYTES) {
+      this.#cancelReport ??= after(REPORT_DELAY_MS, this.events.onReportDue);
+    }
   }
 
   #stop(code?: number, reason?: string): void {
     if (this.isOver) return;
     this.isOver = true;
     this.#cancelTick?.();
-    this.#reporter = undefined;
-    this.closeFormerLinks(code, reason);
+    this.#cancelReport?.();
+    for (const link of this.#formerLinks.splice(0)) link.abort(code, reason);
     for (const stream of this.#streams) stream.discard();
     this.onStop();
   }
@@ -203,16 +211,18 @@ export abstract class QuicSession {
 
 /** The end that notices silence, and opens another link. */
 export class ClientSession extends QuicSession {
-  readonly #greeting = prefixed([TICKET_BYTES], crypto.getRandomValues(new Uint8Array(TICKET_BYTES)));
+  readonly #ticket = crypto.getRandomValues(new Uint8Array(TICKET_BYTES));
   readonly #redial: (signal: AbortSignal) => Promise<QuicLink>;
   #redialling: AbortController | undefined;
+  /** Until the server has greeted, it may not have the ticket, and would turn another link away. */
+  #isKnown = false;
   /** Undefined while nothing has been sent since the server was last heard. */
   #unansweredTicks: number | undefined;
 
   constructor(link: QuicLink, redial: (signal: AbortSignal) => Promise<QuicLink>) {
     super(link);
     this.#redial = redial;
-    this.startReports(this.#greeting);
+    this.greet(this.#ticket);
   }
 
   protected override onSent(): void {
@@ -229,16 +239,16 @@ export class ClientSession extends QuicSession {
     this.#redialling?.abort();
   }
 
-  protected onProgress(frame: Uint8Array): void {
-    this.takeReport(frame);
+  protected onGreeting(_ticket: Uint8Array, report: Uint8Array): void {
+    this.#isKnown = true;
+    this.goOn(report);
   }
 
   protected override tick(): void {
     if (this.#unansweredTicks !== undefined) {
-      // The server answers every report.
-      this.report();
+      this.events.onSilence();
       this.arrangeTick();
-      if (++this.#unansweredTicks >= PATIENCE_TICKS && !this.#redialling) void this.#tryAnotherLink();
+      if (++this.#unansweredTicks >= PATIENCE_TICKS && this.#isKnown && !this.#redialling) void this.#tryAnotherLink();
     }
     super.tick();
   }
@@ -251,7 +261,7 @@ export class ClientSession extends QuicSession {
     this.#unansweredTicks = 0;
     if (!link) return;
     this.moveTo(new LinkReader(link));
-    this.startReports(this.#greeting);
+    this.greet(this.#ticket);
   }
 }
 
@@ -266,25 +276,20 @@ export class ServerSession extends QuicSession {
     this.#byTicket = byTicket;
   }
 
-  /** Goes on over a link that has shown this session's ticket. */
-  resume(reader: LinkReader): void {
+  /** Goes on over a link whose greeting has shown this session's ticket. */
+  resume(reader: LinkReader, ticket: Uint8Array, report: Uint8Array): void {
     this.moveTo(reader);
-    this.closeFormerLinks();
-    this.startReports();
+    this.greet(ticket);
+    this.goOn(report);
   }
 
   protected onStop(): void {
     if (this.#ticket !== undefined) this.#byTicket.delete(this.#ticket);
   }
 
-  protected onProgress(frame: Uint8Array): void {
-    if (this.isOver) return;
-    if (this.#ticket !== undefined) {
-      this.takeReport(frame);
-      return this.report();
-    }
-    if (frame.length !== TICKET_BYTES || this.#byTicket.has(frame.toHex())) throw violation("an unusable ticket");
-    this.#byTicket.set(this.#ticket = frame.toHex(), this);
-    this.startReports();
+  protected onGreeting(ticket: Uint8Array): void {
+    if (this.#ticket !== undefined || this.#byTicket.has(ticket.toHex())) throw violation("an unusable ticket");
+    this.#byTicket.set(this.#ticket = ticket.toHex(), this);
+    this.greet(ticket);
   }
 }

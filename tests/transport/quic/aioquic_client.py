@@ -13,7 +13,7 @@ from aioquic.quic.events import ConnectionTerminated, DatagramFrameReceived, Str
 
 CHANNELS = ["schema", "media", "latest", "realtime"]
 CONTROL = 16
-MARK, ACK, PING, PONG, END, RECEIVED, DATAGRAM = range(16, 23)
+MARK, ACK, PING, PONG, END, REPORT, DATAGRAM = range(16, 23)
 
 
 def framed(payload):
@@ -37,6 +37,7 @@ class Client(QuicConnectionProtocol):
         self.heard = asyncio.Queue()
         self.own, self.kinds, self.rest = {}, {}, {}
         self.datagrams = 0
+        self.read = {0: 0, 1: 0, CONTROL: 0}
 
     def write(self, kind, frame, end=False):
         start = b""
@@ -80,8 +81,9 @@ class Client(QuicConnectionProtocol):
                 self.kinds[stream], self.rest[stream], data = data[0], b"", data[1:]
             kind = self.kinds[stream]
             frames, self.rest[stream] = split(self.rest[stream] + data)
-            if kind != CONTROL:
-                self.write(CONTROL, struct.pack(">BBI", RECEIVED, kind, len(data)))
+            self.read[kind] += len(data)
+            if kind != CONTROL or len(data) >= 512:
+                self.write(CONTROL, struct.pack(">BIII", REPORT, *self.read.values()))
             for frame in frames:
                 if kind == CONTROL:
                     self.read_control(frame[0], frame[1:])

@@ -3,7 +3,7 @@ import { Buffer } from "node:buffer";
 import { test } from "node:test";
 import { sleep } from "../../../internal/timers.ts";
 import { connect, type Connection, type ListenOptions } from "../../../transport/mod.ts";
-import { CONTROL, PROGRESS } from "../../../transport/quic/link_reader.ts";
+import { CONTROL, GREETING } from "../../../transport/quic/link_reader.ts";
 import { ALPN, type QuicRuntime } from "../../../transport/quic/runtime.ts";
 import { next, until } from "../../support/rudp_sockets.ts";
 import { drain, listenOn, TRUST } from "../../support/transports.ts";
@@ -11,12 +11,12 @@ import { openUdpRelay } from "../../support/udp_relay.ts";
 
 const SLOW = { timeout: 30_000 };
 const DEAD = { toClient: Infinity };
-const TICKET = [16, ...new Array(16).fill(7)];
+const HELLO = [GREETING, 28, ...new Array(16).fill(7), ...new Array(12).fill(0)];
 
-async function relayedPair(options: ListenOptions = {}) {
+async function relayedPair(options: ListenOptions = {}, path = {}) {
   const stack = new AsyncDisposableStack();
   const listener = await listenOn("quic", options);
-  const relay = stack.use(await openUdpRelay(listener.url));
+  const relay = stack.use(await openUdpRelay(listener.url, path));
   stack.use(listener);
   const client = stack.use(await connect(relay.url, { ...TRUST, maxUnreadBytes: options.maxUnreadBytes }));
   const server = await next(listener);
@@ -87,6 +87,47 @@ test("nothing is lost or doubled when ports die, again and again, in the middle 
   assert.deepEqual(await drain(server), []);
 });
 
+test(
+  "a session on a lossy 100 ms link goes on from another address, and then from a port that is dead",
+  SLOW,
+  async () => {
+    await using pair = await relayedPair({}, { delayMs: 50, loss: 0.02 });
+    const { relay, client, server } = pair, count = 100, size = 5000;
+    function move(taken: number) {
+      if (taken === 10) relay.rebind({}, "127.0.0.2");
+      if (taken === 50) relay.rebind(DEAD, "127.0.0.3");
+    }
+    const sending = [client, server].map(async (end) => {
+      for (let index = 0; index < count; index++) {
+        await end.send(channelOf(index), frameOf(index, size)), await sleep(10);
+      }
+      await end.flush();
+    });
+    await Promise.all([...sending, expectFrames(client, count, size, move), expectFrames(server, count, size)]);
+    assert.ok(relay.clientPorts > 1);
+    assert.equal(server.remoteAddress, "127.0.0.1");
+  },
+);
+
+test("a client whose handshake has yet to reach the server waits, and tries no other link", SLOW, async () => {
+  await using listener = await listenOn("quic");
+  using relay = await openUdpRelay(listener.url, { firstPort: { afterAnswer: Infinity } });
+  setTimeout(relay.mend, 1500);
+  await using client = await connect(relay.url, TRUST);
+  const sending = sendFrames(client, 2, 10);
+  await Promise.all([sending, next(listener).then((server) => expectFrames(server, 2, 10))]);
+  assert.equal(relay.clientPorts, 1);
+});
+
+test("what is kept of the control stream stays small, however much it carries", SLOW, async () => {
+  await using pair = await relayedPair();
+  for (let index = 0; index < 200; index++) {
+    await pair.client.send("realtime", new Uint8Array(20_000));
+    await next(pair.server);
+  }
+  await until(() => pair.client.stats.arrivingBytes < 2000);
+});
+
 test("ends that do not read keep their link, and lose nothing if it dies meanwhile", SLOW, async () => {
   await using pair = await relayedPair({ maxUnreadBytes: 100_000 });
   const { relay, client, server } = pair, count = 200, size = 50_000;
@@ -114,22 +155,33 @@ test("a link that names no session is turned away, and the sessions go on", SLOW
   const { url } = pair.listener;
   const waiting = [await rawLink(url, ALPN.resume), await rawLink(url, ALPN.resume)];
   for (const link of waiting) assert.equal((await link.closed).code, 1011);
-  for (const bytes of [[PROGRESS, ...TICKET], [PROGRESS, 1, 7], [PROGRESS, 63], [0, 1, 7], [99]]) {
+  for (const bytes of [HELLO, [GREETING, 1, 7], [GREETING, 63], [0, 1, 7], [99]]) {
     assert.equal((await (await rawLink(url, ALPN.resume, bytes)).closed).code, 1011);
   }
   await pair.client.ping();
 });
 
-test("a short ticket, a short report and a count of bytes never sent are violations", SLOW, async () => {
-  await using listener = await listenOn("quic", { closeTimeoutMs: 50 });
-  for (const frames of [[1, 7], [...TICKET, 1, 0], [...TICKET, 12, ...new Array(12).fill(1)]]) {
-    const link = await rawLink(listener.url, ALPN.start, [PROGRESS, ...frames]);
-    await assert.rejects(drain(await next(listener)), { code: "protocol_violation" });
-    link.abort();
-  }
-});
+test(
+  "a short greeting, a second one, a short report and a count of bytes never sent are violations",
+  SLOW,
+  async () => {
+    await using listener = await listenOn("quic", { closeTimeoutMs: 50 });
+    for (
+      const bytes of [[GREETING, 1, 7], [...HELLO, ...HELLO.slice(1)], [CONTROL, 2, 21, 0], [
+        CONTROL,
+        13,
+        21,
+        ...new Array(12).fill(1),
+      ]]
+    ) {
+      const link = await rawLink(listener.url, ALPN.start, bytes);
+      await assert.rejects(drain(await next(listener)), { code: "protocol_violation" });
+      link.abort();
+    }
+  },
+);
 
-test("a client that sends receipts, and has no progress stream, is sent any amount", SLOW, async () => {
+test("a client that reports, and never greets, is sent any amount", SLOW, async () => {
   await using listener = await listenOn("quic", { closeTimeoutMs: 50 });
   const link = await rawLink(listener.url, ALPN.start), server = await next(listener);
   let bytesRead = 0;
@@ -140,8 +192,9 @@ test("a client that sends receipts, and has no progress stream, is sent any amou
     for await (const chunk of chunks) {
       const count = kind === undefined ? chunk.length - 1 : chunk.length;
       if ((kind ??= chunk[0]) !== 0) continue;
-      await control.write(Uint8Array.of(6, 21, 0, count >> 24, count >> 16, count >> 8, count));
-      bytesRead += count;
+      const report = Buffer.from([13, 21, ...new Array(12).fill(0)]);
+      report.writeUInt32BE(bytesRead += count, 2);
+      await control.write(report);
     }
   }
   link.read((chunks) => void readSchema(chunks).catch(() => {}), () => {});
@@ -150,7 +203,7 @@ test("a client that sends receipts, and has no progress stream, is sent any amou
   link.abort();
 });
 
-test("what is kept for a silent peer shows as queued until its receipt comes", SLOW, async () => {
+test("what is kept for a silent peer shows as queued until it reports", SLOW, async () => {
   await using pair = await relayedPair();
   const { relay, client, server } = pair;
   relay.setLoss(1);
