@@ -3,7 +3,7 @@ import { after } from "../../internal/timers.ts";
 import { resolveAll } from "../addresses.ts";
 import type { Endpoint } from "../endpoint.ts";
 import { randomUint32 } from "./handshake.ts";
-import { loadLibc } from "./libc.ts";
+import { loadLibc } from "../libc.ts";
 import { bindBunUdp, type BunUdpSocket } from "./udp_bun.ts";
 import { bindDenoUdp, type ListenDatagram } from "./udp_deno.ts";
 import { bindNodeUdp } from "./udp_node.ts";

@@ -8,7 +8,7 @@ import {
   SOCKADDR_BYTES,
   SOL_SOCKET,
   SOL_UDP,
-} from "./libc.ts";
+} from "../libc.ts";
 import { packetBytesOf } from "./packet.ts";
 import type { UdpAddress, UdpHandlers, UdpSocket } from "./udp_socket.ts";
 

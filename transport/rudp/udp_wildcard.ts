@@ -1,6 +1,6 @@
 import process from "node:process";
 import { isIPv6 } from "../endpoint.ts";
-import { setOption, SOL_SOCKET } from "./libc.ts";
+import { setOption, SOL_SOCKET } from "../libc.ts";
 import { isConnect } from "./packet.ts";
 import { bindNodeUdp } from "./udp_node.ts";
 import { bindOffloaded, OffloadedSocket } from "./udp_offload.ts";

@@ -8,7 +8,7 @@ import { promisify } from "node:util";
 import * as fc from "fast-check";
 import { encodeRudpPacket } from "../../../transport/mod.ts";
 import { SYSTEM_HOST } from "../../../transport/rudp/host.ts";
-import { decodeSockaddr, encodeSockaddr, expectSocket, getOption, loadLibc } from "../../../transport/rudp/libc.ts";
+import { decodeSockaddr, encodeSockaddr, expectSocket, getOption, loadLibc } from "../../../transport/libc.ts";
 import { bindOffloaded } from "../../../transport/rudp/udp_offload.ts";
 import { bindNodeUdp } from "../../../transport/rudp/udp_node.ts";
 import { projectPath } from "../../support/files.ts";

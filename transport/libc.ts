@@ -13,7 +13,7 @@ const SIGNATURES = {
 
 type Calls = Record<keyof typeof SIGNATURES, (...args: (number | ArrayBufferView | null)[]) => number>;
 
-/** The socket calls of Linux's C library. The constants and layouts in this folder are those of x86-64 and arm64. */
+/** The socket calls of Linux's C library. The constants and layouts that go with them are those of x86-64 and arm64. */
 export interface Libc extends Calls {
   /** This thread's `errno`, as its only element. */
   readonly errno: Int32Array;
