@@ -3,6 +3,7 @@ import process from "node:process";
 const SIGNATURES = {
   socket: ["i32", "i32", "i32"],
   close: ["i32"],
+  dup3: ["i32", "i32", "i32"],
   getsockname: ["i32", "buffer", "buffer"],
   getsockopt: ["i32", "i32", "i32", "buffer", "buffer"],
   setsockopt: ["i32", "i32", "i32", "buffer", "i32"],
@@ -27,7 +28,8 @@ interface BunFfi {
   toArrayBuffer(pointer: number, offset: number, length: number): ArrayBuffer;
 }
 
-const AF_INET = 2, AF_INET6 = 10, SOCK_DGRAM = 2, SOCK_CLOEXEC = 0x80000, SO_PROTOCOL = 38, SO_NETNS_COOKIE = 71;
+const AF_INET = 2, AF_INET6 = 10, SOCK_DGRAM = 2, SOCK_NONBLOCK = 0x800, SOCK_CLOEXEC = 0x80000;
+const SO_PROTOCOL = 38, SO_NETNS_COOKIE = 71;
 export const SOL_SOCKET = 1, SOL_UDP = 17;
 /** The size of a `sockaddr_in6`, which also holds a `sockaddr_in`. */
 export const SOCKADDR_BYTES = 28;
@@ -135,4 +137,16 @@ export function expectSocket(libc: Libc): (address: string, port: number) => num
       if (getOption(libc, descriptor, SOL_SOCKET, SO_NETNS_COOKIE) === namespace) return descriptor;
     }
   };
+}
+
+/**
+ * Frees the port of a socket that a runtime has yet to close, and returns whether it could. The descriptor stays the
+ * runtime's, with an unbound socket behind it.
+ */
+export function freePort(libc: Libc, descriptor: number): boolean {
+  const unbound = libc.socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (unbound < 0) return false;
+  const isFreed = libc.dup3(unbound, descriptor, SOCK_CLOEXEC) === descriptor;
+  libc.close(unbound);
+  return isFreed;
 }

@@ -8,6 +8,7 @@ import { backoffMs, sleep } from "../../internal/timers.ts";
 import { abortable } from "../../internal/wait.ts";
 import { hasNetAccess } from "../addresses.ts";
 import { localAddressFor, unmapAddress } from "../endpoint.ts";
+import { expectSocket, freePort, loadLibc } from "../libc.ts";
 import type { TlsIdentity } from "../options.ts";
 import { ALPN, MAX_STREAMS, type QuicAddress, type QuicLink, type QuicPort, type QuicTrust } from "./runtime.ts";
 
@@ -41,14 +42,11 @@ const deno = Deno as unknown as {
 
 /** Past this many handshakes at once, newcomers go unanswered. */
 const MAX_HALF_OPEN = 1024;
-/**
- * A port stays bound until its last connection has drained, for three probe timeouts (RFC 9000, 10.2). That is 3 s for
- * an unfinished handshake, and nine times as long as its one round trip took if that was timed.
- */
+/** Long enough for QUIC's idle limit, and for the draining of a connection whose handshake had stalled. */
 const REBIND = { limitMs: 120_000, firstPauseMs: 100, maxPauseMs: 500 };
 
-// Deno closes an endpoint's socket only when it collects the endpoint. So clients use theirs again, and a listener
-// that wants a port which this process has just closed has the garbage collected.
+// Deno closes a socket only once its endpoint is collected and every connection has drained. So clients use theirs
+// again, and a listener frees its port through the C library. Where it cannot, the next one collects and waits.
 const idleEndpoints = new Map<string, Endpoint[]>();
 const closedPorts = new Set<number>();
 
@@ -58,18 +56,22 @@ export async function listen(
   onLink: (link: QuicLink) => void,
   signal: AbortSignal | undefined,
 ): Promise<QuicPort> {
+  const libc = loadLibc(), findSocket = libc && expectSocket(libc);
   let endpoint: Endpoint | undefined = await bind(local, signal);
-  const { hostname: address, port } = endpoint.addr;
+  const { hostname: address, port } = endpoint.addr, descriptor = findSocket?.(address, port);
   const settings = { ...settingsOf(local), ...tls, alpnProtocols: Object.values(ALPN) };
   const accepting = accept(endpoint.listen(settings), onLink).catch(() => {});
   return {
     address,
     port,
-    close(): Promise<void> {
-      endpoint?.close();
+    async close(): Promise<void> {
+      endpoint!.close();
+      await accepting;
+      // The last packets leave a moment later.
+      await sleep(1);
+      if (descriptor === undefined || !freePort(libc!, descriptor)) closedPorts.add(port);
+      // Only now, since the descriptor is ours for as long as the endpoint is.
       endpoint = undefined;
-      closedPorts.add(port);
-      return accepting;
     },
   };
 }

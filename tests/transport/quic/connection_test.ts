@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { Buffer } from "node:buffer";
 import { execFileSync } from "node:child_process";
+import { createSocket } from "node:dgram";
+import { once } from "node:events";
 import { X509Certificate } from "node:crypto";
 import process from "node:process";
 import { test } from "node:test";
@@ -68,6 +70,39 @@ test("small unreliable frames share datagrams, and are dropped while nothing is 
   for (let index = 0; index < 1500; index++) void pair.client.send("realtime", new Uint8Array(11));
   await until(() => pair.server.stats.framesDropped > 0);
   assert.ok(pair.server.stats.unreadBytes < 250_000);
+});
+
+test("closing frees the port for any socket, even while a handshake is under way", {
+  ...SLOW,
+  skip: process.platform !== "linux",
+}, async () => {
+  const listener = await listenOn("quic");
+  let datagrams = 0;
+  using relay = await openUdpRelay(listener.url, { firstPort: { toClient: Infinity }, onDatagram: () => datagrams++ });
+  const dialling = assert.rejects(connect(relay.url, { ...TRUST, connectTimeoutMs: 500 }), { code: "connect_timeout" });
+  await until(() => datagrams > 0);
+  await (await connect(listener.url, TRUST)).close();
+  await listener.close();
+  const socket = createSocket("udp4").bind(Number(new URL(listener.url).port), "127.0.0.1");
+  await once(socket, "listening");
+  socket.close();
+  await dialling;
+});
+
+test("without FFI, a listener waits for the port that its process has closed", {
+  ...SLOW,
+  skip: !("Deno" in globalThis),
+}, () => {
+  const program = `
+    import { connect, listen } from ${JSON.stringify(import.meta.resolve("../../../transport/mod.ts"))};
+    let url = "quic://127.0.0.1:0";
+    for (const round of [1, 2]) {
+      await using listener = await listen(url, ${JSON.stringify(TLS)});
+      await (await connect(url = listener.url, ${JSON.stringify(TRUST)})).close();
+      console.log(round);
+    }`;
+  const output = execFileSync(process.execPath, ["run", "-A", "--deny-ffi", "--unstable-net", "-"], { input: program });
+  assert.equal(String(output), "1\n2\n");
 });
 
 test("a path that goes away is noticed", SLOW, async () => {
