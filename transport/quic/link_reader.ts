@@ -1,6 +1,7 @@
 import type { TransportError } from "../../error/transport.ts";
 import { violation } from "../connection_end.ts";
 import { MEDIA, SCHEMA, VarintFraming } from "../stream/channel_format.ts";
+import { readUint, writeUint } from "../stream/framing.ts";
 import type { QuicLink } from "./runtime.ts";
 
 /** The first bytes of streams. A channel's stream starts with the channel's kind. */
@@ -8,10 +9,27 @@ export const CONTROL = 16, GREETING = 17;
 /** The streams that outlive a link, in the order of a report. */
 export const KEPT_KINDS: readonly number[] = [SCHEMA, MEDIA, CONTROL];
 export const TICKET_BYTES = 16, COUNT_BYTES = 4, REPORT_BYTES = COUNT_BYTES * KEPT_KINDS.length;
+const GREETING_BYTES = TICKET_BYTES + COUNT_BYTES + REPORT_BYTES;
+
+/** What each end says once on a link. */
+export interface Greeting {
+  /** Names the session. */
+  readonly ticket: Uint8Array;
+  /** How often the client has moved it to another link. */
+  readonly moves: number;
+  readonly report: Uint8Array;
+}
+
+/** The whole stream that carries a greeting. */
+export function encodeGreeting({ ticket, moves, report }: Greeting): Uint8Array {
+  const bytes = Uint8Array.of(GREETING, GREETING_BYTES, ...ticket, 0, 0, 0, 0, ...report);
+  writeUint(bytes, 2 + TICKET_BYTES, COUNT_BYTES, moves);
+  return bytes;
+}
 
 /** What arrives on a link. Each may throw a `TransportError`, which goes to `onError`. */
 export interface LinkEvents {
-  onGreeting(ticket: Uint8Array, report: Uint8Array): void;
+  onGreeting(greeting: Greeting): void;
   onChunk(kind: number, chunk: Uint8Array): void;
   onDatagram(datagram: Uint8Array): void;
   onError(error: TransportError): void;
@@ -26,7 +44,7 @@ export class LinkReader {
   /** Without any, what arrives is discarded. */
   events: LinkEvents | undefined;
   readonly #kinds = new Set<number>();
-  readonly #greeting = new VarintFraming(TICKET_BYTES + REPORT_BYTES);
+  readonly #greeting = new VarintFraming(GREETING_BYTES);
 
   constructor(link: QuicLink) {
     this.link = link;
@@ -56,8 +74,9 @@ export class LinkReader {
   }
 
   #readGreeting(frame: Uint8Array): void {
-    if (frame.length !== TICKET_BYTES + REPORT_BYTES) throw violation("a malformed greeting");
-    this.events?.onGreeting(frame.subarray(0, TICKET_BYTES), frame.subarray(TICKET_BYTES));
+    if (frame.length !== GREETING_BYTES) throw violation("a malformed greeting");
+    const [ticket, report] = [frame.subarray(0, TICKET_BYTES), frame.subarray(-REPORT_BYTES)];
+    this.events?.onGreeting({ ticket, moves: readUint(frame, TICKET_BYTES, COUNT_BYTES), report });
   }
 
   #claim(kind: number): number {

@@ -123,10 +123,10 @@ class QuicListener extends BacklogListener {
       onError: turnAway,
       // These may overtake the greeting.
       onDatagram(): void {},
-      onGreeting: (ticket, report) => {
-        const session = this.#byTicket.get(ticket.toHex());
+      onGreeting: (greeting) => {
+        const session = this.#byTicket.get(greeting.ticket.toHex());
         if (!session) return turnAway();
-        if (this.#returning.delete(link)) session.resume(reader, ticket, report);
+        if (this.#returning.delete(link)) session.resume(reader, greeting);
       },
     };
   }

@@ -7,13 +7,13 @@
 import { after } from "../../internal/timers.ts";
 import { Wakeup } from "../../internal/wait.ts";
 import { violation } from "../connection_end.ts";
-import { prefixed } from "../stream/channel_format.ts";
 import { readUint, writeUint } from "../stream/framing.ts";
 import { KeptStream } from "./kept_stream.ts";
 import {
   CONTROL,
   COUNT_BYTES,
-  GREETING,
+  encodeGreeting,
+  type Greeting,
   KEPT_KINDS,
   type LinkEvents,
   LinkReader,
@@ -23,8 +23,11 @@ import {
 import type { QuicLink } from "./runtime.ts";
 
 const TICK_MS = 250;
-/** A client that has had no answer for this many ticks tries another link. */
-const PATIENCE_TICKS = 4;
+/**
+ * How many ticks a client goes without an answer before it tries another link. It is longer after slow answers, so that
+ * a crowd does not add its handshakes to a server that is merely busy.
+ */
+const PATIENCE = { minTicks: 4, maxTicks: 24, timesSlowest: 3, decay: 0.9 };
 /** A report waits this long, or for this much, so that it covers many frames. */
 const [REPORT_DELAY_MS, BYTES_PER_REPORT] = [5, 2 ** 18];
 /** Less than this on the control stream alone earns no report, or reports would answer each other for ever. */
@@ -46,6 +49,7 @@ export abstract class QuicSession {
   readonly closed: QuicLink["closed"];
 
   protected isOver = false;
+  protected moves = 0;
   protected events!: SessionEvents;
   readonly #streams: KeptStream[] = KEPT_KINDS.map((kind) => new KeptStream(kind));
   readonly #closing = Promise.withResolvers<Awaited<QuicLink["closed"]>>();
@@ -124,15 +128,16 @@ export abstract class QuicSession {
   protected onSent?(): void;
   protected onHeard?(): void;
   protected abstract onStop(): void;
-  protected abstract onGreeting(ticket: Uint8Array, report: Uint8Array): void;
+  protected abstract onGreeting(greeting: Greeting): void;
 
   protected greet(ticket: Uint8Array): void {
-    const bytes = prefixed([GREETING, TICKET_BYTES + REPORT_BYTES, ...ticket], this.#counts());
+    const bytes = encodeGreeting({ ticket, moves: this.moves, report: this.#counts() });
     this.#link.openStream().then((writer) => writer.write(bytes)).catch(() => {});
   }
 
   /** Leaves the present link. The streams wait for `goOn`. */
-  protected moveTo(reader: LinkReader): void {
+  protected moveTo(reader: LinkReader, moves: number): void {
+    this.moves = moves;
     this.#reader!.events = undefined;
     this.#formerLinks.push(this.#link);
     for (const stream of this.#streams) stream.moveTo(undefined);
@@ -174,9 +179,9 @@ export abstract class QuicSession {
     reader.events = {
       ...events,
       pauseOf: (kind) => this.#isPaused && kind < CONTROL ? this.#unpaused.wait() : undefined,
-      onGreeting: (ticket, report) => {
+      onGreeting: (greeting) => {
         this.onHeard?.();
-        if (!this.isOver) this.onGreeting(ticket, report);
+        if (!this.isOver) this.onGreeting(greeting);
       },
       onDatagram: (datagram) => {
         this.onHeard?.();
@@ -218,6 +223,7 @@ export class ClientSession extends QuicSession {
   #isKnown = false;
   /** Undefined while nothing has been sent since the server was last heard. */
   #unansweredTicks: number | undefined;
+  #patienceTicks = PATIENCE.minTicks;
 
   constructor(link: QuicLink, redial: (signal: AbortSignal) => Promise<QuicLink>) {
     super(link);
@@ -231,6 +237,9 @@ export class ClientSession extends QuicSession {
   }
 
   protected override onHeard(): void {
+    if (this.#unansweredTicks === undefined) return;
+    const wanted = Math.max(this.#unansweredTicks * PATIENCE.timesSlowest, this.#patienceTicks * PATIENCE.decay);
+    this.#patienceTicks = Math.min(Math.max(wanted, PATIENCE.minTicks), PATIENCE.maxTicks);
     this.#unansweredTicks = undefined;
     this.#redialling?.abort();
   }
@@ -239,7 +248,7 @@ export class ClientSession extends QuicSession {
     this.#redialling?.abort();
   }
 
-  protected onGreeting(_ticket: Uint8Array, report: Uint8Array): void {
+  protected onGreeting({ report }: Greeting): void {
     this.#isKnown = true;
     this.goOn(report);
   }
@@ -248,7 +257,8 @@ export class ClientSession extends QuicSession {
     if (this.#unansweredTicks !== undefined) {
       this.events.onSilence();
       this.arrangeTick();
-      if (++this.#unansweredTicks >= PATIENCE_TICKS && this.#isKnown && !this.#redialling) void this.#tryAnotherLink();
+      const isOverdue = ++this.#unansweredTicks >= this.#patienceTicks;
+      if (isOverdue && this.#isKnown && !this.#redialling) void this.#tryAnotherLink();
     }
     super.tick();
   }
@@ -260,7 +270,7 @@ export class ClientSession extends QuicSession {
     if (signal.aborted) return link?.abort();
     this.#unansweredTicks = 0;
     if (!link) return;
-    this.moveTo(new LinkReader(link));
+    this.moveTo(new LinkReader(link), this.moves + 1);
     this.greet(this.#ticket);
   }
 }
@@ -277,8 +287,10 @@ export class ServerSession extends QuicSession {
   }
 
   /** Goes on over a link whose greeting has shown this session's ticket. */
-  resume(reader: LinkReader, ticket: Uint8Array, report: Uint8Array): void {
-    this.moveTo(reader);
+  resume(reader: LinkReader, { ticket, moves, report }: Greeting): void {
+    // A later link has overtaken this one, and the client has left it.
+    if (moves <= this.moves) return reader.link.abort();
+    this.moveTo(reader, moves);
     this.greet(ticket);
     this.goOn(report);
   }
@@ -287,7 +299,7 @@ export class ServerSession extends QuicSession {
     if (this.#ticket !== undefined) this.#byTicket.delete(this.#ticket);
   }
 
-  protected onGreeting(ticket: Uint8Array): void {
+  protected onGreeting({ ticket }: Greeting): void {
     if (this.#ticket !== undefined || this.#byTicket.has(ticket.toHex())) throw violation("an unusable ticket");
     this.#byTicket.set(this.#ticket = ticket.toHex(), this);
     this.greet(ticket);

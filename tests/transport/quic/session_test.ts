@@ -11,7 +11,8 @@ import { openUdpRelay } from "../../support/udp_relay.ts";
 
 const SLOW = { timeout: 30_000 };
 const DEAD = { toClient: Infinity };
-const HELLO = [GREETING, 28, ...new Array(16).fill(7), ...new Array(12).fill(0)];
+const greeting = (moves: number) => [GREETING, 32, ...new Array(16).fill(7), 0, 0, 0, moves, ...new Array(12).fill(0)];
+const HELLO = greeting(0);
 
 async function relayedPair(options: ListenOptions = {}, path = {}) {
   const stack = new AsyncDisposableStack();
@@ -148,6 +149,32 @@ test("a goodbye crosses to a new link, with what was sent before it", SLOW, asyn
   await server.close("done");
   assert.equal((await drain(client)).length, 1);
   assert.equal(client.peerReason, "done");
+});
+
+test("a link that a later one has overtaken does not take the session back", SLOW, async () => {
+  await using listener = await listenOn("quic", { closeTimeoutMs: 50 });
+  const first = await rawLink(listener.url, ALPN.start, HELLO), server = await next(listener);
+  const greeted = Promise.withResolvers<void>();
+  first.read(
+    (chunks) => void Array.fromAsync(chunks, ([kind]) => kind === GREETING && greeted.resolve()).catch(() => {}),
+    () => {},
+  );
+  await greeted.promise;
+  const latest = await rawLink(listener.url, ALPN.resume, greeting(2));
+  assert.equal((await first.closed).code, 0);
+  assert.equal((await (await rawLink(listener.url, ALPN.resume, greeting(1))).closed).code, 0);
+  await (await latest.openStream()).write(Uint8Array.of(0, 1, 42));
+  assert.deepEqual([...(await next(server)).payload], [42]);
+  latest.abort();
+});
+
+test("a client whose answers are slow stops trying other links", { timeout: 60_000 }, async () => {
+  await using pair = await relayedPair({}, { delayMs: 600 });
+  // The first is crossed by other traffic, and the second is timed.
+  for (let index = 0; index < 2; index++) await sendFrames(pair.client, 1, 10);
+  const ports = pair.relay.clientPorts;
+  for (let index = 0; index < 2; index++) await sendFrames(pair.client, 1, 10);
+  assert.equal(pair.relay.clientPorts, ports);
 });
 
 test("a link that names no session is turned away, and the sessions go on", SLOW, async () => {
