@@ -126,6 +126,8 @@ test("a message that the other end cannot take is reported, and the link goes on
   await until(() => errors.length === 3);
   assert.deepEqual(errors.map(({ code }) => code), ["refused", "message_invalid", "type_mismatch"]);
   assert.throws(() => client.on(Chat, () => {}), { name: "OptionError" });
+  const Blank = defineMessage("test.blank", { ...c.bool, encode: () => new Uint8Array() });
+  await assert.rejects(client.emit(Blank, true), { code: "invalid_option", option: "codec" });
   await assert.rejects(client.emit(Chat, "x".repeat(300_000)), { code: "frame_too_large" });
   assert.throws(() => defineMessage("a", c.int32, { key: (n) => n }), { option: "key" });
   assert.throws(() => host.server.broadcast(c.string as never, "x"), { option: "message" });

@@ -8,10 +8,11 @@ import type { Connection, Listener } from "../connection.ts";
 import { dialledAddress, type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "../endpoint.ts";
 import { type ConnectOptions, type Limits, type ListenOptions, resolveLimits } from "../options.ts";
 import { checkIdentity } from "../stream/tls.ts";
+import { ClientSession } from "./client_session.ts";
 import { QuicConnection } from "./connection.ts";
 import { LinkReader } from "./link_reader.ts";
 import { ALPN, type QuicLink, type QuicPort, type QuicRuntime } from "./runtime.ts";
-import { ClientSession, ServerSession } from "./session.ts";
+import { ServerSession } from "./server_session.ts";
 
 /** The close code that a peer reads as `rejected`. */
 const REFUSED = 1008;

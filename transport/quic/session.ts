@@ -18,16 +18,10 @@ import {
   type LinkEvents,
   LinkReader,
   REPORT_BYTES,
-  TICKET_BYTES,
 } from "./link_reader.ts";
 import type { QuicLink } from "./runtime.ts";
 
 const TICK_MS = 250;
-/**
- * How many ticks a client goes without an answer before it tries another link. It is longer after slow answers, so that
- * a crowd does not add its handshakes to a server that is merely busy.
- */
-const PATIENCE = { minTicks: 4, maxTicks: 24, timesSlowest: 3, decay: 0.9 };
 /** A report waits this long, or for this much, so that it covers many frames. */
 const [REPORT_DELAY_MS, BYTES_PER_REPORT] = [5, 2 ** 18];
 /** Less than this on the control stream alone earns no report, or reports would answer each other for ever. */
@@ -211,97 +205,5 @@ export abstract class QuicSession {
     for (const link of this.#formerLinks.splice(0)) link.abort(code, reason);
     for (const stream of this.#streams) stream.discard();
     this.onStop();
-  }
-}
-
-/** The end that notices silence, and opens another link. */
-export class ClientSession extends QuicSession {
-  readonly #ticket = crypto.getRandomValues(new Uint8Array(TICKET_BYTES));
-  readonly #redial: (signal: AbortSignal) => Promise<QuicLink>;
-  #redialling: AbortController | undefined;
-  /** Until the server has greeted, it may not have the ticket, and would turn another link away. */
-  #isKnown = false;
-  /** Undefined while nothing has been sent since the server was last heard. */
-  #unansweredTicks: number | undefined;
-  #patienceTicks = PATIENCE.minTicks;
-
-  constructor(link: QuicLink, redial: (signal: AbortSignal) => Promise<QuicLink>) {
-    super(link);
-    this.#redial = redial;
-    this.greet(this.#ticket);
-  }
-
-  protected override onSent(): void {
-    this.#unansweredTicks ??= 0;
-    this.arrangeTick();
-  }
-
-  protected override onHeard(): void {
-    if (this.#unansweredTicks === undefined) return;
-    const wanted = Math.max(this.#unansweredTicks * PATIENCE.timesSlowest, this.#patienceTicks * PATIENCE.decay);
-    this.#patienceTicks = Math.min(Math.max(wanted, PATIENCE.minTicks), PATIENCE.maxTicks);
-    this.#unansweredTicks = undefined;
-    this.#redialling?.abort();
-  }
-
-  protected onStop(): void {
-    this.#redialling?.abort();
-  }
-
-  protected onGreeting({ report }: Greeting): void {
-    this.#isKnown = true;
-    this.goOn(report);
-  }
-
-  protected override tick(): void {
-    if (this.#unansweredTicks !== undefined) {
-      this.events.onSilence();
-      this.arrangeTick();
-      const isOverdue = ++this.#unansweredTicks >= this.#patienceTicks;
-      if (isOverdue && this.#isKnown && !this.#redialling) void this.#tryAnotherLink();
-    }
-    super.tick();
-  }
-
-  async #tryAnotherLink(): Promise<void> {
-    const { signal } = this.#redialling = new AbortController();
-    const link = await this.#redial(signal).catch(() => {});
-    this.#redialling = undefined;
-    if (signal.aborted) return link?.abort();
-    this.#unansweredTicks = 0;
-    if (!link) return;
-    this.moveTo(new LinkReader(link), this.moves + 1);
-    this.greet(this.#ticket);
-  }
-}
-
-/** The end that a client comes back to. */
-export class ServerSession extends QuicSession {
-  readonly #byTicket: Map<string, ServerSession>;
-  #ticket: string | undefined;
-
-  /** It is in `byTicket` from its client's greeting until its end. */
-  constructor(link: QuicLink, byTicket: Map<string, ServerSession>) {
-    super(link);
-    this.#byTicket = byTicket;
-  }
-
-  /** Goes on over a link whose greeting has shown this session's ticket. */
-  resume(reader: LinkReader, { ticket, moves, report }: Greeting): void {
-    // A later link has overtaken this one, and the client has left it.
-    if (moves <= this.moves) return reader.link.abort();
-    this.moveTo(reader, moves);
-    this.greet(ticket);
-    this.goOn(report);
-  }
-
-  protected onStop(): void {
-    if (this.#ticket !== undefined) this.#byTicket.delete(this.#ticket);
-  }
-
-  protected onGreeting({ ticket }: Greeting): void {
-    if (this.#ticket !== undefined || this.#byTicket.has(ticket.toHex())) throw violation("an unusable ticket");
-    this.#byTicket.set(this.#ticket = ticket.toHex(), this);
-    this.greet(ticket);
   }
 }
