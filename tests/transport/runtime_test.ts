@@ -7,7 +7,7 @@ import { promisify } from "node:util";
 import { bindBunUdp } from "../../transport/rudp/udp_bun.ts";
 import type { UdpAddress, UdpSocket } from "../../transport/rudp/udp_socket.ts";
 import { sendInTurn } from "../../transport/rudp/udp_turns.ts";
-import { projectPath } from "../support/files.ts";
+import { projectPath, RUN } from "../support/files.ts";
 import { until } from "../support/rudp_sockets.ts";
 
 const isDeno = "Deno" in globalThis;
@@ -17,7 +17,7 @@ const PEER = { address: "127.0.0.1", port: 9 };
 const runProgram = (...flags: string[]) => run("rudp_program.ts", flags);
 
 async function run(name: string, flags: string[]) {
-  const args = ["run", ...flags, projectPath(`tests/support/${name}`)];
+  const args = [...RUN, ...flags, projectPath(`tests/support/${name}`)];
   const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { timeout: 60_000 });
   assert.equal(stderr, "");
   return JSON.parse(stdout);

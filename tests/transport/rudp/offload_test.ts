@@ -11,7 +11,7 @@ import { SYSTEM_HOST } from "../../../transport/rudp/host.ts";
 import { decodeSockaddr, encodeSockaddr, expectSocket, getOption, loadLibc } from "../../../transport/libc.ts";
 import { bindOffloaded } from "../../../transport/rudp/udp_offload.ts";
 import { bindNodeUdp } from "../../../transport/rudp/udp_node.ts";
-import { projectPath } from "../../support/files.ts";
+import { projectPath, RUN } from "../../support/files.ts";
 import { data } from "../../support/rudp_packets.ts";
 import { until } from "../../support/rudp_sockets.ts";
 
@@ -24,7 +24,7 @@ const IGNORE = { onDatagram() {}, onUnsendable() {} };
 
 /** Runs the program; with `setUp`, in a network namespace of its own. */
 async function run(args: string[], flags = isDeno ? ["-A"] : [], setUp?: string) {
-  const command = [process.execPath, "run", ...flags, projectPath("tests/support/rudp_offload_program.ts"), ...args];
+  const command = [process.execPath, ...RUN, ...flags, projectPath("tests/support/rudp_offload_program.ts"), ...args];
   const [file, ...rest] = setUp
     ? ["unshare", ...UNSHARE, "sh", "-c", `${setUp} && exec "$@"`, "sh", ...command]
     : command;
