@@ -124,11 +124,11 @@ async function dial(
   signal: AbortSignal,
 ): Promise<QuicLink> {
   const hostname = localAddressFor(server.address), idle = idleEndpoints.getOrInsert(hostname, []);
-  // An idle endpoint may be the very one whose path has failed.
-  if (trust.alpn === ALPN.resume) { for (const unused of idle.splice(0)) unused.close(); }
+  let endpoint = idle.pop();
+  // An idle endpoint may be the very one whose path has failed, so a new one takes its place.
+  if (trust.alpn === ALPN.resume) endpoint = void endpoint?.close();
   // With permission for the server's name alone, Deno's shared endpoint has to do.
-  const endpoint = idle.pop() ??
-    (isIP(hostname) && hasNetAccess({ address: hostname }) ? new deno.QuicEndpoint({ hostname, port: 0 }) : undefined);
+  if (isIP(hostname) && hasNetAccess({ address: hostname })) endpoint ??= new deno.QuicEndpoint({ hostname, port: 0 });
   const reuse = (): void => void (endpoint && idle.push(endpoint));
   const connecting = deno.connectQuic({
     ...settingsOf(server),
