@@ -4,26 +4,11 @@ import { lookup } from "node:dns/promises";
 import { TransportError } from "../error/transport.ts";
 import { after } from "../internal/timers.ts";
 import { abortable } from "../internal/wait.ts";
-import { dialledAddress, type Endpoint, isIPv6 } from "./endpoint.ts";
+import { dialledAddress, type Endpoint } from "./endpoint.ts";
+import { hasNetAccess } from "./permissions.ts";
 
 /** RFC 8305's head start for each address. */
 const STAGGER_MS = 250;
-
-/** Whether the runtime allows use of the address, or of any address if none is given. It never prompts. */
-export function hasNetAccess(to?: { address: string; port?: number }): boolean {
-  return !("Deno" in globalThis) || Deno.permissions.querySync({ name: "net", host: hostOf(to) }).state === "granted";
-}
-
-/** Throws unless the runtime grants access. Deno's `node:net` and `node:dgram` would throw where nothing can catch it. */
-export function requireNetAccess(to?: { address: string; port: number }): void {
-  const host = hostOf(to);
-  if (hasNetAccess(to) || Deno.permissions.requestSync({ name: "net", host }).state === "granted") return;
-  throw new Error(`it requires net access to ${host ?? "any address"}; run with --allow-net`);
-}
-
-function hostOf(to: { address: string; port?: number } | undefined): string | undefined {
-  return to && (isIPv6(to.address) ? `[${to.address}]` : to.address) + (to.port === undefined ? "" : `:${to.port}`);
-}
 
 /**
  * The host's IP addresses, IPv4 first, so that a listener takes the one that every client can reach. Where Deno allows

@@ -3,10 +3,10 @@ import { promisify } from "node:util";
 import type { DiscoveryAnnounceMessage } from "../contracts/messages/discovery.ts";
 import { type CultNetMessage, encodeCultNetMessage, parseCultNetMessage } from "../contracts/message.ts";
 import { TransportError } from "../error/transport.ts";
-import { requireNetAccess } from "./addresses.ts";
 import type { UdpAddress } from "./rudp/udp_socket.ts";
 import { checkOptions, checkValue, is, rule, type Rules } from "../internal/options.ts";
 import { MAX_TIMER_MS, sleep } from "../internal/timers.ts";
+import { requireNetAccess } from "./permissions.ts";
 
 /** Where peers look for each other. CultNet fixes neither the group nor the port. */
 export interface DiscoveryGroup {

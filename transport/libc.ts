@@ -1,4 +1,5 @@
 import process from "node:process";
+import { isWhollyGranted } from "./permissions.ts";
 
 const SIGNATURES = {
   socket: ["i32", "i32", "i32"],
@@ -42,19 +43,13 @@ let loaded: { libc?: Libc } | undefined;
 export function loadLibc(): Libc | undefined {
   if (process.platform !== "linux" || (process.arch !== "x64" && process.arch !== "arm64")) return undefined;
   // What is sent through it is not checked against a list of hosts, so any limit on the network rules it out too.
-  if ("Deno" in globalThis && !(isWhollyGranted("ffi") && isWhollyGranted("net"))) return undefined;
+  if (!isWhollyGranted("ffi") || !isWhollyGranted("net")) return undefined;
   try {
     loaded ??= { libc: "Deno" in globalThis ? openOnDeno() : openOnBun() };
   } catch {
     loaded = {};
   }
   return loaded.libc;
-}
-
-/** Whether Deno grants a permission with no list and no exception. */
-function isWhollyGranted(name: "ffi" | "net"): boolean {
-  const { state, partial } = Deno.permissions.querySync({ name });
-  return state === "granted" && !partial;
 }
 
 function symbolsWith(argumentsKey: string, resultKey: string): object {

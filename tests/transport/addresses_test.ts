@@ -4,7 +4,7 @@ import process from "node:process";
 import { test } from "node:test";
 import { firstToOpen } from "../../transport/addresses.ts";
 import { connect } from "../../transport/mod.ts";
-import { listenOn } from "../support/transports.ts";
+import { listenOn, pairOn } from "../support/transports.ts";
 
 const NEVER = new AbortController().signal;
 
@@ -44,5 +44,16 @@ test("Deno's permission for a name is enough", { skip: !("Deno" in globalThis) }
   assert.equal(
     String(execFileSync(process.execPath, ["run", ...flags, "-"], { input: program })).match(/7/g)?.length,
     3,
+  );
+});
+
+test("with the whole network allowed, Deno is asked about no address, since it keeps each answer", {
+  skip: !("Deno" in globalThis),
+}, async (t) => {
+  const { mock } = t.mock.method(Deno.permissions, "querySync");
+  for (const scheme of ["cultnet+tcp", "ws", "rudp", "quic"]) await (await pairOn(scheme))[Symbol.asyncDispose]();
+  assert.deepEqual(
+    new Set(mock.calls.map((call) => (call.arguments[0] as { host?: string }).host)),
+    new Set([undefined]),
   );
 });

@@ -6,10 +6,10 @@ import { isCurrent, parseCertificates } from "../../internal/server_trust.ts";
 import { sha256 } from "../../internal/sha256.ts";
 import { backoffMs, sleep } from "../../internal/timers.ts";
 import { abortable } from "../../internal/wait.ts";
-import { hasNetAccess } from "../addresses.ts";
 import { localAddressFor, unmapAddress } from "../endpoint.ts";
 import { expectSocket, freePort, loadLibc } from "../libc.ts";
 import type { TlsIdentity } from "../options.ts";
+import { hasNetAccess } from "../permissions.ts";
 import { ALPN, MAX_STREAMS, type QuicAddress, type QuicLink, type QuicPort, type QuicTrust } from "./runtime.ts";
 
 interface Address {

@@ -1,9 +1,10 @@
-import { firstToOpen, hasNetAccess } from "../addresses.ts";
+import { firstToOpen } from "../addresses.ts";
 import { EMPTY } from "../arena.ts";
 import { withConnectDeadline } from "../connect_deadline.ts";
 import type { Connection } from "../connection.ts";
 import { type Endpoint, invalidUrl, localAddressFor } from "../endpoint.ts";
 import { type ConnectOptions, encodeConnectionKey, type Limits, resolveLimits } from "../options.ts";
+import { hasNetAccess } from "../permissions.ts";
 import { RudpConnection } from "./connection.ts";
 import { RudpDriver, sessionOptions } from "./driver.ts";
 import { type Host, SYSTEM_HOST } from "./host.ts";

@@ -2,7 +2,7 @@ import { createSocket } from "node:dgram";
 import { once } from "node:events";
 import { promisify } from "node:util";
 import { isIPv6 } from "../endpoint.ts";
-import { requireNetAccess } from "../addresses.ts";
+import { requireNetAccess } from "../permissions.ts";
 import { sendOneByOne, type UdpAddress, type UdpHandlers, type UdpSocket } from "./udp_socket.ts";
 
 /** Binds a socket with `node:dgram`, which is slower than Deno's own API but needs no unstable flag. */

@@ -1,4 +1,4 @@
-import { hasNetAccess } from "../addresses.ts";
+import { hasNetAccess } from "../permissions.ts";
 
 /** Where a datagram comes from or goes to. */
 export interface UdpAddress {

@@ -4,11 +4,12 @@ import { TransportError } from "../../error/transport.ts";
 import { withConnectDeadline } from "../connect_deadline.ts";
 import type { Connection } from "../connection.ts";
 import { type Endpoint, invalidUrl } from "../endpoint.ts";
-import { firstToOpen, requireNetAccess, resolveAll } from "../addresses.ts";
+import { firstToOpen, resolveAll } from "../addresses.ts";
 import { type ConnectOptions, resolveLimits } from "../options.ts";
 import { StreamConnection } from "./connection.ts";
 import { type Handshake, SocketPipe, type Stream } from "./socket_pipe.ts";
 import { abortable } from "../../internal/wait.ts";
+import { requireNetAccess } from "../permissions.ts";
 
 /** Opens a TCP socket, and makes a connection of it with `handshake`. */
 export async function connectStream(

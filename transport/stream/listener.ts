@@ -4,8 +4,9 @@ import { TransportError } from "../../error/transport.ts";
 import { BacklogListener } from "../backlog.ts";
 import type { Listener } from "../connection.ts";
 import { type Endpoint, formatUrl, invalidUrl, isLoopbackAddress } from "../endpoint.ts";
-import { requireNetAccess, resolveHost } from "../addresses.ts";
+import { resolveHost } from "../addresses.ts";
 import { type Limits, type ListenOptions, resolveLimits } from "../options.ts";
+import { requireNetAccess } from "../permissions.ts";
 import { StreamConnection } from "./connection.ts";
 import { type Handshake, SocketPipe } from "./socket_pipe.ts";
 
