@@ -124,11 +124,10 @@ async function dial(
   signal: AbortSignal,
 ): Promise<QuicLink> {
   const hostname = localAddressFor(server.address), idle = idleEndpoints.getOrInsert(hostname, []);
-  let endpoint = idle.pop();
   // An idle endpoint may be the very one whose path has failed, so a new one takes its place.
-  if (trust.alpn === ALPN.resume) endpoint = void endpoint?.close();
-  // With permission for the server's name alone, Deno's shared endpoint has to do.
-  if (isIP(hostname) && hasNetAccess({ address: hostname })) endpoint ??= new deno.QuicEndpoint({ hostname, port: 0 });
+  const isResuming = trust.alpn === ALPN.resume;
+  if (isResuming) idle.pop()?.close();
+  const endpoint = isResuming || idle.length === 0 ? openEndpoint(hostname) : idle.pop();
   const reuse = (): void => void (endpoint && idle.push(endpoint));
   const connecting = deno.connectQuic({
     ...settingsOf(server),
@@ -151,6 +150,11 @@ async function dial(
     else reuse();
     throw error;
   }
+}
+
+/** With permission for the server's name alone it gives none, and Deno's shared endpoint has to do. */
+function openEndpoint(hostname: string): Endpoint | undefined {
+  if (isIP(hostname) && hasNetAccess({ address: hostname })) return new deno.QuicEndpoint({ hostname, port: 0 });
 }
 
 function settingsOf({ idleMs }: QuicAddress): object {
