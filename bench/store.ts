@@ -5,7 +5,7 @@
 
 import { execFileSync } from "node:child_process";
 import process from "node:process";
-import { projectPath, runtimeCommand, temporaryFolder } from "../tests/support/files.ts";
+import { commandWithFlags, projectPath, temporaryFolder } from "../tests/support/files.ts";
 import { fillStore } from "./store_items.ts";
 
 const PARTS = ["read", "keep", "python", "lookup", "memory", "write", "steady"];
@@ -19,9 +19,9 @@ for (const count of counts.length > 0 ? counts : [1000, 100_000, 1_000_000]) {
   await fillStore(folder.file(), count);
   // Each part has a process of its own, since V8 allocates more slowly wherever an earlier part kept its objects.
   for (const part of parts.length > 0 ? parts : PARTS) {
-    const [runtime, given] = runtimeCommand(projectPath("bench/store_parts.ts"), part, folder.file(), String(count));
-    const flagged = given.flatMap((arg) => arg === "-A" ? [arg, "--v8-flags=--expose-gc"] : [arg]);
-    Object.assign(rows, JSON.parse(execFileSync(runtime, flagged, { encoding: "utf8" })));
+    const args = [part, folder.file(), String(count)];
+    const command = commandWithFlags(["-A", "--v8-flags=--expose-gc"], projectPath("bench/store_parts.ts"), ...args);
+    Object.assign(rows, JSON.parse(execFileSync(...command, { encoding: "utf8" })));
   }
 }
 console.log(navigator.userAgent);

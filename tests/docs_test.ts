@@ -6,7 +6,7 @@ import { readdirSync, writeFileSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
-import { projectPath, runtimeCommand, temporaryFolder } from "./support/files.ts";
+import { commandWithFlags, projectPath, temporaryFolder } from "./support/files.ts";
 import { entryPoints, readText, sourceFiles } from "./support/source.ts";
 
 /** A block marked `ts continued` is more of the sample before it. */
@@ -30,14 +30,13 @@ async function run(source: string) {
     );
   writeFileSync(folder.file("sample.ts"), locate(source));
   writeFileSync(folder.file("model.ts"), locate(readText("examples/notes/model.ts")));
-  const [runtime, args] = runtimeCommand("sample.ts");
   const flags = ["--allow-read", "--allow-write", "--allow-net", "--no-lock", "--import-map=imports.json"];
   writeFileSync(
     folder.file("imports.json"),
     JSON.stringify({ imports: { postgres, ajv, "ajv/": ajv.replace("npm:", "npm:/") + "/" } }),
   );
-  const limited = args.flatMap((arg) => arg === "-A" ? flags : [arg]);
-  return (await promisify(execFile)(runtime, limited, { cwd: folder.path, timeout: 25_000 })).stdout;
+  const [runtime, args] = commandWithFlags(flags, "sample.ts");
+  return (await promisify(execFile)(runtime, args, { cwd: folder.path, timeout: 25_000 })).stdout;
 }
 
 test("the README's program is the example", () => {

@@ -5,7 +5,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import process from "node:process";
 import { openCache } from "../../mod.ts";
-import { projectPath, runtimeCommand } from "./files.ts";
+import { commandWithFlags, projectPath } from "./files.ts";
 
 /** Each test starts several processes, perhaps on a loaded machine. */
 export const SLOW = { timeout: 120_000 };
@@ -18,8 +18,7 @@ interface Setting {
 /** The command line, with only the permissions that the manual names. */
 export function cliCommand(args: string[], env?: object): [string, string[]] {
   const permissions = ["--allow-read", "--allow-write", "--allow-net", ...env ? ["--allow-env"] : []];
-  const [runtime, all] = runtimeCommand(projectPath("cli/mod.ts"));
-  return [runtime, [...all.flatMap((arg) => arg === "-A" ? permissions : [arg]), ...args]];
+  return commandWithFlags(permissions, projectPath("cli/mod.ts"), ...args);
 }
 
 /** Starts it. Disposing kills it. */

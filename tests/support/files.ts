@@ -41,10 +41,13 @@ export function toHex(bytes: Uint8Array) {
   return Buffer.from(bytes).toString("hex");
 }
 
-/** Unless it is quiet, Deno writes to stderr when it has to wait for another process's lock on `node_modules`. */
-export const RUN = "Deno" in globalThis ? ["run", "--quiet"] : ["run"];
-
 /** The command that runs a script on the runtime that runs the tests. */
 export function runtimeCommand(script: string, ...args: string[]): [string, string[]] {
-  return [process.execPath, [..."Deno" in globalThis ? [...RUN, "-A"] : [], script, ...args]];
+  return commandWithFlags(["-A"], script, ...args);
+}
+
+/** The same with these flags for Deno. Bun is given none. */
+export function commandWithFlags(denoFlags: string[], script: string, ...args: string[]): [string, string[]] {
+  // Unless it is quiet, Deno writes to stderr when it has to wait for another process's lock on `node_modules`.
+  return [process.execPath, [..."Deno" in globalThis ? ["run", "--quiet", ...denoFlags] : [], script, ...args]];
 }

@@ -1,13 +1,12 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import process from "node:process";
 import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 import { promisify } from "node:util";
 import { bindBunUdp } from "../../transport/rudp/udp_bun.ts";
 import type { UdpAddress, UdpSocket } from "../../transport/rudp/udp_socket.ts";
 import { sendInTurn } from "../../transport/rudp/udp_turns.ts";
-import { projectPath, RUN } from "../support/files.ts";
+import { commandWithFlags, projectPath } from "../support/files.ts";
 import { until } from "../support/rudp_sockets.ts";
 
 const isDeno = "Deno" in globalThis;
@@ -17,14 +16,14 @@ const PEER = { address: "127.0.0.1", port: 9 };
 const runProgram = (...flags: string[]) => run("rudp_program.ts", flags);
 
 async function run(name: string, flags: string[]) {
-  const args = [...RUN, ...flags, projectPath(`tests/support/${name}`)];
-  const { stdout, stderr } = await promisify(execFile)(process.execPath, args, { timeout: 60_000 });
+  const command = commandWithFlags(flags, projectPath(`tests/support/${name}`));
+  const { stdout, stderr } = await promisify(execFile)(...command, { timeout: 60_000 });
   assert.equal(stderr, "");
   return JSON.parse(stdout);
 }
 
 test("a process ends by itself once its connections have, with no unhandled rejection", async () => {
-  const flags = isDeno ? ["--no-config", "--allow-net", "--unstable-net"] : [];
+  const flags = ["--no-config", "--allow-net", "--unstable-net"];
   assert.deepEqual(await runProgram(...flags), { ...EXPECTED, hasListenDatagram: isDeno });
 });
 
@@ -42,7 +41,7 @@ test("Deno without net permission gives a typed error, with or without its flag"
 test("garbage, 4 GB lengths, endless fragments and a flood of Connects leave a listener serving, in bounded memory", {
   timeout: 60_000,
 }, async () => {
-  const grownMiB = await run("rudp_siege.ts", isDeno ? ["-A", "--v8-flags=--expose-gc"] : []);
+  const grownMiB = await run("rudp_siege.ts", ["-A", "--v8-flags=--expose-gc"]);
   const limits = { garbage: 4, lengths: 4, unreliableFragments: 8, reliableFragments: 8, connects: 10 };
   for (const [name, limit] of Object.entries(limits)) {
     assert.ok(grownMiB[name] < limit, `${name}: ${grownMiB[name]} MiB`);

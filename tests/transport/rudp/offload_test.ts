@@ -2,7 +2,6 @@ import assert from "node:assert/strict";
 import { execFile, spawnSync } from "node:child_process";
 import { createSocket } from "node:dgram";
 import { once } from "node:events";
-import process from "node:process";
 import { test } from "node:test";
 import { promisify } from "node:util";
 import * as fc from "fast-check";
@@ -11,7 +10,7 @@ import { SYSTEM_HOST } from "../../../transport/rudp/host.ts";
 import { decodeSockaddr, encodeSockaddr, expectSocket, getOption, loadLibc } from "../../../transport/libc.ts";
 import { bindOffloaded } from "../../../transport/rudp/udp_offload.ts";
 import { bindNodeUdp } from "../../../transport/rudp/udp_node.ts";
-import { projectPath, RUN } from "../../support/files.ts";
+import { commandWithFlags, projectPath } from "../../support/files.ts";
 import { data } from "../../support/rudp_packets.ts";
 import { until } from "../../support/rudp_sockets.ts";
 
@@ -23,8 +22,8 @@ const LOOPBACK = { address: "127.0.0.1", port: 0 };
 const IGNORE = { onDatagram() {}, onUnsendable() {} };
 
 /** Runs the program; with `setUp`, in a network namespace of its own. */
-async function run(args: string[], flags = isDeno ? ["-A"] : [], setUp?: string) {
-  const command = [process.execPath, ...RUN, ...flags, projectPath("tests/support/rudp_offload_program.ts"), ...args];
+async function run(args: string[], flags = ["-A"], setUp?: string) {
+  const command = commandWithFlags(flags, projectPath("tests/support/rudp_offload_program.ts"), ...args).flat();
   const [file, ...rest] = setUp
     ? ["unshare", ...UNSHARE, "sh", "-c", `${setUp} && exec "$@"`, "sh", ...command]
     : command;
